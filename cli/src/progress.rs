@@ -1,13 +1,24 @@
-//! The progress bar of a training.
+//! What the shell shows on standard error while a statement runs: progress bars and warnings.
+
+use std::sync::LazyLock;
 
 use datafusion_gbdt::arrow_gbdt::Progress;
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+
+/// The bars that are on the screen.
+static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+/// Prints a warning on a line of its own, above any progress bar.
+pub fn warn(warning: &str) {
+    BARS.suspend(|| eprintln!("Warning: {warning}"));
+}
 
 /// Draws on standard error from the first round on, and clears its line when it is dropped.
 pub fn bar(model: &str) -> impl Fn(&Progress) + use<> {
     let style =
         ProgressStyle::with_template("{prefix} {bar:30} round {pos}/{len}  {msg}  {eta} left");
-    let bar = ProgressBar::no_length()
+    let bar = BARS
+        .add(ProgressBar::no_length())
         .with_style(style.expect("the template is valid"))
         .with_prefix(model.to_owned());
     move |progress| {

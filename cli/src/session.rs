@@ -20,7 +20,7 @@ pub async fn open(model_store: Option<&str>) -> Result<SessionContext> {
     let catalogs = DynamicObjectStoreCatalog::new(catalogs, context.state_weak_ref());
     context.register_catalog_list(Arc::new(catalogs));
     csv::register(&context)?;
-    let gbdt = Gbdt::new();
+    let gbdt = Gbdt::new().on_warning(progress::warn);
     let gbdt = if stderr().is_terminal() { gbdt.watch_training(progress::bar) } else { gbdt };
     gbdt.register(&context);
     if let Some(folder) = model_store {

@@ -31,10 +31,14 @@ pub struct Gbdt {
     pub(crate) read_only: bool,
     pub(crate) caps: Caps,
     pub(crate) watcher: Option<Arc<Watcher>>,
+    pub(crate) warning_handler: Option<Arc<WarningHandler>>,
 }
 
 /// Given a model's name, it prepares a trainer to report its rounds.
 type Watcher = dyn Fn(&str, Trainer) -> Trainer + Send + Sync;
+
+/// The function that [`Gbdt::on_warning`] was given.
+type WarningHandler = dyn Fn(&str) + Send + Sync;
 
 impl fmt::Debug for Gbdt {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -63,6 +67,13 @@ impl Gbdt {
     {
         let watcher = move |name: &str, trainer: Trainer| trainer.on_round(start(name));
         Self { watcher: Some(Arc::new(watcher)), ..self }
+    }
+
+    /// Calls `handle` once with each warning of a training, cross-validation, import or export,
+    /// whether or not the query selects a `warnings` column.
+    #[must_use]
+    pub fn on_warning(self, handle: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self { warning_handler: Some(Arc::new(handle)), ..self }
     }
 
     /// Makes SQL refuse `gbdt_train`, `gbdt_import`, `gbdt_export`, `gbdt_drop` and

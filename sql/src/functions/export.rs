@@ -82,6 +82,7 @@ impl Task for Export {
         let exported = job.entry()?.model.export(self.format).executing()?;
         let size = exported.bytes.len();
         self.file.write(&job.context, exported.bytes, self.replace)?;
+        job.warn(&exported.warnings)?;
         self.rows(job.model.as_slice(), size, &exported.warnings).finish()
     }
 }

@@ -75,6 +75,6 @@ impl Task for Import {
         let imported = Model::import(&self.file.read(&job.context)?, &self.options)
             .map_err(|why| exec_datafusion_err!("cannot import '{}': {why}", self.file.path))?;
         let origin = Origin { warnings: imported.warnings, ..Origin::default() };
-        self.target.put(&job.settings()?.catalog, imported.model, origin)
+        self.target.put(&job, imported.model, origin)
     }
 }

@@ -7,6 +7,7 @@ use datafusion::common::Result;
 use super::summary::Rows;
 use crate::call::Call;
 use crate::catalog::{Catalog, ModelName, Origin};
+use crate::plan::task::Job;
 
 pub struct NewModel {
     pub name: ModelName,
@@ -23,8 +24,10 @@ impl NewModel {
         catalog.next_version(&self.name, self.replace).map(drop)
     }
 
-    /// Returns the new version's summary.
-    pub fn put(&self, catalog: &Catalog, model: Model, origin: Origin) -> Result<RecordBatch> {
-        Rows::summary(&[catalog.put(&self.name, model, origin, self.replace)?]).finish()
+    /// Stores the model, reports its warnings, and returns the new version's summary.
+    pub fn put(&self, job: &Job, model: Model, origin: Origin) -> Result<RecordBatch> {
+        let entry = job.settings()?.catalog.put(&self.name, model, origin, self.replace)?;
+        job.warn(&entry.origin.warnings)?;
+        Rows::summary(&[entry]).finish()
     }
 }

@@ -157,7 +157,7 @@ impl Task for Train {
         self.target.check(&settings.catalog)?;
         let (mut trainer, pool) =
             self.resources.equip(self.trainer.clone(), &self.target.name.name, &job)?;
-        if let Some(init_model) = job.model {
+        if let Some(init_model) = &job.model {
             trainer = trainer.init_model(init_model.model.clone());
         }
         let input = job.inputs.remove(0);
@@ -171,8 +171,7 @@ impl Task for Train {
             seconds: Some(start.elapsed().as_millis() as f64 / 1000.0),
             warnings: trained.report.warnings,
         };
-        job.stages
-            .time("storing_time", || self.target.put(&settings.catalog, trained.model, origin))
+        job.stages.time("storing_time", || self.target.put(&job, trained.model, origin))
     }
 }
 

@@ -1,6 +1,7 @@
 //! The logical node of a function that reads all of its inputs and then gives one batch.
 
 use std::cmp::Ordering;
+use std::collections::HashSet;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -46,6 +47,15 @@ pub struct Job {
 impl Job {
     pub fn settings(&self) -> Result<&Settings> {
         Settings::of_task(&self.context)
+    }
+
+    /// Passes each distinct warning to the session's [handler](crate::Gbdt::on_warning).
+    pub fn warn(&self, warnings: &[String]) -> Result<()> {
+        if let Some(handle) = &self.settings()?.gbdt.warning_handler {
+            let mut seen = HashSet::new();
+            warnings.iter().filter(|text| seen.insert(*text)).for_each(|text| handle(text));
+        }
+        Ok(())
     }
 
     /// The model of a task that was planned with one.
