@@ -1,6 +1,7 @@
 //! Training, from parameters and record batches to a model.
 
 mod cases;
+mod checksums;
 mod constraints;
 mod determinism;
 mod folds;
