@@ -9,25 +9,37 @@ mod error;
 
 mod job;
 
-mod simd;
+mod numeric;
 
-mod peers;
+mod parallel;
 
-mod spill;
+mod collective;
+
+mod memory;
 
 mod data;
 
 mod objective;
 
+mod metric;
+
 mod model;
 
 mod formats;
 
-mod explain;
+mod params;
+
+mod labels;
+
+mod score;
 
 mod backend;
 
 mod train;
+
+mod evaluate;
+
+mod cv;
 
 mod cpu;
 
@@ -54,18 +66,18 @@ pub use api::score::importance::Importance;
 pub use api::score::options::{Offset, ScoreColumn, ScoreOptions};
 pub use api::score::row::{RowScorer, Value};
 pub use api::train::{IntoBatch, Report, Trained, Trainer};
-pub use backend::settings::{GradientBits, GrowPolicy, SamplingMethod};
 pub use data::bind::Unseen;
 pub use error::{Error, Result};
-pub use explain::method::{Direction, Method};
 pub use formats::import::{ImportOptions, ImportRounds};
 pub use job::Cancel;
+pub use metric::Metric;
 pub use model::Curve;
 pub use objective::custom::CustomObjective;
-pub use objective::metric::Metric;
 pub use objective::ranking::PairMethod;
 pub use objective::{AftDistribution, Objective};
-pub use train::params::Params;
+pub use params::Params;
+pub use params::tree::{GradientBits, GrowPolicy, SamplingMethod};
+pub use score::shap::method::{Direction, Method};
 pub use train::report::{Progress, Score};
 
 /// What the project's other crates need. Outside the compatibility promise.
@@ -80,13 +92,13 @@ pub mod internal {
     pub use crate::api::shards::{Order, Shards, coordinate};
     pub use crate::api::train::{with_budget, with_memory_pool};
     pub use crate::backend::train::Budget;
+    pub use crate::collective::Link;
+    pub use crate::cv::rolling::Stretch;
+    pub use crate::cv::{CrossValidation, Folds};
     pub use crate::data::names::{find_column, nearest};
+    pub use crate::evaluate::calibration::{Buckets, Spacing};
+    pub use crate::evaluate::eval_metric::Measure;
+    pub use crate::evaluate::{Question, Truth, Weight};
     pub use crate::formats::check_size as check_file_size;
-    pub use crate::peers::Link;
-    pub use crate::spill::MemoryPool;
-    pub use crate::train::evaluation::calibration::{Buckets, Spacing};
-    pub use crate::train::evaluation::measure::Measure;
-    pub use crate::train::evaluation::{Question, Truth, Weight};
-    pub use crate::train::folds::rolling::Stretch;
-    pub use crate::train::folds::{CrossValidation, Folds};
+    pub use crate::memory::MemoryPool;
 }

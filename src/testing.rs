@@ -19,7 +19,7 @@ macro_rules! on_every_device {
         mod $name {
             #[test]
             fn cpu() {
-                $crate::simd::tests::with_each(|| super::$name($crate::Device::Cpu));
+                $crate::numeric::simd::tests::with_each(|| super::$name($crate::Device::Cpu));
             }
 
             #[test]

@@ -7,15 +7,15 @@ use super::device::Device;
 use super::model::Model;
 use super::train::{IntoBatch, Trainer, common_schema, prepare};
 use crate::backend::train::TrainingData;
+use crate::cv::CrossValidation;
+use crate::cv::run::{Trial, Trials};
 use crate::data::fields::decoded;
 use crate::data::names::find_column;
 use crate::error::Result;
 use crate::model::label::Label;
 use crate::model::{Ensemble, TrainingRecord};
 use crate::objective::Objective;
-use crate::train::folds::CrossValidation;
-use crate::train::folds::run::{Trial, Trials};
-use crate::train::params::Params;
+use crate::params::Params;
 
 /// One candidate's model for one fold.
 pub struct Fold {

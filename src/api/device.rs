@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use crate::backend::adapter::{self, Class};
+use crate::backend::cost::{CUDA_START_SECONDS, Class};
 use crate::cuda::runtime::{Gpu, Unavailable};
 use crate::error::{Error, Result, bail};
 
@@ -32,12 +32,6 @@ pub(crate) enum Placement {
     Cpu,
     Cuda(Arc<Gpu>),
 }
-
-/// Roughly what creating a CUDA context and loading the kernels costs.
-const CUDA_START_SECONDS: f64 = 0.5;
-
-// So a job that would gain from wgpu has been offered to CUDA first.
-const _: () = assert!(CUDA_START_SECONDS <= adapter::START_SECONDS);
 
 /// The adapter that [`Device::Auto`] would take for a large scoring job, if it had no CUDA.
 pub fn automatic_adapter() -> Option<Device> {

@@ -8,8 +8,8 @@ use arrow::datatypes::{Schema, SchemaRef};
 use super::model::Model;
 use super::score::options::ScoreColumn;
 use crate::error::Result;
+use crate::evaluate::{Evaluation, Question, Truth};
 use crate::job::Cancel;
-use crate::train::evaluation::{Evaluation, Question, Truth};
 
 /// Keeps the labels and scores of the rows that it is given, and then answers a question on them.
 /// The answer does not depend on their order.

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::explain::Prepared;
 use crate::model::Ensemble;
+use crate::score::Prepared;
 
 /// A trained or imported model. It is immutable, and clones share it.
 #[derive(Clone, Debug)]

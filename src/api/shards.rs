@@ -1,7 +1,7 @@
 //! Training on shards of the rows, each on a machine of its own.
 //!
 //! The coordinator sends every shard an [`Order`], and learns how many rows each has. Those that
-//! have some then train, and it combines their meetings (see [`crate::peers`]) until all have the model.
+//! have some then train, and it combines their meetings (see [`crate::collective`]) until all have the model.
 
 use std::sync::Arc;
 
@@ -13,10 +13,10 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::device::Device;
 use super::model::Model;
 use super::train::{IntoBatch, Report, Trained, Trainer};
+use crate::collective::{Link, NOTE, Peers, combine, out_of_step};
 use crate::error::{Result, bail};
-use crate::objective::metric::Metric;
-use crate::peers::{Link, NOTE, Peers, combine, out_of_step};
-use crate::train::params::Params;
+use crate::metric::Metric;
+use crate::params::Params;
 use crate::train::report::{Progress, Score};
 use crate::train::sharding::refuse_unshardable;
 

@@ -11,15 +11,16 @@ use super::device::{Device, Placement};
 use super::model::Model;
 use super::score::options::{Offset, ScoreColumn, ScoreOptions};
 use crate::backend::train::{Budget, TrainBackend, TrainingData};
+use crate::collective::Peers;
 use crate::error::{Error, Result, bail};
 use crate::job::Cancel;
+use crate::memory;
+use crate::memory::{Lease, Memory, MemoryPool};
 use crate::objective::custom::CustomObjective;
-use crate::peers::Peers;
-use crate::spill::{self, Lease, Memory, MemoryPool};
+use crate::params::Params;
 use crate::train::boost::{Booster, Outcome};
-use crate::train::params::Params;
+use crate::train::input::Problem;
 use crate::train::plan::{Init, Plan, in_validation};
-use crate::train::problem::Problem;
 use crate::train::report::{Progress, Score};
 use crate::{cpu, cuda};
 
@@ -202,7 +203,7 @@ impl Trainer {
         let on_host = !matches!(self.device, Device::Cuda(_));
         let limit = self.budget.memory_bytes.filter(|_| on_host);
         let memory = Memory::new(limit, self.pool.clone(), self.spill_folder.clone());
-        let (batches, leases) = spill::batches::collect(batches, &memory)?;
+        let (batches, leases) = memory::batches::collect(batches, &memory)?;
         Ok((batches, leases, memory))
     }
 

@@ -8,13 +8,13 @@ use std::sync::Arc;
 use super::floats::Floats;
 use crate::data::table::FeatureTable;
 use crate::error::Result;
-use crate::explain::background::Background;
-use crate::explain::forest::Forest;
-use crate::explain::pairs::Pairs;
-use crate::explain::rank::{Ranked, Top};
-use crate::explain::walks::Walks;
 use crate::job::Cancel;
 use crate::objective::Link;
+use crate::score::forest::Forest;
+use crate::score::shap::background::Background;
+use crate::score::shap::pairs::Pairs;
+use crate::score::shap::top_k::{Ranked, Top};
+use crate::score::shap::walks::Walks;
 
 /// What a back end is made from.
 pub(crate) struct ScoreJob {
@@ -143,14 +143,6 @@ pub(crate) trait ScoreBackend: Send + Sync {
     ) -> Result<Scores>;
 }
 
-/// Roughly what scoring a row takes, in seconds.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct RowCost {
-    /// On one thread.
-    pub cpu: f64,
-    pub gpu: f64,
-}
-
 impl ScoreJob {
     /// The bytes of one row's [`Scores`].
     pub fn result_bytes(&self, wanted: &Wanted) -> usize {
@@ -161,29 +153,5 @@ impl ScoreJob {
         usize::from(wanted.raw) * self.forest.outputs() * 8
             + usize::from(wanted.leaves) * self.forest.roots.len() * 4
             + explained
-    }
-
-    pub fn row_cost(&self, wanted: &Wanted) -> RowCost {
-        let steps: usize = self.forest.roots.iter().map(|root| root.depth as usize).sum();
-        let bytes = 4 * self.forest.coding.slots.len() + self.result_bytes(wanted);
-        // How many of each kind of work, and the nanoseconds that one takes on a CPU thread and a GPU,
-        // fitted to the times in docs/benchmarks.md.
-        let mut work =
-            vec![(bytes + 8, 0.4, 0.04), (steps * usize::from(wanted.routes()), 0.2, 0.001)];
-        if let Some(explanation) = self.explanation.as_ref().filter(|_| wanted.explains()) {
-            let outputs = explanation.outputs.clone();
-            work.push(match &explanation.algorithm {
-                Algorithm::Shap(walks) => (walks.visits(outputs), 1.5, 0.002),
-                Algorithm::Interactions { walks, .. } => {
-                    (walks.visits(outputs) * self.forest.depth(), 0.4, 0.005)
-                }
-                Algorithm::Interventional(_, background) => (background.patterns(), 1.0, 0.001),
-                Algorithm::Approximate => (steps, 3.0, 0.02),
-            });
-        }
-        work.into_iter().fold(RowCost { cpu: 0.0, gpu: 0.0 }, |sum, (count, cpu, gpu)| RowCost {
-            cpu: sum.cpu + count as f64 * cpu * 1e-9,
-            gpu: sum.gpu + count as f64 * gpu * 1e-9,
-        })
     }
 }

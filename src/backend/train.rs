@@ -3,9 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::node::{GrownTree, NodeId};
-use super::sampling::{Magnitudes, RowDraw};
-use super::split::GrowRules;
+use super::rules::node::{GrownTree, NodeId};
+use super::rules::sampling::{Magnitudes, RowDraw};
+use super::rules::split::GrowRules;
+use crate::collective::Peers;
 use crate::data::column::Column;
 use crate::data::cuts::value_bins;
 use crate::data::feature::{Feature, Summary};
@@ -14,10 +15,10 @@ use crate::data::sketch::{Sketch, Target, WeightUnits};
 use crate::data::table::FeatureTable;
 use crate::error::Result;
 use crate::job::{Cancel, Pending};
-use crate::objective::rows::{GradientPair, RowLoss, RowTerm};
-use crate::objective::sum::ExactSum;
-use crate::peers::Peers;
-use crate::spill::Memory;
+use crate::memory::Memory;
+use crate::metric::terms::RowTerm;
+use crate::numeric::exact_sum::ExactSum;
+use crate::objective::rows::{GradientPair, RowLoss};
 
 /// What a back end sketches and quantises when it is made. It keeps no reference to it.
 pub(crate) struct TrainingData<'a> {
@@ -225,7 +226,7 @@ pub(crate) trait TreeStages {
 
     /// The cells of the first slots.
     #[cfg(test)]
-    fn histograms(&mut self, cells: usize) -> Result<Vec<super::rounding::Sums>>;
+    fn histograms(&mut self, cells: usize) -> Result<Vec<super::rules::rounding::Sums>>;
 }
 
 pub(crate) trait TrainBackend: RowStages + TreeStages + Send {}

@@ -8,7 +8,7 @@ use super::runtime::{Address, Buffer, Piece, Stream};
 use crate::data::column::Column;
 use crate::error::Result;
 
-/// `RawColumn` in kernels/common.cuh.
+/// `RawColumn` in kernels/cuda/common.cuh.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct RawColumn {

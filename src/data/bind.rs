@@ -6,18 +6,19 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 use serde::{Deserialize, Serialize};
 
-use super::codes::Codes;
+use super::categories::encode::Codes;
+use super::categories::lookup::{Key, KeyMap};
 use super::column::Column;
 use super::embedding;
 use super::feature::{Feature, FeatureId, Part, Sentinel};
 use super::fields::{Cells, Leaf, Shape, ValueKind};
-use super::keys::{Key, KeyMap};
 use super::names::Names;
-use super::parallel::{PIECE_ROWS, try_map};
+use super::row_ranges::PIECE_ROWS;
 use super::sparse::Maps;
 use super::table::{FeatureTable, SparseRows};
 use crate::error::{Error, Result, bail};
-use crate::spill::Memory;
+use crate::memory::Memory;
+use crate::parallel::try_map;
 
 /// What a category that training did not see does when it is scored.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

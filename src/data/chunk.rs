@@ -13,7 +13,7 @@ use arrow::util::bit_chunk_iterator::BitChunks;
 use super::column::Float;
 use super::encoding::decode;
 use super::fields::Cells;
-use crate::simd::{prefetch, vectorised};
+use crate::numeric::simd::{prefetch, vectorised};
 
 /// How the bytes of a buffer become numbers.
 #[derive(Clone, Copy, Debug, PartialEq)]

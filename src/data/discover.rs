@@ -6,16 +6,17 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Schema};
 
+use super::categories::count::tally;
+use super::categories::lookup::OwnedKey;
 use super::feature::{Categories, Feature, FeatureKind, Part, Source};
 use super::fields::{Leaf, Shape, ValueKind, decoded};
-use super::keys::OwnedKey;
 use super::limits::{MAX_CATEGORY_CODES, MAX_FEATURES};
 use super::names::{Names, repeated};
-use super::parallel::{PIECE_ROWS, try_map};
-use super::tally::tally;
-use super::{advice, embedding};
+use super::row_ranges::PIECE_ROWS;
+use super::{embedding, warnings};
+use crate::collective::Peers;
 use crate::error::{Result, bail};
-use crate::peers::Peers;
+use crate::parallel::try_map;
 
 /// Which columns become features, and how.
 pub(crate) struct Selection<'a> {
@@ -167,9 +168,13 @@ impl Selection<'_> {
             Shape::Scalar(_) if declared || kind == ValueKind::Text => {
                 let values = tally(leaf, kind, &leaf.cells(batches)?, self.peers)?;
                 if !declared {
-                    warnings.extend(advice::numbers_as_text(&leaf.name, &values));
+                    warnings.extend(warnings::numbers_as_text(&leaf.name, &values));
                 }
-                warnings.extend(advice::many_categories(&leaf.name, &values, self.max_categories));
+                warnings.extend(warnings::many_categories(
+                    &leaf.name,
+                    &values,
+                    self.max_categories,
+                ));
                 let categories = categories(values, self.max_categories);
                 vec![Feature::new(
                     source.clone(),
@@ -179,7 +184,7 @@ impl Selection<'_> {
             }
             _ => {
                 if decoded(leaf.data_type()).is_integer() {
-                    warnings.extend(advice::numbered_rows(leaf, batches)?);
+                    warnings.extend(warnings::numbered_rows(leaf, batches)?);
                 }
                 vec![numeric(Part::Whole)]
             }

@@ -10,8 +10,8 @@ use rayon::prelude::*;
 
 use super::cuts::{self, Atom, Cuts, Light};
 use super::feature::Summary;
+use crate::collective::Peers;
 use crate::error::Result;
-use crate::peers::Peers;
 
 /// The buckets of one probe.
 pub(crate) const BUCKETS: usize = 2048;

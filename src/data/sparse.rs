@@ -6,13 +6,14 @@ use arrow::array::{Array, ArrayRef, AsArray, BooleanBufferBuilder, RecordBatch};
 use arrow::buffer::NullBuffer;
 use foldhash::HashMap;
 
+use super::categories::lookup::{KeyMap, map_keys};
 use super::column::numbers;
 use super::feature::{FeatureId, Sentinel};
 use super::fields::{Cells, Leaf, Shape, ValueKind};
-use super::keys::{KeyMap, map_keys};
-use super::parallel::{PIECE_ROWS, Piece, pieces, try_map};
+use super::row_ranges::{PIECE_ROWS, Piece, pieces};
 use super::table::SparseRows;
 use crate::error::{Error, Result};
+use crate::parallel::try_map;
 
 /// The feature of a key that the model does not have.
 const UNKNOWN: FeatureId = FeatureId::MAX;

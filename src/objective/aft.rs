@@ -6,7 +6,7 @@ use libm::{erfc, exp, expm1, log, tanh};
 use rayon::prelude::*;
 
 use super::AftDistribution;
-use super::sample::{Derivatives, Sample, weighted_mean};
+use super::sorted_rows::{Derivatives, Sample, weighted_mean};
 
 /// The bounds on a row's derivatives and likelihood, which are XGBoost's.
 const MAX_DERIVATIVE: f64 = 15.0;

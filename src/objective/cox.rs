@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::sample::{Derivatives, Sample};
+use super::sorted_rows::{Derivatives, Sample};
 
 /// Keeps the square of a sum of hazards from underflowing.
 const MIN_LOG_HAZARD: f64 = -250.0;
@@ -64,7 +64,7 @@ pub(crate) fn loss(sample: &Sample, scores: &[f64]) -> f64 {
         let (log_risk, log_hazards) = (libm::log(at_risk), &risks.log_hazards);
         run.clone().map(move |row| (log_risk - log_hazards[row], event_weight(sample, row)))
     });
-    super::sample::weighted_mean(terms)
+    super::sorted_rows::weighted_mean(terms)
 }
 
 #[cfg(test)]

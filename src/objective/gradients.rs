@@ -1,20 +1,20 @@
 //! The gradients of the row-wise losses.
 
-use super::portable::{at_least, decay, exp, log};
 use super::rows::{GradientPair, LossKind, Rows};
-use crate::simd::vectorised;
+use crate::numeric::math::{at_least, decay, exp, log};
+use crate::numeric::simd::vectorised;
 
 /// The least hessian of a probability.
 const MIN_HESSIAN: f32 = 1e-16;
 
 /// The least prediction whose `ln(1 + x)` is taken.
-pub(super) const ABOVE_MINUS_ONE: f64 = -1.0 + 1e-6;
+pub(crate) const ABOVE_MINUS_ONE: f64 = -1.0 + 1e-6;
 
 /// The width over which the pinball loss's corner is rounded, as a share of the residuals' scale.
 const QUANTILE_SMOOTHING: f64 = 0.04;
 
 /// The rows that go through the steps of a formula together.
-pub(super) const BLOCK: usize = 256;
+pub(crate) const BLOCK: usize = 256;
 
 vectorised!(
     pub(super) fn fill(
@@ -60,7 +60,7 @@ fn each(
 
 /// A block of values in single precision. A loop that reads only these fills whole SIMD registers.
 #[inline(always)]
-pub(super) fn narrowed(values: impl Iterator<Item = f64>) -> [f32; BLOCK] {
+pub(crate) fn narrowed(values: impl Iterator<Item = f64>) -> [f32; BLOCK] {
     let mut block = [0.0; BLOCK];
     block.iter_mut().zip(values).for_each(|(narrow, value)| *narrow = value as f32);
     block
@@ -86,7 +86,7 @@ fn logistic(rows: &Rows, positive_factor: f32, out: &mut [GradientPair]) {
 
 /// The largest margin of each row, from `start` on.
 #[inline(always)]
-pub(super) fn top_margins(rows: &Rows, start: usize, tops: &mut [f64]) {
+pub(crate) fn top_margins(rows: &Rows, start: usize, tops: &mut [f64]) {
     tops.fill(f64::NEG_INFINITY);
     for margins in rows.margins {
         for (top, &margin) in tops.iter_mut().zip(&margins[start..]) {

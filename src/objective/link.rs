@@ -1,6 +1,6 @@
 //! Between raw scores and predictions.
 
-use super::portable::{at_least, exp, sigmoid};
+use crate::numeric::math::{at_least, exp, sigmoid};
 
 /// How raw scores become predictions. The kernels know the first three by number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,20 +1,14 @@
 //! Losses, links and metrics.
 
 pub(crate) mod aft;
-pub(crate) mod auc;
-pub(crate) mod concordance;
 pub(crate) mod cox;
 pub(crate) mod custom;
-mod gradients;
+pub(crate) mod gradients;
 mod link;
-pub(crate) mod metric;
 pub(crate) mod names;
-pub(crate) mod portable;
 pub(crate) mod ranking;
 pub(crate) mod rows;
-pub(crate) mod sample;
-pub(crate) mod sum;
-mod terms;
+pub(crate) mod sorted_rows;
 
 use serde::{Deserialize, Serialize};
 

@@ -1,4 +1,4 @@
-//! LambdaMART's gradients, and the metrics of ranked groups.
+//! LambdaMART's gradients.
 
 use std::ops::Range;
 
@@ -6,8 +6,8 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::names::named;
-use super::portable::sigmoid;
-use super::sample::{Derivatives, Sample, weighted_mean};
+use super::sorted_rows::{Derivatives, Sample, weighted_mean};
+use crate::numeric::math::sigmoid;
 
 /// Which pairs of a group's rows a ranking objective compares.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,15 +31,15 @@ pub(crate) enum Quality {
 }
 
 /// A group, best score first. Equal scores keep the sample's order.
-struct Ranked {
+pub(crate) struct Ranked {
     /// Positions within the group.
     rows: Vec<usize>,
-    labels: Vec<f64>,
-    scores: Vec<f64>,
+    pub labels: Vec<f64>,
+    pub scores: Vec<f64>,
 }
 
 impl Ranked {
-    fn new(sample: &Sample, scores: &[f64], run: &Range<usize>) -> Self {
+    pub fn new(sample: &Sample, scores: &[f64], run: &Range<usize>) -> Self {
         let (labels, scores) = (&sample.labels[run.clone()], &scores[run.clone()]);
         let rows = descending(scores);
         let in_order = |values: &[f64]| rows.iter().map(|&row| values[row]).collect();
@@ -53,12 +53,12 @@ fn descending(values: &[f64]) -> Vec<usize> {
     order
 }
 
-fn discount(rank: usize) -> f64 {
+pub(crate) fn discount(rank: usize) -> f64 {
     1.0 / libm::log2(rank as f64 + 2.0)
 }
 
 /// Each label's gain, as a share of the best discounted gain of `top` rows. `None` if that is 0.
-fn relative_gains(labels: &[f64], exponential: bool, top: usize) -> Option<Vec<f64>> {
+pub(crate) fn relative_gains(labels: &[f64], exponential: bool, top: usize) -> Option<Vec<f64>> {
     let gain = |&label: &f64| if exponential { libm::exp2(label) - 1.0 } else { label };
     let gains: Vec<f64> = labels.iter().map(gain).collect();
     let best = descending(&gains).into_iter().take(top).enumerate();
@@ -67,50 +67,12 @@ fn relative_gains(labels: &[f64], exponential: bool, top: usize) -> Option<Vec<f
 }
 
 /// The sums of the first 1, 2, ... terms.
-fn running_sums(terms: impl Iterator<Item = f64>) -> Vec<f64> {
+pub(crate) fn running_sums(terms: impl Iterator<Item = f64>) -> Vec<f64> {
     let add = |sum: &mut f64, term| {
         *sum += term;
         Some(*sum)
     };
     terms.scan(0.0, add).collect()
-}
-
-impl Quality {
-    /// The weighted mean over the groups, of their first `top` rows.
-    pub fn mean(self, sample: &Sample, scores: &[f64], top: Option<usize>) -> f64 {
-        let of_group = |run| {
-            let Ranked { labels, scores, .. } = Ranked::new(sample, scores, run);
-            (self.of(&labels, &scores, top.unwrap_or(usize::MAX)), sample.run_weight(run))
-        };
-        weighted_mean(sample.runs.par_iter().map(of_group).collect::<Vec<_>>())
-    }
-
-    /// A group with no relevant row cannot be ordered badly, so its NDCG and average precision are 1.
-    /// Rows with equal `scores` share their ranks, as in scikit-learn.
-    fn of(self, labels: &[f64], scores: &[f64], top: usize) -> f64 {
-        // The sum over the first ranks of `worth(rank, its ties)`, times the ties' mean of `values`.
-        let sum = |values: &[f64], worth: &dyn Fn(usize, &Range<usize>) -> f64| {
-            let (mut ties, mut total) = (0..0, 0.0);
-            for tied in scores.chunk_by(|a, b| a == b) {
-                ties = ties.end..ties.end + tied.len();
-                let mean = values[ties.clone()].iter().sum::<f64>() / tied.len() as f64;
-                let ranks = ties.start..ties.end.min(top);
-                total += ranks.map(|rank| mean * worth(rank, &ties)).sum::<f64>();
-            }
-            total
-        };
-        match self {
-            Self::Ndcg { exponential_gain } => relative_gains(labels, exponential_gain, top)
-                .map_or(1.0, |gains| sum(&gains, &|rank, _| discount(rank))),
-            Self::AveragePrecision => {
-                let hits = running_sums(labels.iter().copied());
-                let reachable = hits[labels.len() - 1].min(top as f64);
-                let sum = sum(labels, &|_, ties| hits[ties.end - 1] / ties.end as f64);
-                if reachable > 0.0 { sum / reachable } else { 1.0 }
-            }
-            Self::Precision => sum(labels, &|_, _| 1.0) / top.min(labels.len()) as f64,
-        }
-    }
 }
 
 /// By how much a group's quality changes when two ranks with different labels are swapped.
@@ -258,34 +220,10 @@ mod tests {
     const NDCG: Quality = Quality::Ndcg { exponential_gain: true };
 
     impl Quality {
-        fn untied(self, labels: &[f64], top: usize) -> f64 {
+        pub fn untied(self, labels: &[f64], top: usize) -> f64 {
             let scores: Vec<f64> = (0..labels.len()).map(|rank| -(rank as f64)).collect();
             self.of(labels, &scores, top)
         }
-    }
-
-    #[test]
-    fn tied_rows_share_their_ranks() {
-        let orders = [[2.0, 1.0, 0.0], [2.0, 0.0, 1.0]];
-        let mean = orders.iter().map(|labels| NDCG.untied(labels, 2)).sum::<f64>() / 2.0;
-        for labels in orders {
-            assert!((NDCG.of(&labels, &[5.0, 3.0, 3.0], 2) - mean).abs() < 1e-12);
-        }
-        for labels in [[1.0, 0.0], [0.0, 1.0]] {
-            assert_eq!(Quality::AveragePrecision.of(&labels, &[3.0, 3.0], 9), 0.5);
-            assert_eq!(Quality::Precision.of(&labels, &[3.0, 3.0], 1), 0.5);
-        }
-    }
-
-    #[test]
-    fn qualities_of_small_groups() {
-        let third = 1.0 / 3_f64.log2();
-        let ndcg = NDCG.untied(&[1.0, 2.0, 0.0], usize::MAX);
-        assert!((ndcg - (1.0 + 3.0 * third) / (3.0 + third)).abs() < 1e-12);
-        assert_eq!(NDCG.untied(&[1.0, 2.0, 0.0], 1), 1.0 / 3.0);
-        assert_eq!(Quality::AveragePrecision.untied(&[0.0, 1.0, 0.0, 1.0], 9), 0.5);
-        assert_eq!(Quality::AveragePrecision.untied(&[0.0, 0.0], 9), 1.0);
-        assert_eq!(Quality::Precision.untied(&[0.0, 1.0, 1.0], 2), 0.5);
     }
 
     #[test]

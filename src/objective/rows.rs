@@ -1,9 +1,9 @@
 //! The formulas that need only one row, which is what lets a back end run them.
-//! kernels/objective.cuh holds the same arithmetic, operation for operation.
+//! kernels/cuda/objective.cuh holds the same arithmetic, operation for operation.
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{gradients, terms};
+use super::gradients;
 
 /// The most constants that a formula may have.
 pub(crate) const MAX_CONSTANTS: usize = 64;
@@ -75,81 +75,14 @@ impl RowLoss {
     }
 }
 
-/// A variant's comment lists its constants.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum TermKind {
-    /// The link.
-    SquaredError,
-    LogLoss,
-    SoftmaxLogLoss,
-    /// The link.
-    SquaredLogError,
-    /// The link.
-    AbsoluteError,
-    /// The link.
-    RelativeError,
-    /// The link and the slope.
-    PseudoHuber,
-    /// Each output's level.
-    Pinball,
-    /// The raw score above which the positive class is predicted.
-    Misclassified,
-    SoftmaxMisclassified,
-    /// The link.
-    PoissonLoss,
-    /// The link.
-    GammaLoss,
-    /// The link.
-    GammaDeviance,
-    /// The link and the variance power.
-    TweedieLoss,
-    /// The output.
-    RootResidual,
-}
-
-impl TermKind {
-    #[cfg(test)]
-    pub const ALL: &[Self] = &[
-        Self::SquaredError,
-        Self::LogLoss,
-        Self::SoftmaxLogLoss,
-        Self::SquaredLogError,
-        Self::AbsoluteError,
-        Self::RelativeError,
-        Self::PseudoHuber,
-        Self::Pinball,
-        Self::Misclassified,
-        Self::SoftmaxMisclassified,
-        Self::PoissonLoss,
-        Self::GammaLoss,
-        Self::GammaDeviance,
-        Self::TweedieLoss,
-        Self::RootResidual,
-    ];
-}
-
-/// A quantity that a back end sums over the rows, such as a metric's.
-#[derive(Clone, Debug)]
-pub(crate) struct RowTerm {
-    pub kind: TermKind,
-    pub constants: Vec<f64>,
-}
-
-impl RowTerm {
-    /// Fills `out` with each row's term, times its weight. None is NaN.
-    pub fn values(&self, rows: &Rows, out: &mut [f32]) {
-        terms::fill(self.kind, &self.constants, rows, out);
-    }
-}
-
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
     use super::*;
     use crate::objective::Link;
 
-    const WEIGHT: f64 = 2.0;
+    pub const WEIGHT: f64 = 2.0;
 
-    fn with_row<T>(label: f64, margins: &[f64], f: impl FnOnce(&Rows) -> T) -> T {
+    pub fn with_row<T>(label: f64, margins: &[f64], f: impl FnOnce(&Rows) -> T) -> T {
         let margins: Vec<_> = margins.chunks(1).collect();
         f(&Rows { labels: &[label], weights: &[WEIGHT as f32], margins: &margins })
     }
@@ -162,15 +95,8 @@ mod tests {
         pairs.iter().map(|pair| [pair.g, pair.h].map(|x| f64::from(x) / WEIGHT)).collect()
     }
 
-    fn term(kind: TermKind, constants: &[f64], label: f64, at: &[f64]) -> f64 {
-        let mut out = [0.0];
-        let term = RowTerm { kind, constants: constants.to_vec() };
-        with_row(label, at, |rows| term.values(rows, &mut out));
-        f64::from(out[0]) / WEIGHT
-    }
-
     #[track_caller]
-    fn assert_close(found: f64, expected: f64) {
+    pub fn assert_close(found: f64, expected: f64) {
         assert!((found - expected).abs() <= 1e-5 * expected.abs() + 1e-6, "{found} vs {expected}");
     }
 
@@ -205,7 +131,7 @@ mod tests {
     }
 
     #[test]
-    fn softmax_gradients_and_loss_follow_the_probabilities() {
+    fn softmax_gradients_follow_the_probabilities() {
         let margins = [1000.5, 999.0, 1002.0];
         let mut p = margins;
         Link::Softmax.apply(&mut p);
@@ -214,7 +140,6 @@ mod tests {
             assert_close(*g, p[class] - f64::from(class == 1));
             assert_close(*h, 2.0 * p[class] * (1.0 - p[class]));
         }
-        assert_close(term(TermKind::SoftmaxLogLoss, &[], 1.0, &margins), -p[1].ln());
     }
 
     #[test]
@@ -225,29 +150,5 @@ mod tests {
         assert_close(pairs[1][0], -0.8);
         assert_eq!(gradients(LossKind::AbsoluteError, &[0.0], 1.0, &[1.0]), [[0.0, 1.0]]);
         assert_eq!(gradients(LossKind::Quantile, &[0.3, 0.0], 1.0, &[1.0]), [[0.0, 12.5]]);
-    }
-
-    #[test]
-    fn terms_equal_their_definitions() {
-        let (y, margin) = (3.0_f64, 0.7_f64);
-        let p = margin.exp();
-        let expected = [
-            (TermKind::SquaredError, (p - y).powi(2)),
-            (TermKind::SquaredLogError, (p.ln_1p() - y.ln_1p()).powi(2)),
-            (TermKind::AbsoluteError, y - p),
-            (TermKind::RelativeError, 1.0 - p / y),
-            (TermKind::PseudoHuber, 2.25 * (1_f64.hypot((p - y) / 1.5) - 1.0)),
-            (TermKind::PoissonLoss, -(p.powi(3) * (-p).exp() / 6.0).ln()),
-            (TermKind::GammaLoss, y / p + margin),
-            (TermKind::GammaDeviance, 2.0 * ((p / y).ln() + y / p - 1.0)),
-            (TermKind::TweedieLoss, 2.0 * y / p.sqrt() + 2.0 * p.sqrt()),
-        ];
-        for (kind, value) in expected {
-            assert_close(term(kind, &[f64::from(Link::Exp as u8), 1.5], y, &[margin]), value);
-        }
-        assert_close(term(TermKind::LogLoss, &[], 0.0, &[margin]), p.ln_1p());
-        assert_close(term(TermKind::LogLoss, &[], 1.0, &[-200.0]), 200.0);
-        assert_close(term(TermKind::Pinball, &[0.1, 0.9], 1.0, &[3.0, 0.0]), 0.1 + 0.1 * 2.0);
-        assert_close(term(TermKind::RootResidual, &[1.0], 1.0, &[3.0, 10.0]), 3.0);
     }
 }

@@ -1,8 +1,8 @@
 use super::{Sample, depth};
 use crate::Device;
-use crate::backend::settings::{GradientBits, GrowPolicy, SamplingMethod, TreeSettings};
 use crate::backend::train::Budget;
 use crate::model::tree::{NodeKind, Rule};
+use crate::params::tree::{GradientBits, GrowPolicy, SamplingMethod, TreeSettings};
 use crate::testing::on_every_device;
 
 on_every_device!(
@@ -212,7 +212,8 @@ fn deep_trees_do_not_either(device: Device) {
 fn every_kind_of_vector_instructions_grows_the_same_trees() {
     let sample = Sample::mixed(5000, 40, 9);
     for sample in [Sample { max_bin: 600, first_sparse: 30, ..sample.clone() }, sample] {
-        let grown = crate::simd::tests::with_each(|| sample.grow(Device::Cpu, &depth(7), 2));
+        let grown =
+            crate::numeric::simd::tests::with_each(|| sample.grow(Device::Cpu, &depth(7), 2));
         assert!(grown[0].0[0].nodes.len() > 100 && grown.iter().all(|each| *each == grown[0]));
     }
 }

@@ -1,10 +1,10 @@
 use super::{Sample, depth};
 use crate::Device;
-use crate::backend::rounding::Sums;
-use crate::backend::settings::{GradientBits, TreeSettings};
+use crate::backend::rules::rounding::Sums;
 use crate::backend::train::{Batch, Budget, Level};
 use crate::job::Cancel;
 use crate::objective::rows::GradientPair;
+use crate::params::tree::{GradientBits, TreeSettings};
 use crate::testing::on_every_device;
 use crate::train::grow::Grower;
 

@@ -8,16 +8,16 @@ mod sampling;
 
 use crate::Device;
 use crate::api::device::Placement;
-use crate::backend::settings::TreeSettings;
 use crate::backend::train::{Budget, TrainBackend, TrainingData};
+use crate::collective::Peers;
 use crate::data::column::Column;
 use crate::data::feature::Feature;
 use crate::data::table::{FeatureTable, SparseRows};
 use crate::job::Cancel;
+use crate::memory::Memory;
 use crate::model::tree::Tree;
 use crate::objective::rows::GradientPair;
-use crate::peers::Peers;
-use crate::spill::Memory;
+use crate::params::tree::TreeSettings;
 use crate::train::grow::Grower;
 
 /// Rows with their gradients.

@@ -1,7 +1,7 @@
 use super::{Sample, depth};
 use crate::Device;
-use crate::backend::settings::{GradientBits, SamplingMethod, TreeSettings};
 use crate::backend::train::Budget;
+use crate::params::tree::{GradientBits, SamplingMethod, TreeSettings};
 use crate::testing::on_every_device;
 
 on_every_device!(

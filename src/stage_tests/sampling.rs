@@ -2,10 +2,10 @@ use std::collections::BTreeSet;
 
 use super::{Sample, depth};
 use crate::Device;
-use crate::backend::settings::{SamplingMethod, TreeSettings};
 use crate::job::Cancel;
 use crate::model::tree::{NodeKind, Tree};
 use crate::objective::rows::GradientPair;
+use crate::params::tree::{SamplingMethod, TreeSettings};
 use crate::testing::on_every_device;
 use crate::train::grow::Grower;
 

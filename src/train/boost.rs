@@ -2,17 +2,18 @@
 
 use std::collections::VecDeque;
 
+use super::gradient_step::Learner;
 use super::grow::Grower;
-use super::learner::Learner;
-use super::problem::Problem;
+use super::input::Problem;
 use super::report::{Progress, Score};
-use super::{advice, leak, settings};
+use super::{leak, warnings};
 use crate::backend::train::TrainBackend;
 use crate::error::Result;
 use crate::job::{Cancel, Pending};
 use crate::model::label::Label;
 use crate::model::tree::Tree;
 use crate::model::{Curve, Ensemble, TrainingRecord};
+use crate::params::resolve;
 
 pub(crate) struct Booster<'a> {
     problem: &'a Problem<'a>,
@@ -73,7 +74,7 @@ impl<'a> Booster<'a> {
         Self::of(problem, Learner::new(problem, backend)?, cancel)
     }
 
-    pub(super) fn of(
+    pub(crate) fn of(
         problem: &'a Problem<'a>,
         learner: Learner<'a>,
         cancel: &'a Cancel,
@@ -93,8 +94,8 @@ impl<'a> Booster<'a> {
         let best = plan.params.early_stopping_rounds.map(|_| best);
         let kept = best.unwrap_or(rounds);
         trees.truncate(kept * self.trees_per_round());
-        warnings.extend(advice::idle_group(self.problem));
-        warnings.extend(advice::no_splits(self.problem, &trees));
+        warnings.extend(warnings::idle_group(self.problem));
+        warnings.extend(warnings::no_splits(self.problem, &trees));
         let in_model = || leak::in_model(task.features.len(), &trees, &scores[0], &scores[kept]);
         warnings.extend(leak::warning(&task.features, self.problem.leak.or_else(in_model)));
 
@@ -116,7 +117,7 @@ impl<'a> Booster<'a> {
             trees_per_round: self.trees_per_round(),
             record: TrainingRecord {
                 rows: self.learner.datasets[0].rows as u64,
-                parameters: settings::record(&plan.params, &task.objective),
+                parameters: resolve::record(&plan.params, &task.objective),
                 weight,
                 group,
                 best_round: best.map(|best| self.earlier_rounds() + best),

@@ -3,16 +3,16 @@
 use std::sync::Arc;
 
 use super::leaf_limit::LeafLimit;
-use crate::backend::node::{GrownTree, NodeId};
-use crate::backend::random::derive;
-use crate::backend::sampling::RowDraw;
-use crate::backend::settings::{SamplingMethod, TreeSettings};
-use crate::backend::split::GrowRules;
+use crate::backend::rules::node::{GrownTree, NodeId};
+use crate::backend::rules::sampling::RowDraw;
+use crate::backend::rules::split::GrowRules;
 use crate::backend::train::{BATCH_PAIRS, Batch, Level, TrainBackend, TreeTask};
 use crate::data::layout::{HistogramLayout, QuantisedFeature};
 use crate::error::{Result, bail};
 use crate::job::{Cancel, Pending};
 use crate::model::tree::{CategorySet, Node, NodeKind, Rule, Split, Tree};
+use crate::numeric::random::derive;
+use crate::params::tree::{SamplingMethod, TreeSettings};
 
 /// A level of up to this many pairs, and cells, is enqueued as if every node above it had split, so
 /// that the host need not wait. For a larger one, waiting to learn its true size costs less.

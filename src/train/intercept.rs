@@ -2,12 +2,12 @@
 
 use rayon::prelude::*;
 
-use super::params::Params;
-use super::ranks::weighted_quantiles;
-use super::subset::Subset;
 use crate::error::{Result, bail};
-use crate::objective::portable::{exp, log, sigmoid};
+use crate::labels::ranks::weighted_quantiles;
+use crate::labels::subset::Subset;
+use crate::numeric::math::{exp, log, sigmoid};
 use crate::objective::{Link, Objective};
+use crate::params::Params;
 
 /// The least share of a class, and the mean of labels that are all 0, before their logarithm is taken.
 const FLOOR: f64 = 1e-6;

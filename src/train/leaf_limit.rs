@@ -8,8 +8,8 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use crate::backend::node::NodeId;
-use crate::backend::settings::GrowPolicy;
+use crate::backend::rules::node::NodeId;
+use crate::params::tree::GrowPolicy;
 
 pub(super) struct LeafLimit {
     policy: GrowPolicy,

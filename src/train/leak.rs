@@ -6,13 +6,13 @@
 use rayon::prelude::*;
 
 use super::report::Score;
-use crate::backend::random::mix;
 use crate::data::column::Column;
 use crate::data::feature::Feature;
 use crate::data::sketch::ordered_key;
 use crate::data::table::FeatureTable;
+use crate::metric::Metric;
 use crate::model::tree::Tree;
-use crate::objective::metric::Metric;
+use crate::numeric::random::mix;
 
 /// About the values that a sample reads, and its fewest and most rows.
 const SAMPLE_VALUES: usize = 1 << 17;

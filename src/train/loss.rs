@@ -1,15 +1,17 @@
 //! Where each objective's gradients come from.
 
-use super::params::Params;
-use crate::backend::random::derive;
 use crate::backend::train::TrainBackend;
 use crate::error::{Result, bail};
+use crate::metric::terms::{RowTerm, TermKind};
+use crate::numeric::random::derive;
 use crate::objective::aft::Aft;
 use crate::objective::custom::CustomObjective;
-use crate::objective::ranking::{Lambda, Quality};
-use crate::objective::rows::{LossKind, RowLoss, RowTerm, TermKind};
-use crate::objective::sample::{Derivatives, Sample};
+use crate::objective::ranking::Lambda;
+use crate::objective::ranking::Quality;
+use crate::objective::rows::{LossKind, RowLoss};
+use crate::objective::sorted_rows::{Derivatives, Sample};
 use crate::objective::{Objective, cox};
+use crate::params::Params;
 
 /// Keeps the draws of pairs apart from those of the trees.
 const PAIR_STREAM: u64 = 0x7261_6e6b_7061_6972;

@@ -5,23 +5,23 @@ use std::borrow::Cow;
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 
-use super::gauge::Gauge;
-use super::holdout::Holdout;
 use super::loss::Loss;
-use super::params::Params;
-use super::roles::Roles;
-use super::{check, settings};
+use super::metrics::Gauge;
+use crate::collective::Peers;
 use crate::data::bind::{Binding, Unseen};
 use crate::data::discover::Selection;
 use crate::data::feature::{Categories, Feature};
 use crate::data::fields::ValueKind;
 use crate::data::limits::MAX_CATEGORY_CODES;
 use crate::error::{Error, Result, bail};
+use crate::labels::holdout::Holdout;
+use crate::labels::roles::Roles;
 use crate::model::Ensemble;
 use crate::model::validate::MAX_OUTPUTS;
 use crate::objective::Objective;
 use crate::objective::custom::CustomObjective;
-use crate::peers::Peers;
+use crate::params::Params;
+use crate::params::{check, resolve};
 
 /// A model's raw scores of some batches, given the name of the offset column. A row's are adjacent.
 pub(crate) type RawScores<'a> =
@@ -36,15 +36,15 @@ pub(crate) struct Init<'a> {
 
 pub(crate) struct Plan<'a> {
     /// With the objective and the offset that the initial model or a custom objective imply.
-    pub(super) params: Cow<'a, Params>,
-    pub(super) init: Option<Init<'a>>,
-    pub(super) custom: Option<&'a dyn CustomObjective>,
-    pub(super) schema: &'a Schema,
-    pub(super) roles: Roles,
-    pub(super) holdout: Holdout,
-    pub(super) feature_columns: Vec<usize>,
-    pub(super) validation: Option<(&'a Schema, Roles)>,
-    pub(super) peers: &'a Peers,
+    pub(crate) params: Cow<'a, Params>,
+    pub(crate) init: Option<Init<'a>>,
+    pub(crate) custom: Option<&'a dyn CustomObjective>,
+    pub(crate) schema: &'a Schema,
+    pub(crate) roles: Roles,
+    pub(crate) holdout: Holdout,
+    pub(crate) feature_columns: Vec<usize>,
+    pub(crate) validation: Option<(&'a Schema, Roles)>,
+    pub(crate) peers: &'a Peers,
 }
 
 impl<'a> Plan<'a> {
@@ -92,7 +92,7 @@ impl<'a> Plan<'a> {
         Self { peers, ..self }
     }
 
-    pub(super) fn selection(&self) -> Selection<'_> {
+    pub(crate) fn selection(&self) -> Selection<'_> {
         Selection {
             columns: &self.feature_columns,
             categorical: &self.params.categorical,
@@ -101,7 +101,7 @@ impl<'a> Plan<'a> {
         }
     }
 
-    pub(super) fn outputs(&self, objective: &Objective, classes: usize) -> usize {
+    pub(crate) fn outputs(&self, objective: &Objective, classes: usize) -> usize {
         match objective {
             Objective::Softmax => classes,
             Objective::Quantile { levels } => levels.len(),
@@ -109,7 +109,7 @@ impl<'a> Plan<'a> {
         }
     }
 
-    pub(super) fn check_objective(&self, objective: &Objective) -> Result<()> {
+    pub(crate) fn check_objective(&self, objective: &Objective) -> Result<()> {
         check::objective(&self.params, objective)?;
         let validation = self.validation.as_ref().map(|(_, roles)| &roles.label);
         let text =
@@ -140,7 +140,7 @@ impl<'a> Plan<'a> {
                 Cow::Owned(self.selection().discover(self.schema, &[], &mut Vec::new())?)
             }
         };
-        settings::constraints(&self.params, &features)?;
+        resolve::constraints(&self.params, &features)?;
         match &self.validation {
             Some((schema, _)) => bind(&features, schema).map(drop).map_err(in_validation),
             None => Ok(()),
@@ -148,7 +148,7 @@ impl<'a> Plan<'a> {
     }
 }
 
-pub(super) fn bind(features: &[Feature], schema: &Schema) -> Result<Binding> {
+pub(crate) fn bind(features: &[Feature], schema: &Schema) -> Result<Binding> {
     Binding::new(features, &vec![true; features.len()], schema, Unseen::Missing)
 }
 

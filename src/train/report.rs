@@ -1,6 +1,6 @@
 //! What training tells its caller, besides the model.
 
-use crate::objective::metric::Metric;
+use crate::metric::Metric;
 
 /// A metric's value after some round.
 #[derive(Clone, Copy, Debug, PartialEq)]

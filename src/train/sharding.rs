@@ -1,9 +1,9 @@
 //! What shards cannot train together: whatever needs more of the others' rows than sums.
 
-use super::params::Params;
 use crate::error::{Result, bail};
+use crate::metric::Metric;
 use crate::objective::Objective;
-use crate::objective::metric::Metric;
+use crate::params::Params;
 
 /// `objective` is the one that is given, or `init_model`'s. Any that is inferred can be sharded.
 pub(crate) fn refuse_unshardable(params: &Params, objective: Option<&Objective>) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::backend::adapter::Adapter;
+use crate::backend::cost::Adapter;
 use crate::backend::score::{ScoreBackend, ScoreJob, Wanted};
 use crate::error::{Result, bail};
 

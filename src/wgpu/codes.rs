@@ -2,7 +2,7 @@
 
 use super::runtime::{Gpu, Group, Program, Stage, Tables, source};
 use crate::error::Result;
-use crate::explain::codes::Coding;
+use crate::score::codes::Coding;
 
 const THREADS: usize = 256;
 

@@ -13,7 +13,7 @@ mod score;
 
 use std::sync::Arc;
 
-use crate::backend::adapter::Adapter;
+use crate::backend::cost::Adapter;
 use crate::backend::score::{ScoreBackend, ScoreJob, Wanted};
 use crate::error::Result;
 #[cfg(test)]

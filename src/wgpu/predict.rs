@@ -4,7 +4,7 @@ use super::runtime::{Gpu, Group, Program, Stage, Tables, source};
 use crate::backend::floats::Floats;
 use crate::backend::score::{Scores, Wanted};
 use crate::error::Result;
-use crate::explain::forest::Forest;
+use crate::score::forest::Forest;
 
 const THREADS: usize = 128;
 

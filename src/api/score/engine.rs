@@ -15,12 +15,12 @@ use crate::cpu::score::CpuScorer;
 use crate::cuda::score::CudaScorer;
 use crate::data::bind::Binding;
 use crate::error::{Error, Result, bail};
-use crate::explain::Prepared;
-use crate::explain::background::Background;
-use crate::explain::method::Method;
-use crate::explain::pairs;
-use crate::explain::rank::Top;
-use crate::explain::tiles::Tiles;
+use crate::score::Prepared;
+use crate::score::shap::background::Background;
+use crate::score::shap::method::Method;
+use crate::score::shap::pairs;
+use crate::score::shap::top_k::Top;
+use crate::score::tiles::Tiles;
 
 /// Roughly what uploading a model and making the round trips of one call cost.
 const GPU_CALL_SECONDS: f64 = 1e-3;

@@ -25,7 +25,7 @@ use super::model::Model;
 use super::train::IntoBatch;
 use crate::data::bind::Binding;
 use crate::error::Result;
-use crate::explain::{Prepared, get_or_make};
+use crate::score::{Prepared, get_or_make};
 use engine::Engine;
 use input::{OffsetColumn, Rows, slice};
 use options::{ScoreColumn, ScoreOptions};

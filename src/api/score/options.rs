@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::device::Device;
 use crate::data::bind::Unseen;
-use crate::explain::method::{Direction, Method};
 use crate::job::Cancel;
+use crate::score::shap::method::{Direction, Method};
 
 /// A result of scoring. Each has one value for each input row, and none is NULL.
 ///

@@ -8,8 +8,8 @@ use super::Scorer;
 use super::engine::Engine;
 use super::results::floats;
 use crate::backend::score::Algorithm;
-use crate::explain::method::Direction;
-use crate::explain::rank::Ranked;
+use crate::score::shap::method::Direction;
+use crate::score::shap::top_k::Ranked;
 
 /// The length of each row's list, and the columns of their entries.
 pub(super) fn rankings(

@@ -8,9 +8,9 @@ use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use super::options::{Offset, ScoreColumn, ScoreOptions};
 use crate::api::model::Model;
 use crate::error::{Result, bail};
-use crate::explain::method::{Direction, Method};
-use crate::explain::pairs::triangle;
 use crate::model::Ensemble;
+use crate::score::shap::method::{Direction, Method};
+use crate::score::shap::pairs::triangle;
 
 /// The most bytes in one result of one row.
 const MAX_ROW_BYTES: usize = 1 << 30;

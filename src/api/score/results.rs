@@ -17,8 +17,8 @@ use super::rankings::rankings;
 use crate::backend::floats::Floats;
 use crate::backend::score::Scores;
 use crate::error::Result;
+use crate::numeric::simd::vectorised;
 use crate::objective::Link;
-use crate::simd::vectorised;
 
 pub(super) fn assemble(
     scorer: &Scorer,

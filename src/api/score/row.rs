@@ -4,13 +4,13 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::api::model::Model;
-use crate::cpu::predict::row::{add_leaves, answers};
+use crate::cpu::score::predict::row::{add_leaves, answers};
 use crate::data::bind::Unseen;
-use crate::data::codes::Codes;
+use crate::data::categories::encode::Codes;
 use crate::data::feature::Feature;
 use crate::data::fields::ValueKind;
 use crate::error::{Result, bail};
-use crate::explain::forest::Forest;
+use crate::score::forest::Forest;
 
 /// A feature's value in one row.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -7,9 +7,9 @@ use bytemuck::{Pod, Zeroable};
 use cudarc::driver::{result, sys};
 
 use super::{OrDeviceError, Place, Stream};
+use crate::collective::Peers;
 use crate::error::Result;
-use crate::peers::Peers;
-use crate::spill::{Memory, Stored};
+use crate::memory::{Memory, Stored};
 
 /// A pointer into device memory, as a kernel receives it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]

@@ -9,10 +9,10 @@ use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 use super::nvrtc;
 use crate::error::Result;
 
-/// Embeds files of kernels/ as (name, text).
+/// Embeds files of kernels/cuda/ as (name, text).
 macro_rules! sources {
     ($($name:literal),* $(,)?) => {
-        &[$(($name, include_str!(concat!("../../../kernels/", $name)))),*]
+        &[$(($name, include_str!(concat!("../../../kernels/cuda/", $name)))),*]
     };
 }
 
@@ -42,7 +42,7 @@ const SOURCES: &[(&str, &str)] = sources![
     "walks.cuh",
 ];
 
-/// A file of kernels/, with the macros that specialise it.
+/// A file of kernels/cuda/, with the macros that specialise it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Program {
     file: &'static str,
@@ -146,7 +146,7 @@ mod tests {
     #[test]
     fn a_damaged_cache_file_is_not_used() {
         let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("kernels/a.cubin");
+        let path = folder.path().join("kernels/cuda/a.cubin");
         write_cached(&path, b"machine code").unwrap();
         assert_eq!(read_cached(&path).unwrap(), b"machine code");
         let whole = fs::read(&path).unwrap();

@@ -17,8 +17,8 @@ use super::column::Column;
 use super::discover::Selection;
 use super::feature::Feature;
 use super::table::FeatureTable;
+use crate::collective::Peers;
 use crate::error::Result;
-use crate::peers::Peers;
 
 fn array(values: impl Array + 'static) -> ArrayRef {
     Arc::new(values)

@@ -8,8 +8,8 @@ use super::runtime::{Gpu, Program, Stage, Tables, source};
 use crate::backend::floats::Floats;
 use crate::backend::score::{Explanation, MAGNITUDE_UNITS, Scores, Wanted};
 use crate::error::Result;
-use crate::explain::forest::Forest;
-use crate::explain::walks::{SHORT_HEIGHT, Walks};
+use crate::score::forest::Forest;
+use crate::score::shap::walks::{SHORT_HEIGHT, Walks};
 use parts::Parts;
 
 pub(super) const THREADS: usize = 128;

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::explain::walks::{POINTS, Pass, Walks};
+use crate::score::shap::walks::{POINTS, Pass, Walks};
 use crate::wgpu::runtime::Group;
 
 /// A workgroup visits about this many forks. Groups round their sums, so they must depend on the

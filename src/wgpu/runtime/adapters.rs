@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use super::{Gpu, lock};
-use crate::backend::adapter::{Adapter, Class};
+use crate::backend::cost::{Adapter, Class};
 use crate::error::{Error, Result};
 
 /// The adapters that have been looked at, by number.

@@ -12,10 +12,10 @@ use crate::error::Result;
 /// The most groups in a launch, so that one over few rows is short whatever the model's size.
 const MOST_GROUPS: usize = 2048;
 
-/// The text of a file in `kernels/`.
+/// The text of a file in `kernels/wgsl/`.
 macro_rules! source {
     ($name:literal) => {
-        include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/kernels/", $name, ".wgsl"))
+        include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/kernels/wgsl/", $name, ".wgsl"))
     };
 }
 pub(in crate::wgpu) use source;

@@ -17,7 +17,7 @@ pub(super) use lane::{Lane, Sizes};
 pub(super) use staging::Writer;
 pub(super) use tables::Tables;
 
-use crate::backend::adapter::{Adapter, Class};
+use crate::backend::cost::{Adapter, Class};
 use crate::error::{Error, Result};
 
 /// Positions in a buffer must fit in 32 bits, with room to spare.

@@ -1,0 +1,253 @@
+//! Counting values for the sketches.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::{distinct, shard_sketch};
+use crate::backend::train::TrainingData;
+use crate::data::column::Column;
+use crate::data::layout::{QuantisedFeature, page_ranges};
+use crate::data::sketch::{BUCKETS, Bucket, KeyRange, Sketch, WeightUnits, ordered_key};
+use crate::data::table::SparseRows;
+use crate::error::Result;
+use crate::numeric::simd::vectorised;
+
+/// The rows that one task counts, and that it reads at a time.
+pub(crate) const TASK_ROWS: usize = 1 << 18;
+const READ_ROWS: usize = 1 << 10;
+
+pub(crate) fn sketch_features(data: &TrainingData) -> Result<Vec<QuantisedFeature>> {
+    let units = WeightUnits::across(data.peers, data.weights, data.sketched_rows)?;
+    if data.peers.exist() {
+        return shard_sketch::agree_on_cuts(data, units);
+    }
+    let sparse = SparseColumns::new(data, units);
+    let sketch = |(feature, column): (usize, &Option<Column>)| {
+        data.cancel.check()?;
+        let Some(column) = column else { return Ok(sparse.sketch(data, feature)) };
+        let distinct = distinct::distinct(data, column, units);
+        let sketch = refine(data.new_sketch(feature), |ranges| match &distinct {
+            Some((values, weights)) => count_values(values, |place| weights[place], ranges),
+            None => count_column(data, column, units, ranges),
+        });
+        Ok(data.quantised(feature, sketch, units))
+    };
+    data.table.dense.par_iter().enumerate().map(sketch).collect()
+}
+
+fn refine(mut sketch: Sketch, count: impl Fn(&[KeyRange]) -> Vec<Bucket>) -> Sketch {
+    while !sketch.probes().is_empty() {
+        let counted: Vec<_> = sketch.probes().iter().map(|probe| count(probe)).collect();
+        sketch.absorb(&counted.concat());
+    }
+    sketch
+}
+
+pub(crate) fn count_column(
+    data: &TrainingData,
+    column: &Column,
+    units: WeightUnits,
+    ranges: &[KeyRange],
+) -> Vec<Bucket> {
+    let counter = Counter::new(ranges, data.sketched_rows);
+    let count_rows = |rows| {
+        let mut buckets = empty_buckets();
+        each_block(column, rows, |start, values| {
+            match data.weights {
+                Some(all) => counter.count(values, |row| units.of(all[start + row]), &mut buckets),
+                None => counter.count(values, |_| 1, &mut buckets),
+            }
+            Some(())
+        });
+        buckets
+    };
+    let merge = |mut all: Vec<Bucket>, part: Vec<Bucket>| {
+        all.iter_mut().zip(part).for_each(|(all, part)| all.merge(part));
+        all
+    };
+    let tasks = page_ranges(data.sketched_rows, TASK_ROWS).into_par_iter();
+    tasks.map(count_rows).reduce_with(merge).unwrap_or_else(empty_buckets)
+}
+
+fn count_values(values: &[f64], weight: impl Fn(usize) -> u64, ranges: &[KeyRange]) -> Vec<Bucket> {
+    let (counter, mut buckets) = (Counter::new(ranges, values.len()), empty_buckets());
+    for (values, start) in values.chunks(READ_ROWS).zip((0..).step_by(READ_ROWS)) {
+        counter.count(values, |place| weight(start + place), &mut buckets);
+    }
+    buckets
+}
+
+/// Calls `visit(first row, values)` for each block of `rows`, until that gives `None`.
+pub(crate) fn each_block(
+    column: &Column,
+    rows: Range<usize>,
+    mut visit: impl FnMut(usize, &[f64]) -> Option<()>,
+) -> Option<()> {
+    let mut values = [0.0; READ_ROWS];
+    rows.clone().step_by(READ_ROWS).try_for_each(|start| {
+        let values = &mut values[..READ_ROWS.min(rows.end - start)];
+        column.read::<f64>(start, values);
+        visit(start, values)
+    })
+}
+
+/// Calls `visit` with the position of each value that is not missing.
+#[inline(always)]
+pub(crate) fn each_present(values: &[f64], mut visit: impl FnMut(usize)) {
+    for (block, start) in values.chunks(64).zip((0..).step_by(64)) {
+        // Walking a mask costs less than a branch on each value that may be missing.
+        let mut present = present(block);
+        if present == u64::MAX {
+            (start..start + 64).for_each(&mut visit);
+            continue;
+        }
+        while present != 0 {
+            visit(start + present.trailing_zeros() as usize);
+            present &= present - 1;
+        }
+    }
+}
+
+fn empty_buckets() -> Vec<Bucket> {
+    bytemuck::zeroed_vec(BUCKETS)
+}
+
+/// A probe's ranges, and a table by a key's leading bits that mostly finds its range at once.
+struct Counter<'a> {
+    ranges: &'a [KeyRange],
+    shift: u32,
+    first_slot: u64,
+    /// By slot: the first range that reaches it, and how many do.
+    slots: Vec<[u16; 2]>,
+}
+
+impl<'a> Counter<'a> {
+    /// The table is no larger than is worth making for so many `values`.
+    fn new(ranges: &'a [KeyRange], values: usize) -> Self {
+        let (low, high) = (ranges[0].low, ranges[ranges.len() - 1].high);
+        let slot_bits = (values / 4).clamp(2, 4096).ilog2();
+        let shift = (u64::BITS - (high - low).leading_zeros()).saturating_sub(slot_bits);
+        let first_slot = low >> shift;
+        let slot = |key: u64| ((key >> shift) - first_slot) as usize;
+        let mut slots = vec![[0; 2]; slot(high) + 1];
+        for (place, range) in ranges.iter().enumerate().rev() {
+            for [first, count] in &mut slots[slot(range.low)..=slot(range.high)] {
+                (*first, *count) = (place as u16, *count + 1);
+            }
+        }
+        Self { ranges, shift, first_slot, slots }
+    }
+
+    /// Counts up to [`READ_ROWS`] values.
+    #[inline(never)]
+    fn count(&self, values: &[f64], weight: impl Fn(usize) -> u64, buckets: &mut [Bucket]) {
+        let buckets: &mut [_; BUCKETS] = buckets.try_into().expect("they are a probe's");
+        let mut keys = [0; READ_ROWS];
+        order(values, &mut keys);
+        let mut count = |row: usize, range: Option<&KeyRange>| {
+            let key = keys[row % READ_ROWS];
+            if let Some(range) = range.filter(|range| (range.low..=range.high).contains(&key)) {
+                let bucket =
+                    range.first_bucket as usize + ((key - range.low) >> range.shift) as usize;
+                let weight = weight(row);
+                buckets[bucket % BUCKETS].merge(Bucket {
+                    weight,
+                    inverted_least: !key,
+                    greatest: key,
+                });
+            }
+        };
+        match *self.ranges {
+            [only] => each_present(values, |row| count(row, Some(&only))),
+            _ => each_present(values, |row| count(row, self.range(keys[row % READ_ROWS]))),
+        }
+    }
+
+    /// The only range that may hold `key`.
+    #[inline(always)]
+    fn range(&self, key: u64) -> Option<&KeyRange> {
+        let slot = usize::try_from((key >> self.shift).wrapping_sub(self.first_slot)).ok()?;
+        let [mut place, count] = self.slots.get(slot).map(|&[a, b]| [a as usize, b as usize])?;
+        if count > 1 {
+            place += self.ranges[place..][..count - 1].partition_point(|range| range.high < key);
+        }
+        self.ranges.get(place)
+    }
+}
+
+vectorised!(
+    fn order(values: &[f64], keys: &mut [u64; READ_ROWS]) {
+        keys.iter_mut().zip(values).for_each(|(key, &value)| *key = ordered_key(value));
+    }
+);
+
+vectorised!(
+    /// A bit for each of up to 64 values that is not NaN.
+    fn present(values: &[f64]) -> u64 {
+        let mut mask = 0;
+        for (bit, value) in values.iter().enumerate() {
+            mask |= u64::from(!value.is_nan()) << (bit % 64);
+        }
+        mask
+    }
+);
+
+/// The sparse features' values, feature by feature. Each feature has few, so both back ends sketch
+/// them here, where a feature's buckets stay in cache.
+pub(crate) struct SparseColumns {
+    offsets: Vec<usize>,
+    values: Vec<f64>,
+    /// Empty if rows have no weights.
+    weights: Vec<f32>,
+    units: WeightUnits,
+}
+
+impl SparseColumns {
+    pub fn new(data: &TrainingData, units: WeightUnits) -> Self {
+        let mut columns = Self {
+            offsets: vec![0; data.features.len() + 1],
+            values: Vec::new(),
+            weights: Vec::new(),
+            units,
+        };
+        if let Some(rows) = &data.table.sparse {
+            columns.fill(data, rows);
+        }
+        columns
+    }
+
+    fn fill(&mut self, data: &TrainingData, rows: &SparseRows) {
+        let entries = rows.offsets[data.sketched_rows];
+        rows.features[..entries]
+            .iter()
+            .for_each(|&feature| self.offsets[feature as usize + 1] += 1);
+        (1..self.offsets.len())
+            .for_each(|feature| self.offsets[feature] += self.offsets[feature - 1]);
+        self.values = vec![0.0; entries];
+        self.weights = vec![0.0; data.weights.map_or(0, |_| entries)];
+        let mut next = self.offsets.clone();
+        for row in 0..data.sketched_rows {
+            for entry in rows.offsets[row]..rows.offsets[row + 1] {
+                let place = &mut next[rows.features[entry] as usize];
+                self.values[*place] = rows.values[entry];
+                if let Some(weights) = data.weights {
+                    self.weights[*place] = weights[row];
+                }
+                *place += 1;
+            }
+        }
+    }
+
+    pub(crate) fn count(&self, feature: usize, ranges: &[KeyRange]) -> Vec<Bucket> {
+        let (start, end) = (self.offsets[feature], self.offsets[feature + 1]);
+        let weight =
+            |entry| self.weights.get(start + entry).map_or(1, |&weight| self.units.of(weight));
+        count_values(&self.values[start..end], weight, ranges)
+    }
+
+    pub fn sketch(&self, data: &TrainingData, feature: usize) -> QuantisedFeature {
+        let sketch = refine(data.new_sketch(feature), |ranges| self.count(feature, ranges));
+        data.quantised(feature, sketch, self.units)
+    }
+}

@@ -1,0 +1,55 @@
+//! Scoring on the CPU. One thread takes a chunk through every stage.
+
+mod explain;
+pub(crate) mod predict;
+
+use std::sync::Arc;
+
+use crate::backend::score::{Appetite, ScoreBackend, ScoreJob, Scores, Wanted};
+use crate::data::table::FeatureTable;
+use crate::error::Result;
+use crate::score::tiles::{TILE_ROWS, Tiles};
+
+/// A chunk's results take about this much at most.
+const CHUNK_BYTES: usize = 16 << 20;
+const CHUNK_ROWS: usize = 8192;
+
+/// Less work than this is not worth waking a thread for.
+const SHORTEST_CHUNK_SECONDS: f64 = 2e-4;
+
+/// A chunk's work should also outweigh binding each of its columns.
+const COLUMN_SECONDS: f64 = 2e-6;
+
+pub(crate) struct CpuScorer(pub Arc<ScoreJob>);
+
+impl ScoreBackend for CpuScorer {
+    fn appetite(&self, wanted: &Wanted) -> Appetite {
+        let slots = self.0.forest.coding.slots.len();
+        let bytes = self.0.result_bytes(wanted);
+        let shortest = SHORTEST_CHUNK_SECONDS + slots as f64 * COLUMN_SECONDS;
+        let fewest = (shortest / self.0.row_cost(wanted).cpu) as usize;
+        Appetite {
+            fewest_rows: fewest.max(if wanted.explains() { explain::LANES } else { TILE_ROWS }),
+            most_rows: (CHUNK_BYTES / bytes.max(1)).clamp(1, CHUNK_ROWS),
+            workers: usize::MAX,
+        }
+    }
+
+    fn score(
+        &self,
+        table: &FeatureTable,
+        offsets: Option<&[f64]>,
+        wanted: &Wanted,
+    ) -> Result<Scores> {
+        let job = &*self.0;
+        let tiles = || Tiles::new(&job.forest.coding, table);
+        let mut scores = Scores::default();
+        if wanted.routes() {
+            predict::predict(job, tiles(), offsets, wanted, &mut scores)?;
+        }
+        if let Some(explanation) = job.explanation.as_ref().filter(|_| wanted.explains()) {
+            explain::explain(job, explanation, tiles(), wanted, &mut scores)?;
+        }
+        Ok(scores)
+    }
+}

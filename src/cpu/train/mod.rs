@@ -1,0 +1,394 @@
+//! The training stages on the CPU. Each has ended when it returns.
+
+mod bundles;
+mod cells;
+mod gradients;
+mod grid;
+mod histogram_store;
+mod histograms;
+mod keys;
+mod level;
+mod page;
+mod partition;
+mod prefix;
+mod quantise;
+mod rounding;
+mod route;
+mod scratch;
+mod shard;
+mod splits;
+mod strips;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytemuck::Zeroable;
+use rayon::prelude::*;
+
+use crate::backend::host::sketch;
+use crate::backend::rules::node::{GrownTree, NodeId};
+#[cfg(test)]
+use crate::backend::rules::rounding::Sums;
+use crate::backend::rules::sampling::Magnitudes;
+use crate::backend::rules::split::GrowRules;
+use crate::backend::train::{
+    Batch, Level, RowStages, TermSums, TrainBackend, TrainingData, TreeStages, TreeTask,
+};
+use crate::collective::Peers;
+use crate::data::feature::{FeatureId, Summary};
+use crate::data::layout::{HistogramLayout, QuantisedFeature, page_ranges};
+use crate::error::Result;
+use crate::job::{Cancel, Pending};
+use crate::memory::Memory;
+use crate::metric::terms::RowTerm;
+use crate::objective::rows::{GradientPair, RowLoss};
+use crate::parallel;
+use histogram_store::Store;
+use level::{LevelSearch, built_nodes};
+use page::Page;
+use route::Router;
+use shard::{Nodes, Slots};
+use splits::Found;
+use strips::{Spread, Strip, StripRows};
+
+/// Histograms take a quarter of the memory limit, and no more than this.
+const HISTOGRAM_BYTES: usize = 1 << 30;
+
+/// Pages on disk are worked on an eighth of the memory limit at a time, and no more than this.
+const WAVE_BYTES: usize = 1 << 28;
+
+/// Pages are the unit of parallel work, but smaller ones than this are not worth a task.
+const LEAST_PAGE_ROWS: usize = 1 << 12;
+
+/// About the cycles that moving a row down a level takes.
+const ROUTE_CYCLES: usize = 4;
+
+struct CpuTrainer {
+    features: Arc<[QuantisedFeature]>,
+    spreads: Vec<Spread>,
+    pages: Vec<Page>,
+    rows: usize,
+    training_rows: usize,
+    outputs: usize,
+    memory: Memory,
+    cancel: Cancel,
+    peers: Peers,
+    /// The histograms are in the slots if there are peers, and otherwise in the store.
+    slots: Slots,
+    store: Store,
+    rules: Option<Arc<GrowRules>>,
+    /// The tree that is growing, or the last one.
+    task: Option<TreeTask>,
+    strips: Vec<Strip>,
+    /// As in [`LevelSearch`].
+    wave: Option<usize>,
+    tree: GrownTree,
+    frontier: Range<usize>,
+    /// The level that the rows have reached.
+    routed: Range<usize>,
+}
+
+/// Sketches and quantises `data`, on the current rayon pool.
+pub(crate) fn prepare(data: &TrainingData) -> Result<Box<dyn TrainBackend>> {
+    let (rows, memory) = (data.table.rows, data.memory.clone());
+    let features: Arc<[_]> = sketch::sketch_features(data)?.into();
+    let places = quantise::places(&features);
+    let share = match rayon::current_num_threads() {
+        1 => rows,
+        threads => rows.div_ceil(2 * threads).max(LEAST_PAGE_ROWS),
+    };
+    let page_rows = data.budget.page_rows.unwrap_or(share).min(page::MOST_ROWS);
+    let page =
+        |range| data.cancel.check().and_then(|()| Page::new(data, &features, &places, range));
+    let pages: Vec<_> =
+        page_ranges(rows, page_rows).into_par_iter().map(page).collect::<Result<_>>()?;
+    let spread = |(id, feature): (usize, &QuantisedFeature)| {
+        Spread::of(id as FeatureId, feature.cuts.bins(), &pages)
+    };
+    let histogram_bytes = HISTOGRAM_BYTES.min(memory.limit().unwrap_or(usize::MAX) / 4);
+    let histogram_bytes = data.budget.histogram_bytes.unwrap_or(histogram_bytes);
+    Ok(Box::new(CpuTrainer {
+        spreads: features.par_iter().enumerate().with_min_len(64).map(spread).collect(),
+        pages,
+        features,
+        rows,
+        training_rows: data.sketched_rows,
+        outputs: data.outputs,
+        peers: data.peers.clone(),
+        slots: Slots::new(histogram_bytes),
+        store: Store::new(memory.clone(), histogram_bytes),
+        memory,
+        cancel: data.cancel.clone(),
+        rules: None,
+        task: None,
+        strips: Vec::new(),
+        wave: None,
+        tree: GrownTree { scale: Zeroable::zeroed(), nodes: Vec::new(), sets: Vec::new() },
+        frontier: 0..0,
+        routed: 0..0,
+    }))
+}
+
+impl CpuTrainer {
+    fn rules(&self) -> Arc<GrowRules> {
+        self.rules.clone().expect("the back end is configured before the first tree")
+    }
+
+    fn task(&self) -> TreeTask {
+        self.task.clone().expect("a tree is started before it grows")
+    }
+
+    fn pack(&mut self, layout: &HistogramLayout) -> Result<()> {
+        self.strips = strips::divide(layout, &self.features, &self.spreads, self.rows);
+        let cycles = self.rows * layout.features.len();
+        self.pages.iter_mut().for_each(|page| page.strips.clear());
+        let pack = |page: &mut Page| {
+            self.cancel.check()?;
+            let strip = |strip| StripRows::new(strip, layout, page, &self.memory);
+            page.strips =
+                parallel::map(&self.strips, cycles, strip).into_iter().collect::<Result<_>>()?;
+            Ok(page.spilled_bytes())
+        };
+        let spilled: Result<Vec<_>> =
+            parallel::map(&mut self.pages, cycles, pack).into_iter().collect();
+        let wave_bytes = WAVE_BYTES.min(self.memory.limit().unwrap_or(usize::MAX) / 8);
+        let most = spilled?.into_iter().max().unwrap_or(0);
+        self.wave = wave_bytes.checked_div(most).filter(|&wave| wave.max(1) < self.pages.len());
+        Ok(())
+    }
+
+    fn gather(&mut self, nodes: &[usize]) {
+        parallel::map(&mut self.pages, 2 * self.rows, |page| page.gather(nodes));
+    }
+
+    fn search<'a>(
+        &'a mut self,
+        rules: &'a GrowRules,
+        is_last: bool,
+    ) -> (LevelSearch<'a>, &'a mut Store) {
+        let tree_key = self.task().key;
+        let Self { pages, wave, strips, tree, cancel, store, .. } = self;
+        (LevelSearch { pages, wave: *wave, strips, rules, tree, tree_key, is_last, cancel }, store)
+    }
+}
+
+impl RowStages for CpuTrainer {
+    fn peers(&self) -> &Peers {
+        &self.peers
+    }
+
+    fn summaries(&self) -> Vec<Summary> {
+        self.features.iter().map(|feature| feature.summary).collect()
+    }
+
+    fn assign_keys(&mut self, extra: Option<&[u64]>) -> Result<()> {
+        keys::assign(&mut self.pages, self.features.len(), extra, &self.memory)
+    }
+
+    fn keys(&mut self) -> Result<Vec<u64>> {
+        Ok(self.pages.iter().flat_map(|page| &*page.keys).copied().collect())
+    }
+
+    fn hold_out(&mut self, held: &[bool]) -> Result<()> {
+        self.pages.par_iter_mut().for_each(|page| {
+            page.held_out.copy_from_slice(bytemuck::cast_slice(&held[page.range.clone()]));
+            page.holds_out = page.held_out.contains(&1);
+        });
+        self.training_rows = held.iter().filter(|&&held| !held).count();
+        Ok(())
+    }
+
+    fn set_margins(&mut self, intercepts: &[f64], base: Option<&[f64]>) -> Result<()> {
+        self.pages.par_iter_mut().for_each(|page| {
+            for (output, margins) in page.margins.chunks_mut(page.range.len()).enumerate() {
+                margins.fill(intercepts[output]);
+                let base =
+                    base.map_or(&[][..], |base| &base[output * self.rows..][page.range.clone()]);
+                margins.iter_mut().zip(base).for_each(|(margin, base)| *margin += base);
+            }
+        });
+        Ok(())
+    }
+
+    fn margins(&mut self) -> Result<Vec<f64>> {
+        let of_output =
+            |output| self.pages.iter().map(move |page| &page.margins[page.output(output)]);
+        Ok((0..self.outputs).flat_map(of_output).collect::<Vec<_>>().concat())
+    }
+
+    fn evaluate(
+        &mut self,
+        loss: Option<&RowLoss>,
+        terms: &[RowTerm],
+    ) -> Result<Pending<Vec<TermSums>>> {
+        let sums = gradients::evaluate(&mut self.pages, loss, terms);
+        TermSums::across(&self.peers, sums).map(Pending::ready)
+    }
+
+    fn set_gradients(&mut self, gradients: &[GradientPair]) -> Result<()> {
+        self.pages.par_iter_mut().for_each(|page| {
+            for (own, all) in
+                page.gradients.chunks_mut(page.range.len()).zip(gradients.chunks(self.rows))
+            {
+                own.copy_from_slice(&all[page.range.clone()]);
+            }
+        });
+        Ok(())
+    }
+
+    fn rounds_ahead(&self) -> usize {
+        0
+    }
+}
+
+impl TreeStages for CpuTrainer {
+    fn features(&self) -> &Arc<[QuantisedFeature]> {
+        &self.features
+    }
+
+    fn training_rows(&self) -> usize {
+        self.training_rows
+    }
+
+    /// On one machine the driver need not divide a level: [`Store`] keeps to the budget.
+    fn histogram_budget(&self) -> usize {
+        if self.peers.exist() { self.slots.budget } else { usize::MAX }
+    }
+
+    fn configure(&mut self, rules: &Arc<GrowRules>) -> Result<()> {
+        self.rules = Some(rules.clone());
+        Ok(())
+    }
+
+    fn reserve(&mut self, _nodes: usize, cells: usize) -> Result<()> {
+        if self.peers.exist() { self.slots.reserve(cells, &self.memory) } else { Ok(()) }
+    }
+
+    fn magnitudes(&mut self, output: usize) -> Result<Box<Magnitudes>> {
+        Ok(rounding::magnitudes(&self.pages, output))
+    }
+
+    fn start_tree(&mut self, task: &TreeTask) -> Result<()> {
+        if self
+            .task
+            .replace(task.clone())
+            .is_none_or(|last| !Arc::ptr_eq(&last.layout, &task.layout))
+        {
+            self.pack(&task.layout)?;
+        }
+        let rules = self.rules();
+        let (scale, sum) =
+            rounding::round(&mut self.pages, task, rules.gradient_bits, &self.peers)?;
+        let nodes = vec![rules.split.root(sum, task.key, &scale)];
+        self.tree = GrownTree { scale, nodes, sets: vec![0; rules.set_words] };
+        (self.frontier, self.routed) = (0..1, 0..1);
+        Ok(())
+    }
+
+    /// On one machine the search builds the cells, a strip at a time, so as to find them in the cache.
+    fn build_histograms(&mut self, batch: &Batch) -> Result<()> {
+        if !self.peers.exist() {
+            return Ok(());
+        }
+        let (task, frontier) = (&self.task(), self.frontier.clone());
+        let nodes = Nodes { batch, frontier, task, tree: &mut self.tree };
+        self.slots.build(&nodes, &mut self.pages, &self.strips, &self.peers)
+    }
+
+    fn search_splits(&mut self, batch: &Batch) -> Result<()> {
+        let (rules, frontier) = (self.rules(), self.frontier.clone());
+        if self.peers.exist() {
+            let task = &self.task();
+            self.slots.search(Nodes { batch, frontier, task, tree: &mut self.tree }, &rules);
+            return Ok(());
+        }
+        // The root is the right node of its pair, so count as if a node came before it.
+        let ends = batch.pairs.clone().map(|pair| 2 * (frontier.start.div_ceil(2) + pair) + 1);
+        let pairs =
+            ends.take_while(|&end| end <= frontier.end).map(|end| end.saturating_sub(2)..end);
+        let pairs: Vec<_> = pairs.collect();
+        self.gather(&built_nodes(&self.pages, &pairs, &self.store));
+        let (search, store) = self.search(&rules, batch.level.is_last);
+        let mut best: Vec<Option<Found>> = frontier.clone().map(|_| None).collect();
+        for (node, found) in search.run(pairs, store)? {
+            let best = &mut best[node - frontier.start];
+            if best.as_ref().is_none_or(|best| found.rank() > best.rank()) {
+                *best = Some(found);
+            }
+        }
+        let GrownTree { scale, nodes, sets } = &mut self.tree;
+        for (node, found) in frontier.zip(best).filter_map(|(node, best)| Some((node, best?))) {
+            found.adopt(&mut nodes[node], &mut sets[node * rules.set_words..], &rules, scale);
+        }
+        Ok(())
+    }
+
+    fn gains(&mut self) -> Result<Vec<f64>> {
+        Ok(self.tree.nodes[self.frontier.clone()].iter().map(|node| node.gain).collect())
+    }
+
+    fn split_nodes(&mut self, chosen: Option<&[bool]>, next: Level) -> Result<()> {
+        let (rules, tree) = (self.rules(), &mut self.tree);
+        let mut slot = next.first_slot.unwrap_or(0) as u32;
+        for (place, id) in self.frontier.clone().enumerate() {
+            let node = tree.nodes[id];
+            if node.gain > 0.0 && chosen.is_none_or(|chosen| chosen[place]) {
+                tree.nodes[id].left = tree.nodes.len() as NodeId;
+                tree.nodes.extend(rules.split.children(
+                    &node,
+                    &rules.features[node.feature as usize],
+                    slot,
+                    &tree.scale,
+                ));
+                slot += 1;
+            }
+        }
+        tree.sets.resize(tree.nodes.len() * rules.set_words, 0);
+        self.frontier = self.frontier.end..tree.nodes.len();
+        self.store.descend(&tree.nodes);
+        Ok(())
+    }
+
+    fn route_rows(&mut self, _level: Level) -> Result<()> {
+        let parents = std::mem::replace(&mut self.routed, self.frontier.clone());
+        let router = Router::new(&self.tree, &self.rules(), parents);
+        parallel::map(&mut self.pages, ROUTE_CYCLES * self.rows, |page| router.route(page));
+        Ok(())
+    }
+
+    fn finish_tree(&mut self, stand_ins: Option<&[NodeId]>) -> Result<Pending<GrownTree>> {
+        self.store.clear();
+        let output = self.task().output;
+        let router = Router::new(&self.tree, &self.rules(), self.routed.clone());
+        let add = |page: &mut Page| {
+            router.route(page);
+            router.add_leaves(page, stand_ins, output);
+        };
+        parallel::map(&mut self.pages, ROUTE_CYCLES * self.rows, add);
+        let (nodes, sets) =
+            (std::mem::take(&mut self.tree.nodes), std::mem::take(&mut self.tree.sets));
+        Ok(Pending::ready(GrownTree { scale: self.tree.scale, nodes, sets }))
+    }
+
+    /// Those of the level that was last split, laid out as the contract says.
+    #[cfg(test)]
+    fn histograms(&mut self, cells: usize) -> Result<Vec<Sums>> {
+        let (rules, layout, level) = (self.rules(), self.task().layout, self.routed.clone());
+        self.gather(&level.clone().collect::<Vec<_>>());
+        let (search, store) = self.search(&rules, false);
+        let mut all = vec![Sums::ZERO; cells];
+        for id in level {
+            let node = &search.tree.nodes[id];
+            let slot = &mut all[node.slot as usize * layout.cells(&layout.all()).len()..];
+            for (position, strip) in search.strips.iter().enumerate() {
+                let cells = search.cells_of(id, position, store.parents.get(&(node.left as usize)));
+                for member in &strip.members {
+                    let first = layout.first_cells[layout.positions[member.id as usize] as usize];
+                    slot[first as usize..][..=member.bins]
+                        .copy_from_slice(&cells[member.first_cell..][..=member.bins]);
+                }
+            }
+        }
+        Ok(all)
+    }
+}

@@ -1,0 +1,256 @@
+//! Searching histograms for the best splits.
+
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use super::cells::Cell;
+use super::prefix::{LANES, accumulate};
+use super::scratch::with_scratch;
+use super::strips::{Member, Strip};
+use crate::backend::rules::node::GrowingNode;
+use crate::backend::rules::rounding::{Scale, Sums};
+use crate::backend::rules::split::{Candidate, FeatureRules, GrowRules, Ranking, rank, unordered};
+use crate::data::feature::FeatureId;
+use crate::numeric::simd::vectorised;
+
+/// Fewer bins than this are not worth vectors.
+const LEAST_SCANNED_BINS: usize = 5;
+
+/// A strip's best split.
+pub(super) struct Found {
+    feature: FeatureId,
+    candidate: Candidate,
+    /// The categories that go left.
+    codes: Vec<usize>,
+}
+
+impl Found {
+    pub fn rank(&self) -> u64 {
+        rank(&self.candidate, self.feature)
+    }
+
+    pub fn adopt(self, node: &mut GrowingNode, set: &mut [u32], rules: &GrowRules, scale: &Scale) {
+        let feature = &rules.features[self.feature as usize];
+        rules.split.adopt(node, self.feature, feature, &self.candidate, scale);
+        self.codes.into_iter().for_each(|code| set[code / 32] |= 1 << (code % 32));
+    }
+}
+
+/// One node's search. Its hessian is enough for two children.
+pub(super) struct Search<'a> {
+    pub rules: &'a GrowRules,
+    pub tree_key: u64,
+    pub node: &'a GrowingNode,
+    pub ranking: Ranking,
+    /// The best score that any strip has found for the node. It only saves work.
+    pub top: &'a AtomicU32,
+}
+
+enum Kind {
+    Numeric,
+    /// One category against the rest.
+    OneHot,
+    /// The first categories, in the order of their weights, against the rest.
+    Sorted,
+}
+
+impl Search<'_> {
+    pub fn strip<C: Cell>(&self, strip: &Strip, cells: &[C]) -> Option<Found> {
+        let cells_of = |member: &Member| &cells[member.first_cell + 1..][..member.bins];
+        let rules_of = |member: &Member| &self.rules.features[member.id as usize];
+        let most_bins = strip.members.iter().map(|member| member.bins).max()?;
+        let mut best: Option<(&Member, Candidate)> = None;
+        with_scratch(most_bins.next_multiple_of(LANES), |lefts| {
+            with_scratch(lefts.len(), |scores| {
+                for member in &strip.members {
+                    let feature = rules_of(member);
+                    if !self.rules.split.allows(self.node, member.id, feature, self.tree_key) {
+                        continue;
+                    }
+                    // The members ascend, so a tie goes to the earlier.
+                    let to_beat = best.map_or(0, |(_, best)| best.score);
+                    let to_beat = to_beat.max(self.top.load(Ordering::Relaxed).saturating_sub(1));
+                    let found = self.feature(feature, cells_of(member), to_beat, lefts, scores);
+                    best = found.map(|found| (member, found)).or(best);
+                }
+            })
+        });
+        let (member, candidate) = best?;
+        self.top.fetch_max(candidate.score, Ordering::Relaxed);
+        let last = candidate.last_left as usize;
+        let codes = match self.kind(rules_of(member)) {
+            Kind::Numeric => Vec::new(),
+            Kind::OneHot => last.checked_sub(1).into_iter().collect(),
+            Kind::Sorted => self.sorted_codes(cells_of(member)).take(last).collect(),
+        };
+        Some(Found { feature: member.id, candidate, codes })
+    }
+
+    fn kind(&self, feature: &FeatureRules) -> Kind {
+        match feature.categorical {
+            0 => Kind::Numeric,
+            _ if feature.bins < self.rules.split.max_cat_to_onehot => Kind::OneHot,
+            _ => Kind::Sorted,
+        }
+    }
+
+    /// The feature's best split, if it scores above `to_beat`. Ties go to the lower bin, and then to
+    /// missing on the right.
+    fn feature<C: Cell>(
+        &self,
+        feature: &FeatureRules,
+        cells: &[C],
+        to_beat: u32,
+        lefts: &mut [C],
+        scores: &mut [u32],
+    ) -> Option<Candidate> {
+        let (kind, total) = (self.kind(feature), self.node.sum);
+        let lefts = &mut lefts[..cells.len().next_multiple_of(LANES)];
+        let present = accumulate(cells, lefts);
+        let missing = total - present.sums();
+        let has_missing = u32::from(missing != Sums::ZERO);
+        let mut best: Option<Candidate> = None;
+        let mut consider = |last_left: u32, present: Sums| {
+            for missing_left in 0..=has_missing {
+                let left_sum = if missing_left == 1 { present + missing } else { present };
+                if let Some(score) = self.ranking.score(left_sum, feature.monotone_at(last_left))
+                    && score > best.map_or(to_beat, |best| best.score)
+                {
+                    best =
+                        Some(Candidate { left_sum, last_left, missing_left, has_missing, score });
+                }
+            }
+        };
+        consider(0, Sums::ZERO);
+        match kind {
+            Kind::Numeric if cells.len() < LEAST_SCANNED_BINS => {
+                (1..).zip(&lefts[..cells.len()]).for_each(|(bin, left)| consider(bin, left.sums()))
+            }
+            Kind::Numeric => {
+                let (total, monotone) = (C::from_sums(total), feature.monotone_at(1));
+                let mut first_best = |more| {
+                    may_reach(&self.ranking, lefts, more, total, unordered(to_beat))
+                        .then_some(())?;
+                    let top = scan(&self.ranking, monotone, lefts, more, total, scores);
+                    (top > to_beat).then(|| scores.iter().position(|&score| score == top))?
+                };
+                let right = first_best(C::zeroed());
+                let left = (has_missing == 1).then(|| first_best(C::from_sums(missing))).flatten();
+                for place in [right.min(left), right.max(left)].into_iter().flatten() {
+                    consider(place as u32 + 1, lefts[place].sums());
+                }
+            }
+            Kind::OneHot => (1..).zip(cells).for_each(|(bin, cell)| consider(bin, cell.sums())),
+            Kind::Sorted => {
+                let mut left = Sums::ZERO;
+                for (taken, code) in (1..).zip(self.sorted_codes(cells)) {
+                    left += cells[code].sums();
+                    if taken.min(feature.bins - taken) <= self.rules.split.max_cat_threshold {
+                        consider(taken, left);
+                    }
+                }
+            }
+        }
+        best
+    }
+
+    fn sorted_codes<C: Cell>(&self, cells: &[C]) -> impl Iterator<Item = usize> + use<C> {
+        let key = |(cell, code): (&C, u64)| {
+            u64::from(self.ranking.category_order(cell.sums())) << 32 | code
+        };
+        let mut keys: Vec<u64> = cells.iter().zip(0..).map(key).collect();
+        keys.sort_unstable();
+        keys.into_iter().map(|key| key as u32 as usize)
+    }
+}
+
+vectorised!(
+    /// False only if [`scan`] would find nothing as good as `score`, as for most features it would not.
+    fn may_reach<C: Cell>(ranking: &Ranking, lefts: &[C], more: C, total: C, score: f32) -> bool {
+        let (ranking, mut any) = (*ranking, 0_u32);
+        for left in lefts {
+            let (sides, is_heavy) = left.sides(more, total, ranking.least_h());
+            any |= u32::from(is_heavy & !ranking.is_surely_below(sides, score));
+        }
+        any != 0
+    }
+);
+
+vectorised!(
+    /// Scores each of `lefts` with `more` added to it, or gives it 0 if it is not allowed. Returns the top.
+    fn scan<C: Cell>(
+        ranking: &Ranking,
+        monotone: i32,
+        lefts: &[C],
+        more: C,
+        total: C,
+        scores: &mut [u32],
+    ) -> u32 {
+        match ranking.is_bounded() {
+            true => scan_as::<C, true>(*ranking, monotone, lefts, [more, total], scores),
+            false => scan_as::<C, false>(*ranking, monotone, lefts, [more, total], scores),
+        }
+    }
+);
+
+#[inline(always)]
+fn scan_as<C: Cell, const BOUNDED: bool>(
+    ranking: Ranking,
+    monotone: i32,
+    lefts: &[C],
+    [more, total]: [C; 2],
+    scores: &mut [u32],
+) -> u32 {
+    let mut top = 0;
+    for (score, left) in scores.iter_mut().zip(lefts) {
+        let (sides, is_heavy) = left.sides(more, total, ranking.least_h());
+        let found = ranking.score_sides(sides, BOUNDED, monotone).unwrap_or(0);
+        *score = if is_heavy { found } else { 0 };
+        top = top.max(*score);
+    }
+    top
+}
+
+#[cfg(test)]
+mod tests {
+    use bytemuck::Zeroable;
+
+    use super::super::cells::Packed;
+    use super::*;
+    use crate::params::tree::TreeSettings;
+
+    fn check<C: Cell>(ranking: &Ranking, monotone: i32, lefts: &[Sums], more: Sums, total: Sums) {
+        let expected = lefts.iter().map(|&left| ranking.score(left + more, monotone).unwrap_or(0));
+        let expected: Vec<_> = expected.collect();
+        let lefts: Vec<_> = lefts.iter().map(|&left| C::from_sums(left)).collect();
+        let mut scores = vec![0; lefts.len()];
+        let top =
+            scan(ranking, monotone, &lefts, C::from_sums(more), C::from_sums(total), &mut scores);
+        assert_eq!((Some(&top), &scores), (expected.iter().max(), &expected));
+        assert!(top > 0 && scores.contains(&0));
+        let (more, total) = (C::from_sums(more), C::from_sums(total));
+        for (&left, &score) in lefts.iter().zip(&scores) {
+            let may_reach = |score| may_reach(ranking, &[left; LANES], more, total, score);
+            assert!(score == 0 || may_reach(unordered(score)));
+            assert!(!may_reach(1e30));
+        }
+    }
+
+    #[test]
+    fn vectors_score_as_the_rule_does_up_to_the_largest_packed_sums() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let scale = Scale { g_step: 1e-4, h_step: 1e-5, ..Zeroable::zeroed() };
+        for (alpha, max_delta_step, monotone) in [(0.0, 0.0, 0), (90.0, 0.0, 0), (3.0, 5.0, -1)] {
+            let min_child_weight = 3000.0;
+            let settings =
+                TreeSettings { alpha, max_delta_step, min_child_weight, ..Default::default() };
+            let rules = GrowRules::new(&settings, &[], 0).split;
+            let (more, total) = (Sums { g: -77, h: 1001 }, Sums { g: 12_345, h: u32::MAX.into() });
+            let ranking = rules.ranking(&rules.root(total, 0, &scale), &scale);
+            let left =
+                |_| Sums { g: random.i64(-2e9 as i64..2e9 as i64), h: random.i64(0..4e9 as i64) };
+            let lefts: Vec<_> = (0..500).map(left).collect();
+            check::<Packed>(&ranking, monotone, &lefts, more, total);
+            check::<Sums>(&ranking, monotone, &lefts, more, total);
+        }
+    }
+}

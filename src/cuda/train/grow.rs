@@ -1,0 +1,368 @@
+//! The stages that grow a tree on a GPU.
+//!
+//! A tree grows in a lane: a stream, with histograms and scratch space of its own. A small job with
+//! several outputs has several lanes, so that the trees of a round grow side by side.
+
+use std::sync::Arc;
+
+use super::CudaTrainer;
+use super::histograms::{Builder, Histograms};
+use super::page::{Page, PageView};
+use super::rounding;
+use super::rounding::Rounding;
+use super::route;
+use super::route::{LastSteps, Router};
+use super::splits;
+use super::splits::Splitter;
+use super::streaming::is_worth_copying;
+use super::swap::each_page;
+use super::tree::{DeviceTree, TreeView};
+use crate::backend::rules::node::{GrownTree, NodeId};
+use crate::backend::rules::rounding::Sums;
+use crate::backend::rules::sampling::{Magnitudes, RowDraw};
+use crate::backend::rules::split::{FeatureRules, GrowRules};
+use crate::backend::train::{Batch, Level, TreeStages, TreeTask};
+use crate::cuda::runtime::{Buffer, Stream};
+use crate::data::layout::QuantisedFeature;
+use crate::error::Result;
+use crate::job::Pending;
+
+const IN_ORDER: &str = "the back end is configured, and a tree started, before it grows";
+
+pub(super) struct Growth {
+    /// The job's own stream, which is also the first lane's.
+    stream: Stream,
+    rules: Arc<GrowRules>,
+    feature_rules: Buffer<FeatureRules>,
+    router: Router,
+    builder: Option<Builder>,
+    lanes: Vec<Lane>,
+    growing: Option<Growing>,
+    /// The most nodes that a tree has needed.
+    tree_capacity: usize,
+}
+
+struct Lane {
+    stream: Stream,
+    histograms: Histograms,
+    rounding: Rounding,
+    splitter: Splitter,
+    /// Whether it has seen all that the job's stream held when trees were last joined.
+    is_forked: bool,
+}
+
+struct Growing {
+    tree: DeviceTree,
+    lane: usize,
+    output: usize,
+    rows: Rows,
+    levels: usize,
+    /// No fewer than the nodes in the frontier, in the level above it, and in all levels above it.
+    frontier: usize,
+    parents: usize,
+    ancestors: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Rows {
+    All,
+    /// Those drawn, where they are.
+    Drawn,
+    /// Those drawn, copied into the sample page.
+    Compacted,
+}
+
+impl Growth {
+    pub fn join(&mut self) -> Result<()> {
+        for lane in self.lanes.iter_mut().skip(1).filter(|lane| lane.is_forked) {
+            self.stream.follow(&lane.stream.mark()?)?;
+            lane.is_forked = false;
+        }
+        Ok(())
+    }
+
+    /// All lanes fork at once: later, the job's stream holds the first lane's tree.
+    fn fork(&mut self) -> Result<()> {
+        for lane in self.lanes.iter_mut().skip(1).filter(|lane| !lane.is_forked) {
+            lane.stream.follow(&self.stream.mark()?)?;
+            lane.is_forked = true;
+        }
+        Ok(())
+    }
+
+    /// The growing tree, its lane, and the tree as the kernels see it.
+    fn parts(&mut self) -> (&mut Growing, &mut Lane, TreeView) {
+        let growing = self.growing.as_mut().expect(IN_ORDER);
+        let (lane, view) = (&mut self.lanes[growing.lane], growing.tree.view(&self.feature_rules));
+        (growing, lane, view)
+    }
+}
+
+impl Drop for Growth {
+    fn drop(&mut self) {
+        let _ = self.join();
+    }
+}
+
+/// The pages that a tree grows from.
+fn tree_pages<'a>(
+    pages: &'a mut [Page],
+    sample: &'a mut Option<Page>,
+    rows: Rows,
+) -> &'a mut [Page] {
+    if rows == Rows::Compacted { sample.as_mut_slice() } else { pages }
+}
+
+impl CudaTrainer {
+    fn growth(&mut self) -> &mut Growth {
+        self.growth.as_mut().expect(IN_ORDER)
+    }
+
+    fn draw_rows(&mut self, task: &TreeTask) -> Result<Rows> {
+        if task.rows.takes_all() {
+            return Ok(Rows::All);
+        }
+        assert!(self.pages.iter().all(|page| page.keys.is_some()), "sampling needs keys");
+        let is_compacted = match (&mut self.streamer, &self.sample) {
+            (Some(streamer), Some(sample)) => {
+                streamer.compact(&mut self.pages, task, sample, &self.dense)?
+            }
+            _ => false,
+        };
+        Ok(if is_compacted { Rows::Compacted } else { Rows::Drawn })
+    }
+}
+
+impl TreeStages for CudaTrainer {
+    fn features(&self) -> &Arc<[QuantisedFeature]> {
+        &self.features
+    }
+
+    fn training_rows(&self) -> usize {
+        self.training_rows
+    }
+
+    fn histogram_budget(&self) -> usize {
+        self.plan.histogram_bytes / size_of::<Sums>()
+    }
+
+    fn configure(&mut self, rules: &Arc<GrowRules>) -> Result<()> {
+        self.growth = None;
+        let (stream, gpu) = (&self.stream, self.stream.gpu());
+        let routing = route::program_for(rules, &self.features);
+        gpu.load(&[
+            splits::program(rules.split.is_bounded()),
+            routing.clone(),
+            Builder::program_for(gpu, &self.features),
+        ])?;
+        for page in self.pages.iter_mut().chain(&mut self.sample) {
+            page.with_memory(|page| page.make_scratch(self.plan.lanes, route::node_bytes(rules)))?;
+        }
+        let lane = |number| {
+            let stream = if number == 0 { stream.clone() } else { stream.sibling()? };
+            let (rounding, splitter) = (Rounding::new(&stream)?, Splitter::new(&stream, rules)?);
+            Ok(Lane {
+                histograms: Histograms::new(&stream)?,
+                rounding,
+                splitter,
+                stream,
+                is_forked: false,
+            })
+        };
+        self.growth = Some(Growth {
+            stream: stream.clone(),
+            rules: rules.clone(),
+            feature_rules: stream.upload(&rules.features)?,
+            router: Router::new(gpu, &routing)?,
+            builder: None,
+            lanes: (0..self.plan.lanes).map(lane).collect::<Result<_>>()?,
+            growing: None,
+            tree_capacity: 1,
+        });
+        Ok(())
+    }
+
+    fn reserve(&mut self, nodes: usize, cells: usize) -> Result<()> {
+        let growth = self.growth();
+        growth.tree_capacity = growth.tree_capacity.max(nodes);
+        let (growing, lane, _) = growth.parts();
+        growing.tree.reserve(nodes)?;
+        lane.histograms.cells.grow(cells)
+    }
+
+    fn magnitudes(&mut self, output: usize) -> Result<Box<Magnitudes>> {
+        rounding::magnitudes(&self.stream, &mut self.pages, output)
+    }
+
+    fn start_tree(&mut self, task: &TreeTask) -> Result<()> {
+        let rows = self.draw_rows(task)?;
+        let growth = self.growth.as_mut().expect(IN_ORDER);
+        let is_new = growth
+            .builder
+            .as_ref()
+            .is_none_or(|builder| !Arc::ptr_eq(&builder.layout, &task.layout));
+        if is_new {
+            growth.join()?;
+            growth.builder = Some(Builder::new(&self.stream, &task.layout)?);
+        }
+        let (builder, pages) = (
+            growth.builder.as_ref().expect(IN_ORDER),
+            tree_pages(&mut self.pages, &mut self.sample, rows),
+        );
+        for page in pages.iter_mut().filter(|page| page.is_resident()) {
+            if is_new || self.streamer.is_some() && rows != Rows::All {
+                self.stream.reserve(&mut page.groups, builder.group_words() * page.pitch)?;
+                builder.pack(&self.stream, &page.view())?;
+            }
+        }
+        growth.fork()?;
+
+        let number = task.output % growth.lanes.len();
+        let lane = &mut growth.lanes[number];
+        lane.histograms.start_tree()?;
+        let tree = DeviceTree::new(
+            &lane.stream,
+            growth.tree_capacity,
+            growth.rules.set_words,
+            pages.len(),
+        )?;
+        let drawn = TreeTask { output: 0, rows: RowDraw::ALL, ..task.clone() };
+        let own_task = if rows == Rows::Compacted { &drawn } else { task };
+        lane.rounding.start(
+            pages,
+            number,
+            &tree.view(&growth.feature_rules),
+            &growth.rules,
+            own_task,
+            &self.peers,
+        )?;
+        tree.add_roots(&self.peers)?;
+        growth.growing = Some(Growing {
+            tree,
+            lane: number,
+            output: task.output,
+            rows,
+            levels: 0,
+            frontier: 1,
+            parents: 0,
+            ancestors: 0,
+        });
+        Ok(())
+    }
+
+    fn build_histograms(&mut self, batch: &Batch) -> Result<()> {
+        let growth = self.growth.as_mut().expect(IN_ORDER);
+        let (growing, builder) =
+            (growth.growing.as_ref().expect(IN_ORDER), growth.builder.as_ref().expect(IN_ORDER));
+        let (Lane { stream, histograms, .. }, tree) =
+            (&mut growth.lanes[growing.lane], growing.tree.view(&growth.feature_rules));
+        let pages = tree_pages(&mut self.pages, &mut self.sample, growing.rows);
+        let is_root = batch.level.depth == 0;
+        let is_listed = !is_root || growing.rows == Rows::Drawn;
+        let only_page =
+            matches!(pages, [page] if page.is_resident()).then(|| pages[0].lane_view(growing.lane));
+        let view = builder.clear(
+            stream,
+            histograms,
+            &tree,
+            batch,
+            // Cells that are left unwritten would be sent to the peers.
+            only_page.filter(|_| !self.peers.exist()).map(|page| (page, is_listed)),
+        )?;
+        let is_first = batch.pairs.start == 0 && batch.features.start == 0;
+        let is_whole =
+            batch.pairs.len() == batch.level.pairs && batch.features == builder.layout.all();
+        each_page(pages, |page| {
+            let mut own = page.lane_view(growing.lane);
+            let Some(streamer) = self.streamer.as_mut().filter(|_| !page.is_resident()) else {
+                return builder.add(stream, &own, &tree, &view, batch, is_listed);
+            };
+            // A page that streams is routed and summed in one visit.
+            own = streamer.equip(own, &tree, builder.group_words())?;
+            if !is_whole && !is_root {
+                own.list = page.lasting_list()?;
+            }
+            streamer.visit(page, own, |own| {
+                if is_first && !is_root {
+                    growth.router.route(stream, &own, &tree, growing.parents, batch.level)?;
+                }
+                builder.pack(stream, &own)?;
+                builder.add(stream, &own, &tree, &view, batch, !is_root)
+            })
+        })?;
+        let (slots, cells) = (batch.built_slots(), view.cells as usize);
+        histograms.cells.add_across(slots.start * cells..slots.end * cells, &self.peers)
+    }
+
+    fn search_splits(&mut self, batch: &Batch) -> Result<()> {
+        let growth = self.growth();
+        let lane = &growth.lanes[growth.growing.as_ref().expect(IN_ORDER).lane];
+        let view = growth.builder.as_ref().expect(IN_ORDER).view(&lane.histograms, batch);
+        let (_, lane, tree) = growth.parts();
+        lane.splitter.search(&tree, view, batch)
+    }
+
+    fn gains(&mut self) -> Result<Vec<f64>> {
+        let (growing, lane, tree) = self.growth().parts();
+        lane.splitter.settle(&tree)?;
+        growing.tree.gains(&lane.stream)
+    }
+
+    fn split_nodes(&mut self, chosen: Option<&[bool]>, next: Level) -> Result<()> {
+        let (growing, lane, tree) = self.growth().parts();
+        growing.parents = std::mem::replace(&mut growing.frontier, 2 * next.pairs);
+        growing.ancestors += growing.parents;
+        growing.levels += 1;
+        lane.splitter.decide(
+            &tree,
+            growing.parents.div_ceil(2),
+            chosen,
+            next.first_slot.unwrap_or(0),
+        )
+    }
+
+    fn route_rows(&mut self, level: Level) -> Result<()> {
+        let growth = self.growth.as_ref().expect(IN_ORDER);
+        let growing = growth.growing.as_ref().expect(IN_ORDER);
+        let (stream, tree) =
+            (&growth.lanes[growing.lane].stream, growing.tree.view(&growth.feature_rules));
+        let pages = tree_pages(&mut self.pages, &mut self.sample, growing.rows).iter();
+        pages.filter(|page| page.is_resident()).try_for_each(|page| {
+            growth.router.route(
+                stream,
+                &page.lane_view(growing.lane),
+                &tree,
+                growing.parents,
+                level,
+            )
+        })
+    }
+
+    fn finish_tree(&mut self, stand_ins: Option<&[NodeId]>) -> Result<Pending<GrownTree>> {
+        let growth = self.growth.as_mut().expect(IN_ORDER);
+        let growing = growth.growing.take().expect(IN_ORDER);
+        let (stream, tree) =
+            (&growth.lanes[growing.lane].stream, growing.tree.view(&growth.feature_rules));
+        let stand_ins = stand_ins.map(|stand_ins| stream.upload(stand_ins)).transpose()?;
+        let is_routed = growing.levels > 1 && growing.rows != Rows::Compacted;
+        let steps =
+            LastSteps::new(growing.output, (!is_routed).then_some(growing.levels), &stand_ins);
+        let add = |view: PageView| {
+            growth.router.add_leaves(stream, &view, &tree, growing.ancestors, &steps)
+        };
+        let reads = if is_routed { 1 } else { growing.levels };
+        each_page(&mut self.pages, |page| match &mut self.streamer {
+            Some(streamer) if is_worth_copying(page, reads) => {
+                streamer.visit(page, page.lane_view(growing.lane), add)
+            }
+            _ => add(page.lane_view(growing.lane)),
+        })?;
+        growing.tree.collect(stream, &self.results)
+    }
+
+    #[cfg(test)]
+    fn histograms(&mut self, cells: usize) -> Result<Vec<Sums>> {
+        let (_, lane, _) = self.growth().parts();
+        lane.histograms.cells.to_vec_on(&lane.stream, cells)
+    }
+}

@@ -1,0 +1,248 @@
+//! A page: some rows, and all that training keeps about them, on the card, in pinned host memory
+//! or on disk.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::backend::host::sparse_bins::SparseBins;
+use crate::backend::train::TrainingData;
+use crate::cuda::raw::RawColumns;
+use crate::cuda::runtime::{Address, Buffer, Place, Stream, Swap};
+use crate::error::Result;
+use crate::memory::Memory;
+use crate::objective::rows::GradientPair;
+
+/// Arrays are padded to a multiple of this many rows, so that the kernels' tiles are whole.
+pub(super) const TILE_ROWS: usize = 4096;
+
+/// The columns of all pages.
+pub(super) struct Columns {
+    /// By feature, for the dense ones: the bytes that a row has in the columns before its own.
+    pub offsets: Buffer<u32>,
+}
+
+pub(super) struct Page {
+    /// Allocates where the page lies.
+    pub stream: Stream,
+    /// The rows' positions in the input.
+    pub range: Range<usize>,
+    number: usize,
+    /// The rows with their padding.
+    pub pitch: usize,
+    columns: Arc<Columns>,
+    pub bins: Buffer<u8>,
+    /// The offsets, features and bins of the sparse values, as bytes.
+    pub sparse: Option<[Buffer<u8>; 3]>,
+    /// Only a resident page keeps them.
+    pub groups: Option<Buffer<u32>>,
+    labels: Option<RawColumns>,
+    weights: Option<Buffer<f32>>,
+    held_out: Option<Buffer<u8>>,
+    pub keys: Option<Buffer<u64>>,
+    pub margins: Buffer<f64>,
+    pub gradients: Buffer<GradientPair>,
+    /// For each tree that grows at once.
+    scratch: Vec<Scratch>,
+    /// Whose files hold the page, if it is on disk outside [`Self::with_memory`].
+    pub swap: Option<Memory>,
+}
+
+struct Scratch {
+    rounded: Buffer<u32>,
+    nodes: Buffer<u8>,
+    /// A page that streams has one only if a level takes several visits.
+    list: Option<Buffer<[u32; 2]>>,
+}
+
+/// `Page` in kernels/cuda/training.cuh.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct PageView {
+    pub bins: Address,
+    columns: Address,
+    pub sparse: [Address; 3],
+    pub groups: Address,
+    labels: Address,
+    weights: Address,
+    held_out: Address,
+    keys: Address,
+    margins: Address,
+    gradients: Address,
+    pub high: Address,
+    pub low: Address,
+    nodes: Address,
+    pub list: Address,
+    pitch: u32,
+    rows: u32,
+    number: u32,
+    narrow_labels: u32,
+}
+
+impl PageView {
+    pub fn rows(&self) -> usize {
+        self.rows as usize
+    }
+
+    pub fn pitch(&self) -> usize {
+        self.pitch as usize
+    }
+}
+
+impl Page {
+    /// Rows with room for `bin_bytes` of bins, and nothing else.
+    pub fn bare(
+        stream: &Stream,
+        columns: &Arc<Columns>,
+        range: Range<usize>,
+        bin_bytes: usize,
+    ) -> Result<Self> {
+        let pitch = range.len().next_multiple_of(TILE_ROWS);
+        Ok(Self {
+            stream: stream.clone(),
+            range,
+            number: 0,
+            pitch,
+            columns: columns.clone(),
+            // Rows that stay at their node read the first column, so there always is one.
+            bins: stream.alloc(pitch * bin_bytes.max(1))?,
+            sparse: None,
+            groups: None,
+            labels: None,
+            weights: None,
+            held_out: None,
+            keys: None,
+            margins: stream.alloc(0)?,
+            gradients: stream.alloc(0)?,
+            scratch: Vec::new(),
+            swap: None,
+        })
+    }
+
+    /// Makes this page `number` of `data`, with all but its bins.
+    pub fn with_rows(
+        mut self,
+        data: &TrainingData,
+        number: usize,
+        gradients: Place,
+    ) -> Result<Self> {
+        let (stream, range, pitch) = (&self.stream, &self.range, self.pitch);
+        self.number = number;
+        self.labels = Some(RawColumns::upload(stream, &[data.labels], range.clone())?);
+        self.weights =
+            data.weights.map(|weights| stream.upload(&weights[range.clone()])).transpose()?;
+        self.margins = stream.zeros(pitch * data.outputs)?;
+        self.gradients = stream.placed(gradients).zeros(pitch * data.outputs)?;
+        if range.end > data.sketched_rows {
+            let held_out = self.held_out.insert(stream.zeros(pitch)?);
+            held_out.fill_bytes(data.sketched_rows.saturating_sub(range.start)..pitch, 1)?;
+        }
+        Ok(self)
+    }
+
+    pub fn rows(&self) -> usize {
+        self.range.len()
+    }
+
+    pub fn is_resident(&self) -> bool {
+        self.stream.place() == Place::Device
+    }
+
+    /// All that are the page's own.
+    pub fn buffers(&mut self) -> impl Iterator<Item = &mut dyn Swap> {
+        fn held<T>(buffer: &mut Option<Buffer<T>>) -> Option<&mut dyn Swap> {
+            buffer.as_mut().map(|buffer| buffer as _)
+        }
+        let mut all: Vec<&mut dyn Swap> =
+            vec![&mut self.bins, &mut self.margins, &mut self.gradients];
+        all.extend(self.sparse.iter_mut().flatten().map(|part| part as &mut dyn Swap));
+        all.extend(self.labels.as_mut().map(|labels| &mut labels.buffer as &mut dyn Swap));
+        all.extend(held(&mut self.groups).into_iter().chain(held(&mut self.weights)));
+        all.extend(held(&mut self.held_out).into_iter().chain(held(&mut self.keys)));
+        for Scratch { rounded, nodes, list } in &mut self.scratch {
+            all.extend([rounded as &mut dyn Swap, nodes].into_iter().chain(held(list)));
+        }
+        all.into_iter()
+    }
+
+    pub fn set_sparse(&mut self, bins: &SparseBins) -> Result<()> {
+        use bytemuck::cast_slice;
+        if !bins.offsets.is_empty() {
+            let upload = |bytes| self.stream.upload::<u8>(bytes);
+            self.sparse = Some([
+                upload(cast_slice(&bins.offsets))?,
+                upload(cast_slice(&bins.features))?,
+                upload(cast_slice(&bins.bins))?,
+            ]);
+        }
+        Ok(())
+    }
+
+    /// `held` covers the rows of all pages.
+    pub fn hold_out(&mut self, held: &[bool]) -> Result<()> {
+        let held = bytemuck::cast_slice(&held[self.range.clone()]);
+        self.held_out.insert(self.stream.zeros(self.pitch)?).write(0, held)
+    }
+
+    pub fn make_scratch(&mut self, lanes: usize, node_bytes: usize) -> Result<()> {
+        let (stream, pitch) = (&self.stream, self.pitch);
+        let scratch = |_| {
+            let list = self.is_resident().then(|| stream.alloc(pitch)).transpose()?;
+            Ok(Scratch {
+                rounded: stream.alloc(2 * pitch)?,
+                nodes: stream.alloc(pitch * node_bytes)?,
+                list,
+            })
+        };
+        self.scratch = (0..lanes).map(scratch).collect::<Result<_>>()?;
+        Ok(())
+    }
+
+    /// The page's own list, for the first lane, which is the only one when pages stream.
+    pub fn lasting_list(&mut self) -> Result<Address> {
+        self.stream.reserve(&mut self.scratch[0].list, self.pitch)
+    }
+
+    /// For the stages that need no scratch space.
+    pub fn view(&self) -> PageView {
+        let labels = self.labels.as_ref().map_or(Zeroable::zeroed(), |labels| labels.column(0));
+        PageView {
+            bins: self.bins.address(),
+            columns: self.columns.offsets.address(),
+            sparse: self
+                .sparse
+                .as_ref()
+                .map_or([Address::NULL; 3], |parts| parts.each_ref().map(Buffer::address)),
+            groups: address_of(&self.groups),
+            labels: labels.values,
+            weights: address_of(&self.weights),
+            held_out: address_of(&self.held_out),
+            keys: address_of(&self.keys),
+            margins: self.margins.address(),
+            gradients: self.gradients.address(),
+            pitch: self.pitch as u32,
+            rows: self.rows() as u32,
+            number: self.number as u32,
+            narrow_labels: labels.is_narrow as u32,
+            ..Zeroable::zeroed()
+        }
+    }
+
+    /// For the tree that grows in `lane`. A page that streams has no list in it.
+    pub fn lane_view(&self, lane: usize) -> PageView {
+        let Scratch { rounded, nodes, list } = &self.scratch[lane];
+        let list = if self.is_resident() { address_of(list) } else { Address::NULL };
+        PageView {
+            high: rounded.address(),
+            low: rounded.at(self.pitch),
+            nodes: nodes.address(),
+            list,
+            ..self.view()
+        }
+    }
+}
+
+pub(super) fn address_of<T: Pod>(buffer: &Option<Buffer<T>>) -> Address {
+    buffer.as_ref().map_or(Address::NULL, Buffer::address)
+}

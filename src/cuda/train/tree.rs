@@ -1,0 +1,123 @@
+//! A growing tree on the device.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::backend::rules::node::{GrowingNode, GrownTree};
+use crate::backend::rules::rounding::Scale;
+use crate::backend::rules::split::FeatureRules;
+use crate::collective::Peers;
+use crate::cuda::runtime::{Address, Buffer, Stream};
+use crate::error::Result;
+use crate::job::Pending;
+
+/// The nodes that are read before it is known how many there are.
+const FIRST_READ: usize = 1024;
+
+/// `TreeState` in kernels/cuda/training.cuh.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct TreeState {
+    scale: Scale,
+    /// Read by the kernels alone.
+    constants: [u64; 4],
+    parents: u32,
+    frontier: u32,
+    end: u32,
+    unused: u32,
+}
+
+/// `Tree` in kernels/cuda/training.cuh.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct TreeView {
+    state: Address,
+    nodes: Address,
+    sets: Address,
+    segments: Address,
+    features: Address,
+    set_words: u32,
+    pages: u32,
+}
+
+/// Each tree has buffers of its own, so that the next can grow before the host has read it.
+pub(super) struct DeviceTree {
+    /// The first holds the `TreeState` instead, so that one copy reads a small tree.
+    nodes: Buffer<GrowingNode>,
+    sets: Buffer<u32>,
+    segments: Buffer<[u32; 4]>,
+    set_words: usize,
+    pages: usize,
+}
+
+impl DeviceTree {
+    pub fn new(stream: &Stream, nodes: usize, set_words: usize, pages: usize) -> Result<Self> {
+        Ok(Self {
+            nodes: stream.alloc(1 + nodes)?,
+            sets: stream.alloc(nodes * set_words)?,
+            segments: stream.alloc(nodes * pages)?,
+            set_words,
+            pages,
+        })
+    }
+
+    pub fn reserve(&mut self, nodes: usize) -> Result<()> {
+        self.nodes.grow(1 + nodes)?;
+        self.sets.grow(nodes * self.set_words)?;
+        self.segments.grow(nodes * self.pages)
+    }
+
+    pub fn view(&self, features: &Buffer<FeatureRules>) -> TreeView {
+        TreeView {
+            state: self.nodes.address(),
+            nodes: self.nodes.at(1),
+            sets: self.sets.address(),
+            segments: self.segments.address(),
+            features: features.address(),
+            set_words: self.set_words as u32,
+            pages: self.pages as u32,
+        }
+    }
+
+    /// Adds to the root's sums those of the other shards, if there are any.
+    pub fn add_roots(&self, peers: &Peers) -> Result<()> {
+        if !peers.exist() {
+            return Ok(());
+        }
+        let mut root = [GrowingNode::zeroed()];
+        self.nodes.read(1, &mut root)?;
+        peers.add(std::slice::from_mut(&mut root[0].sum))?;
+        self.nodes.write(1, &root)
+    }
+
+    /// Waits for the state and the nodes, in the order of `stream`.
+    fn read(&self, stream: &Stream) -> Result<(TreeState, Vec<GrowingNode>)> {
+        let mut nodes = self.nodes.to_vec_on(stream, self.nodes.len().min(FIRST_READ))?;
+        let state: TreeState =
+            *bytemuck::from_bytes(&bytemuck::bytes_of(&nodes[0])[..size_of::<TreeState>()]);
+        let (read, all) = (nodes.len(), 1 + state.end as usize);
+        nodes.resize(all, Zeroable::zeroed());
+        if all > read {
+            self.nodes.read_on(stream, read, &mut nodes[read..])?;
+        }
+        nodes.remove(0);
+        Ok((state, nodes))
+    }
+
+    /// Waits for the gains of the frontier's nodes.
+    pub fn gains(&self, stream: &Stream) -> Result<Vec<f64>> {
+        let (state, nodes) = self.read(stream)?;
+        Ok(nodes[state.frontier as usize..].iter().map(|node| node.gain).collect())
+    }
+
+    /// The tree once `stream` has done what it holds now. It is read on `results`, past later work.
+    pub fn collect(self, stream: &Stream, results: &Stream) -> Result<Pending<GrownTree>> {
+        let (done, results) = (stream.mark()?, results.clone());
+        Ok(Pending::new(move || {
+            let tree = self;
+            done.wait()?;
+            let (state, nodes) = tree.read(&results)?;
+            let sets = tree.sets.to_vec_on(&results, nodes.len() * tree.set_words)?;
+            Ok(GrownTree { scale: state.scale, nodes, sets })
+        }))
+    }
+}

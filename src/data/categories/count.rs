@@ -1,0 +1,110 @@
+//! Counting the distinct values of a column, or the distinct keys of a map.
+
+use std::ops::Range;
+
+use super::lookup::{Key, KeyMap, OwnedKey, map_keys};
+use crate::collective::Peers;
+use crate::data::fields::{Cells, Leaf, Shape, ValueKind};
+use crate::data::limits::{MAX_CATEGORIES, MAX_FEATURES};
+use crate::data::row_ranges::{PIECE_ROWS, Piece, pieces};
+use crate::data::sparse::Entries;
+use crate::error::{Result, bail};
+use crate::parallel::try_map;
+
+#[derive(Default)]
+struct Tally {
+    slots: KeyMap,
+    counts: Vec<u64>,
+}
+
+impl Tally {
+    #[inline(always)]
+    fn slot(&mut self, key: Key) -> u32 {
+        match self.slots.get(key) {
+            Some(slot) => slot,
+            None => self.new_slot(key),
+        }
+    }
+
+    #[cold]
+    fn new_slot(&mut self, key: Key) -> u32 {
+        let slot = self.counts.len() as u32;
+        self.slots.insert(key, slot);
+        self.counts.push(0);
+        slot
+    }
+
+    fn add(&mut self, leaf: &Leaf, cells: &Cells, rows: Range<usize>) -> Result<()> {
+        let slots = map_keys(
+            &leaf.name,
+            cells,
+            rows,
+            u32::MAX,
+            #[inline(always)]
+            |key| Ok(self.slot(key)),
+        )?;
+        for slot in slots {
+            if let Some(count) = self.counts.get_mut(slot as usize) {
+                *count += 1;
+            }
+        }
+        check_count(leaf, self.counts.len())
+    }
+}
+
+fn check_count(leaf: &Leaf, count: usize) -> Result<()> {
+    let (limit, what) = match leaf.shape {
+        Shape::Map(_) => (MAX_FEATURES, "keys"),
+        _ => (MAX_CATEGORIES, "values"),
+    };
+    if count > limit {
+        let name = &leaf.name;
+        bail!(Data, "column '{name}' has over {limit} distinct {what}, the limit: exclude it");
+    }
+    Ok(())
+}
+
+/// Each distinct value of a scalar leaf, or key of a map, with its count. They ascend.
+pub(in crate::data) fn tally(
+    leaf: &Leaf,
+    kind: ValueKind,
+    cells: &[Cells],
+    peers: &Peers,
+) -> Result<Vec<(OwnedKey, u64)>> {
+    let count = |pieces: &[Piece]| {
+        let mut tally = Tally::default();
+        for Piece { batch, rows } in pieces {
+            if let Shape::Map(_) = leaf.shape {
+                let entries = Entries::new(&cells[*batch], rows.clone());
+                tally.add(leaf, &entries.keys(), 0..entries.len())?;
+            } else {
+                tally.add(leaf, &cells[*batch], rows.clone())?;
+            }
+        }
+        Ok(tally)
+    };
+    let lengths = || cells.iter().map(|cells| cells.array.len());
+    let (pieces, large) = (pieces(lengths()), lengths().sum::<usize>() > PIECE_ROWS);
+    let threads = if large { rayon::current_num_threads() } else { 1 };
+    let shares = pieces.chunks(pieces.len().div_ceil(threads).max(1));
+    let mut tallies = try_map(shares, large, count)?;
+
+    let mut total = tallies.pop().unwrap_or_default();
+    for tally in tallies {
+        for (key, slot) in tally.slots.iter() {
+            let merged = total.slot(key);
+            total.counts[merged as usize] += tally.counts[slot as usize];
+        }
+        check_count(leaf, total.counts.len())?;
+    }
+    let counted = |(key, slot): (Key, u32)| (key.to_owned(kind), total.counts[slot as usize]);
+    let own: Vec<_> = total.slots.iter().map(counted).collect();
+    let mut values: Vec<_> = peers.gather(own)?.into_iter().flatten().collect();
+    values.sort_unstable();
+    values.dedup_by(|later, first| {
+        let is_same = later.0 == first.0;
+        first.1 += if is_same { later.1 } else { 0 };
+        is_same
+    });
+    check_count(leaf, values.len()).map(|()| values)
+}

@@ -1,0 +1,5 @@
+//! Categorical values: counting them, looking them up, and encoding them.
+
+pub(crate) mod count;
+pub(crate) mod encode;
+pub(crate) mod lookup;

@@ -1,0 +1,165 @@
+//! The metrics that a model can be judged by, and which of them suit it.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::error::{Error, Result, bail};
+use crate::labels::roles::Role;
+use crate::labels::scan::Numbers;
+use crate::labels::targets::Domain;
+use crate::metric::Metric;
+use crate::metric::auc::Area;
+use crate::model::Ensemble;
+use crate::objective::Objective;
+use crate::objective::names::unknown;
+use crate::params::Params;
+use crate::train::metrics::{Gauge, HostMetric, Source};
+
+/// A metric that training can watch, or one that XGBoost has no name for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Measure {
+    Watched(Metric),
+    Accuracy,
+    Precision,
+    Recall,
+    F1,
+    AveragePrecision,
+    Brier,
+    R2,
+    Bias,
+    PoissonDeviance,
+    TweedieDeviance,
+    Coverage,
+    Concordance,
+}
+
+const NAMED: &[(&str, Measure)] = &[
+    ("accuracy", Measure::Accuracy),
+    ("precision", Measure::Precision),
+    ("recall", Measure::Recall),
+    ("f1", Measure::F1),
+    ("average_precision", Measure::AveragePrecision),
+    ("brier", Measure::Brier),
+    ("r2", Measure::R2),
+    ("bias", Measure::Bias),
+    ("poisson-deviance", Measure::PoissonDeviance),
+    ("tweedie-deviance", Measure::TweedieDeviance),
+    ("coverage", Measure::Coverage),
+    ("concordance", Measure::Concordance),
+];
+
+impl Measure {
+    pub(super) fn usual(model: &Ensemble) -> Result<Vec<Self>> {
+        use {Metric as M, Objective as O};
+        let regression = [Self::Watched(M::Rmse), Self::Watched(M::Mae), Self::R2, Self::Bias];
+        let decisions = [Self::Accuracy, Self::Precision, Self::Recall, Self::F1];
+        let (watched, own, shared): (&[Metric], &[Self], &[Self]) = match model.objective {
+            O::Logistic => (
+                &[M::LogLoss, M::Auc, M::AucPr, M::Error(0.5)],
+                &[Self::AveragePrecision, Self::Brier],
+                &decisions,
+            ),
+            O::Softmax => (&[M::MultiLogLoss, M::Auc, M::MultiError], &[], &decisions),
+            O::SquaredError | O::AbsoluteError => (&[], &[], &regression),
+            O::SquaredLogError => (&[M::Rmsle], &[], &regression),
+            O::PseudoHuber { .. } => (&[M::Mphe], &[], &regression),
+            O::LogisticRegression => (&[M::LogLoss], &[], &regression),
+            O::Poisson => (&[M::PoissonNloglik], &[Self::PoissonDeviance], &regression),
+            O::Gamma => (&[M::GammaDeviance], &[], &regression),
+            O::Tweedie { variance_power } => {
+                (&[M::TweedieNloglik(variance_power)], &[Self::TweedieDeviance], &regression)
+            }
+            O::Quantile { .. } => (&[M::Quantile], &[Self::Coverage], &[]),
+            O::Cox => (&[M::CoxNloglik], &[Self::Concordance], &[]),
+            O::Aft { .. } => (&[M::AftNloglik], &[Self::Concordance], &[]),
+            O::RankPairwise | O::RankNdcg => (&[M::Ndcg(None), M::Ndcg(Some(10))], &[], &[]),
+            O::RankMap => (&[M::Map(None), M::Map(Some(10)), M::Ndcg(Some(10))], &[], &[]),
+            O::Custom => bail!(Parameter, "a custom objective has no usual metrics: give metrics"),
+        };
+        let watched = watched.iter().copied().map(Self::Watched);
+        Ok(watched.chain(own.iter().chain(shared).copied()).collect())
+    }
+
+    /// Whether it needs groups.
+    pub(super) fn ranks(self) -> bool {
+        matches!(self, Self::Watched(Metric::Ndcg(_) | Metric::Map(_) | Metric::Precision(_)))
+    }
+}
+
+impl FromStr for Measure {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        if let Some(&(_, own)) = NAMED.iter().find(|(name, _)| name.eq_ignore_ascii_case(text)) {
+            return Ok(own);
+        }
+        let bare = text.split_once('@').map_or(text, |(name, _)| name);
+        if Metric::names().any(|name| name.eq_ignore_ascii_case(bare)) {
+            return text.parse().map(Self::Watched);
+        }
+        Err(unknown("metric", text, Metric::names().chain(NAMED.iter().map(|(name, _)| *name))))
+    }
+}
+
+impl fmt::Display for Measure {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if let Self::Watched(metric) = self {
+            return metric.fmt(f);
+        }
+        f.write_str(NAMED.iter().find(|(_, own)| own == self).expect("every one is named").0)
+    }
+}
+
+/// A measure that suits the model.
+pub(super) struct Meter {
+    pub measure: Measure,
+    domain: Domain,
+    /// How training would compute it, if it could.
+    pub source: Option<Source>,
+}
+
+impl Meter {
+    pub fn all(measures: &[Measure], params: &Params, model: &Ensemble) -> Result<Vec<Self>> {
+        let meter = |(position, measure)| {
+            if measures[..position].contains(measure) {
+                bail!(Parameter, "metrics has '{measure}' twice");
+            }
+            Self::new(*measure, params, model)
+        };
+        measures.iter().enumerate().map(meter).collect()
+    }
+
+    fn new(measure: Measure, params: &Params, model: &Ensemble) -> Result<Self> {
+        use Measure::*;
+        let objective = &model.objective;
+        let single = model.outputs() == 1 && !objective.is_survival();
+        let (suits, domain) = match measure {
+            Watched(metric) => {
+                let params = Params { eval_metric: vec![metric], ..params.clone() };
+                let Gauge { domain, source, .. } =
+                    Gauge::all(&params, objective, model.outputs())?.remove(0);
+                return Ok(Self { measure, domain, source: Some(source) });
+            }
+            Accuracy | Precision | Recall | F1 | AveragePrecision | Brier => {
+                (objective.classifies(), Domain::Any)
+            }
+            R2 | Bias => (single, Domain::Any),
+            PoissonDeviance => (single, Domain::NotNegative),
+            TweedieDeviance => {
+                (matches!(objective, Objective::Tweedie { .. }), Domain::NotNegative)
+            }
+            Coverage => (matches!(objective, Objective::Quantile { .. }), Domain::Any),
+            Concordance => (objective.is_survival(), Domain::Any),
+        };
+        if !suits {
+            bail!(Parameter, "the metric '{measure}' does not suit the objective '{objective}'");
+        }
+        let area = Source::Host(HostMetric::Area(Area::AveragePrecision));
+        Ok(Self { measure, domain, source: (measure == AveragePrecision).then_some(area) })
+    }
+
+    /// Refuses labels on which it is not defined.
+    pub fn check(&self, role: &Role, labels: &Numbers) -> Result<()> {
+        self.domain.check(role, labels, &format!("the metric '{}'", self.measure))
+    }
+}

@@ -1,0 +1,202 @@
+//! Judging a model's scores against the labels, with the same reading of the labels, and the same
+//! metrics, as training's.
+
+pub(crate) mod calibration;
+mod classes;
+pub(crate) mod eval_metric;
+mod metrics;
+mod segments;
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{Schema, SchemaRef};
+use serde_json::Value;
+
+use crate::collective::Peers;
+use crate::data::names::{find_column, repeated};
+use crate::error::{Error, Result, bail};
+use crate::job::Cancel;
+use crate::labels::classes::Labels;
+use crate::labels::roles::Roles;
+use crate::labels::scan::Numbers;
+use crate::model::Ensemble;
+use crate::params::{Params, check};
+use calibration::Buckets;
+use eval_metric::{Measure, Meter};
+use segments::{Judged, Segments};
+
+/// The columns that say what happened, where they are not those of training.
+#[derive(Clone, Debug, Default)]
+pub struct Truth {
+    pub label: Option<String>,
+    pub weight: Weight,
+    pub group: Option<String>,
+    pub event: Option<String>,
+    pub label_upper: Option<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub enum Weight {
+    #[default]
+    AsTrained,
+    Column(String),
+    Equal,
+}
+
+/// The table that is wanted.
+#[derive(Clone, Debug)]
+pub enum Question {
+    /// For each value of the columns `by`. With no `metrics`, the model's usual ones.
+    Metrics {
+        by: Vec<String>,
+        metrics: Vec<Measure>,
+    },
+    Confusion,
+    Roc,
+    Calibration(Buckets),
+}
+
+/// A question, checked against a model and the columns of an input.
+pub(crate) struct Evaluation {
+    model: Arc<Ensemble>,
+    question: Question,
+    meters: Vec<Meter>,
+    /// The positions in the input of the columns that are read, ascending.
+    pub columns: Vec<usize>,
+    /// Of those columns, in which the others have their positions.
+    schema: Schema,
+    roles: Roles,
+    by: Vec<usize>,
+}
+
+impl Evaluation {
+    pub fn new(
+        model: Arc<Ensemble>,
+        input: &Schema,
+        truth: &Truth,
+        question: Question,
+    ) -> Result<Self> {
+        let (by, measures) = match &question {
+            Question::Metrics { by, metrics } if metrics.is_empty() => {
+                (&by[..], Measure::usual(&model)?)
+            }
+            Question::Metrics { by, metrics } => (&by[..], metrics.clone()),
+            _ => (&[][..], Vec::new()),
+        };
+        let params = truth.params(&model, input, measures.iter().any(|measure| measure.ranks()))?;
+        let meters = Meter::all(&measures, &params, &model)?;
+
+        let find_by = |schema| -> Result<Vec<usize>> {
+            by.iter().map(|name| find_column(schema, name, "by")).collect()
+        };
+        let mut columns = find_by(input)?;
+        if let Some(name) = repeated(columns.iter().map(|&at| input.field(at).name().as_str())) {
+            bail!(Parameter, "by has '{name}' twice");
+        }
+        let Roles { label, weight, group, event, label_upper, .. } = Roles::find(&params, input)?;
+        let roles = [Some(label), weight, group, event, label_upper];
+        columns.extend(roles.into_iter().flatten().map(|role| role.position));
+        columns.sort_unstable();
+        columns.dedup();
+        let schema = input.project(&columns)?;
+        let (roles, by) = (Roles::find(&params, &schema)?, find_by(&schema)?);
+        let evaluation = Self { model, question, meters, columns, schema, roles, by };
+        evaluation.encode(&Labels::read(
+            &evaluation.roles.label,
+            &evaluation.schema,
+            &[],
+            Peers::NONE,
+        )?)?;
+        Ok(evaluation)
+    }
+
+    /// That of the answer. It is an error if the question does not suit the model.
+    pub fn schema(&self) -> Result<SchemaRef> {
+        Ok(self.table(None, &[], &Cancel::new())?.schema())
+    }
+
+    /// `batches` have the columns that are read, then the raw scores as lists, and then a
+    /// classifier's predictions.
+    pub fn answer(&self, batches: Vec<RecordBatch>, cancel: &Cancel) -> Result<RecordBatch> {
+        let (rows, batches) = Judged::read(self, batches)?;
+        cancel.check()?;
+        self.table(Some(&rows), &batches, cancel)
+    }
+
+    fn table(
+        &self,
+        rows: Option<&Judged>,
+        batches: &[RecordBatch],
+        cancel: &Cancel,
+    ) -> Result<RecordBatch> {
+        let (model, whole) = (&*self.model, || rows.map(Judged::whole));
+        match &self.question {
+            Question::Metrics { .. } => {
+                let segments = Segments::find(&self.schema, &self.by, batches)?;
+                metrics::table(model, &self.meters, rows, segments, cancel)
+            }
+            Question::Confusion => classes::confusion(model, whole()),
+            Question::Roc => classes::roc(model, whole()),
+            Question::Calibration(buckets) => buckets.table(model, whole()),
+        }
+    }
+
+    /// As the model's objective takes them.
+    fn encode(&self, labels: &Labels) -> Result<Numbers> {
+        match &self.model.label.classes {
+            Some(classes) => labels.encode(classes),
+            None if labels.role.is_text() => {
+                let (label, objective) = (&labels.role, &self.model.objective);
+                bail!(Data, "{label} is text, and '{objective}' needs numbers: cast it")
+            }
+            None => Ok(labels.numbers.clone()),
+        }
+    }
+}
+
+impl Truth {
+    /// The columns, with training's for those that are not given. Training's `group` counts only for
+    /// a model or a metric that ranks.
+    fn params(&self, model: &Ensemble, input: &Schema, metric_ranks: bool) -> Result<Params> {
+        let (objective, record) = (&model.objective, &model.record);
+        let Some(label) = self.label.as_ref().or(model.label.name.as_ref()) else {
+            bail!(Parameter, "the model does not know its label's column: give label");
+        };
+        let mut params = Params::new(label);
+        params.weight = match (&self.weight, &record.weight) {
+            (Weight::Column(name), _) => Some(name.clone()),
+            (Weight::AsTrained, Some(name)) => {
+                let role = "the model's weight; give another weight, or 1 for equal weights";
+                find_column(input, name, role).map(|_| Some(name.clone()))?
+            }
+            _ => None,
+        };
+        let trained_group = record.group.clone().filter(|_| objective.ranks() || metric_ranks);
+        params.group = self.group.clone().or(trained_group);
+
+        let recorded: Value = serde_json::from_str(&record.parameters).unwrap_or_default();
+        params.ndcg_exp_gain = recorded["ndcg_exp_gain"].as_bool().unwrap_or(params.ndcg_exp_gain);
+        [params.event, params.label_upper] = match [&self.event, &self.label_upper] {
+            [None, None] => {
+                ["event", "label_upper"].map(|name| recorded[name].as_str().map(str::to_owned))
+            }
+            given => given.map(Clone::clone),
+        };
+        check::ranges(&params)?;
+        // Only the metrics of a ranking need its groups, and they say so themselves.
+        let grouped = Params { group: Some(String::new()), ..params.clone() };
+        check::objective(&grouped, objective).map(|()| params)
+    }
+}
+
+/// The refusal of a `table` that this kind of model does not have.
+fn unsuited(table: &str, needs: &str, model: &Ensemble) -> Error {
+    let objective = &model.objective;
+    Error::Parameter(format!("{table} needs {needs}, and the model's objective is '{objective}'"))
+}
+
+/// NULL for a value that is not defined.
+fn defined(value: f64) -> Option<f64> {
+    (!value.is_nan()).then_some(value)
+}

@@ -1,0 +1,187 @@
+//! Choosing the rows of a validation fraction, whatever their order.
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::Schema;
+use foldhash::HashMap;
+use rayon::prelude::*;
+
+use super::ranks::Ranks;
+use super::roles::{Role, Roles};
+use super::scan;
+use super::scan::Numbers;
+use super::targets::{Targets, present};
+use crate::collective::Peers;
+use crate::data::sketch::ordered_key;
+use crate::error::{Result, bail};
+use crate::numeric::random::{derive, mix};
+use crate::params::Params;
+
+/// Keeps these draws apart from those of the trees.
+const STREAM: u64 = 0x686f_6c64_6f75_7421;
+
+/// The leading bits of a draw, by which rows are counted.
+const BUCKET_BITS: u32 = 16;
+
+/// The columns that say which rows are held out.
+pub(crate) struct Holdout {
+    pub by: Option<Role>,
+    pub order: Option<Role>,
+}
+
+impl Holdout {
+    pub fn find(params: &Params, schema: &Schema) -> Result<Self> {
+        Ok(Self {
+            by: Role::find(schema, "validation_by", params.validation_by.as_deref())?,
+            order: Role::find(schema, "order_by", params.order_by.as_deref())?,
+        })
+    }
+
+    /// The rows held out, if columns decide them. Otherwise the rows' own keys do, in [`draw`].
+    pub fn by_columns(
+        &self,
+        (fraction, seed): (f64, u64),
+        roles: &Roles,
+        batches: &[RecordBatch],
+        targets: &Targets,
+    ) -> Result<Option<Vec<bool>>> {
+        let by = self.by.as_ref().map(|role| scan::identities(role, batches)).transpose()?;
+        let units = by.as_deref().or(targets.groups.as_deref());
+        let (held, decider) = match (&self.order, units, self.by.as_ref().or(roles.group.as_ref()))
+        {
+            (Some(order), ..) => {
+                let times = Numbers::read(order, batches)?;
+                present(order, times.span.missing)?;
+                (latest(times.to_vec(), units, fraction, &targets.peers)?, order)
+            }
+            (None, Some(units), Some(role)) => (draw(units, fraction, seed, &targets.peers)?, role),
+            _ => return Ok(None),
+        };
+        let Some(held) = held else {
+            bail!(
+                Data,
+                "no rows can be held out for validation, as {decider} does not divide them"
+            );
+        };
+        if let Some(by) = &self.by {
+            keep_groups_whole(by, roles, targets, &held)?;
+        }
+        Ok(Some(held))
+    }
+}
+
+/// Refuses `sides`, which the column `by` gave the rows, if they divide a group.
+pub(crate) fn keep_groups_whole<T: PartialEq>(
+    by: &Role,
+    roles: &Roles,
+    targets: &Targets,
+    sides: &[T],
+) -> Result<()> {
+    let (Some(group), Some(groups)) = (&roles.group, &targets.groups) else { return Ok(()) };
+    let mut first = HashMap::default();
+    if groups.iter().zip(sides).any(|(id, side)| *first.entry(id).or_insert(side) != side) {
+        bail!(Data, "{by} would put rows with one value of {group} on both sides");
+    }
+    Ok(())
+}
+
+/// Of places to cut, each with the count of rows that it holds out, the one nearest to `fraction`
+/// that leaves rows on both sides.
+fn best_cut<T>(cuts: impl Iterator<Item = (T, u64)>, rows: u64, fraction: f64) -> Option<T> {
+    let miss = |count: u64| (count as f64 - fraction * rows as f64).abs();
+    let cuts = cuts.filter(|&(_, count)| 0 < count && count < rows);
+    cuts.min_by(|a, b| miss(a.1).total_cmp(&miss(b.1))).map(|(cut, _)| cut)
+}
+
+/// Holds out `fraction` of the rows at random, keeping those with equal keys together.
+pub(crate) fn draw(
+    keys: &[u64],
+    fraction: f64,
+    seed: u64,
+    peers: &Peers,
+) -> Result<Option<Vec<bool>>> {
+    let stream = derive(STREAM, seed);
+    let bucket = |key: u64| (mix(key ^ stream) >> (64 - BUCKET_BITS)) as usize;
+    let count = |keys: &[u64]| {
+        let mut counts = vec![0_u64; 1 << BUCKET_BITS];
+        keys.iter().for_each(|&key| counts[bucket(key)] += 1);
+        counts
+    };
+    let add = |a: Vec<u64>, b: Vec<u64>| a.iter().zip(b).map(|(a, b)| a + b).collect();
+    let counts = keys.par_chunks(1 << 20).map(count).reduce_with(add);
+    let mut counts = counts.unwrap_or_else(|| count(&[]));
+    peers.add(&mut counts)?;
+    let mut so_far = 0;
+    let cuts = counts.iter().enumerate().map(|(bucket, count)| {
+        so_far += count;
+        (bucket, so_far)
+    });
+    let held =
+        |last| keys.par_iter().with_min_len(1 << 16).map(|&key| bucket(key) <= last).collect();
+    Ok(best_cut(cuts, counts.iter().sum(), fraction).map(held))
+}
+
+/// Makes a unit's rows all as late as its last.
+pub(crate) fn unit_times(times: Vec<f64>, units: Option<&[u64]>) -> Vec<f64> {
+    let Some(units) = units else { return times };
+    let mut ends = HashMap::<u64, f64>::default();
+    for (&unit, &time) in units.iter().zip(&times) {
+        ends.entry(unit).and_modify(|end| *end = end.max(time)).or_insert(time);
+    }
+    units.par_iter().map(|unit| ends[unit]).collect()
+}
+
+/// Holds out the latest `fraction` of the rows.
+pub(crate) fn latest(
+    times: Vec<f64>,
+    units: Option<&[u64]>,
+    fraction: f64,
+    peers: &Peers,
+) -> Result<Option<Vec<bool>>> {
+    let (times, age) = (unit_times(times, units), |&time: &f64| !ordered_key(time));
+    let ranks = Ranks::new(times.par_iter().map(|time| (age(time), 1)).collect(), peers);
+    let reached = ranks.quantiles(&[fraction])?[0];
+    let cuts = [reached.saturating_sub(1), reached, u64::MAX];
+    let counts = ranks.weights_through(&cuts)?;
+    let cut = best_cut(cuts.into_iter().zip(counts.iter().copied()), counts[2], fraction);
+    Ok(cut.map(|oldest| times.iter().map(|time| age(time) <= oldest).collect()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn draw(keys: &[u64], fraction: f64, seed: u64) -> Option<Vec<bool>> {
+        super::draw(keys, fraction, seed, Peers::NONE).unwrap()
+    }
+
+    fn latest(times: Vec<f64>, units: Option<&[u64]>, fraction: f64) -> Option<Vec<bool>> {
+        super::latest(times, units, fraction, Peers::NONE).unwrap()
+    }
+
+    fn count(held: &[bool]) -> usize {
+        held.iter().filter(|&&held| held).count()
+    }
+
+    #[test]
+    fn a_draw_takes_the_fraction_and_follows_the_seed() {
+        let keys: Vec<u64> = (0..200).collect();
+        let held = draw(&keys, 0.25, 0).unwrap();
+        assert_eq!(count(&held), 50);
+        assert_ne!(held, draw(&keys, 0.25, 1).unwrap());
+    }
+
+    #[test]
+    fn both_sides_get_rows_if_they_can() {
+        assert_eq!(count(&draw(&[1, 2], 0.001, 0).unwrap()), 1);
+        assert_eq!(count(&draw(&[1, 2], 0.999, 0).unwrap()), 1);
+        assert_eq!(draw(&[7, 7], 0.5, 0), None);
+    }
+
+    #[test]
+    fn the_latest_rows_keep_equal_times_and_units_together() {
+        let times = vec![3.0, 1.0, 3.0, 2.0, 3.0];
+        assert_eq!(latest(times.clone(), None, 0.2).unwrap(), [true, false, true, false, true]);
+        let units = [1, 1, 2, 3, 4];
+        assert_eq!(latest(times, Some(&units), 0.2).unwrap(), [true, true, true, false, true]);
+    }
+}

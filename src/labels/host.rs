@@ -1,0 +1,80 @@
+//! The rows of the objectives and metrics that run on the host, in a canonical order.
+
+use rayon::prelude::*;
+
+use super::subset::Subset;
+use super::targets::Targets;
+use crate::objective::Objective;
+use crate::objective::rows::GradientPair;
+use crate::objective::sorted_rows::{Derivatives, Sample};
+
+/// A sample, and where its rows are in the input.
+pub(crate) struct HostRows {
+    pub sample: Sample,
+    pub positions: Vec<usize>,
+    input_rows: usize,
+}
+
+impl HostRows {
+    pub fn new(rows: Subset, keys: &[u64], objective: &Objective) -> Self {
+        let targets = rows.targets;
+        let chosen = (0..targets.rows()).into_par_iter().filter(|&row| rows.contains(row));
+        Self::of(chosen, targets, &targets.labels.to_vec(), keys, objective)
+    }
+
+    /// Orders the `chosen` rows by time for Cox, or else by group, and then by their `keys`.
+    /// `labels` are those of `targets`.
+    pub fn of(
+        chosen: impl ParallelIterator<Item = usize>,
+        targets: &Targets,
+        labels: &[f64],
+        keys: &[u64],
+        objective: &Objective,
+    ) -> Self {
+        let run = |row: usize| match objective {
+            // Times are not negative, so their bits ascend with them.
+            Objective::Cox => labels[row].abs().to_bits(),
+            _ => targets.groups.as_ref().map_or(0, |groups| groups[row]),
+        };
+        let mut order: Vec<_> = chosen.map(|row| (run(row), keys[row], row)).collect();
+        order.par_sort_unstable();
+
+        let positions: Vec<usize> = order.iter().map(|&(.., row)| row).collect();
+        let gather = |values: &[f64]| positions.par_iter().map(|&row| values[row]).collect();
+        let mut end = 0;
+        let runs = order.chunk_by(|a, b| a.0 == b.0).map(|run| {
+            end += run.len();
+            end - run.len()..end
+        });
+        let sample = Sample {
+            labels: gather(labels),
+            weights: positions.par_iter().map(|&row| targets.weight(row)).collect(),
+            uppers: targets.uppers.as_deref().map(gather).unwrap_or_default(),
+            runs: runs.collect(),
+        };
+        Self { sample, positions, input_rows: targets.rows() }
+    }
+
+    /// The sample's raw scores, with a row's outputs adjacent, from a back end's margins.
+    pub fn scores(&self, margins: &[f64]) -> Vec<f64> {
+        let outputs = margins.len() / self.input_rows;
+        let mut scores = vec![0.0; self.positions.len() * outputs];
+        scores.par_chunks_mut(outputs).zip(&self.positions).for_each(|(scores, &row)| {
+            let of_row = margins[row..].iter().step_by(self.input_rows);
+            scores.iter_mut().zip(of_row).for_each(|(score, margin)| *score = *margin);
+        });
+        scores
+    }
+
+    /// Derivatives, in the order of [`Self::scores`], as a back end takes them.
+    pub fn gradients(&self, derivatives: &[Derivatives]) -> Vec<GradientPair> {
+        let outputs = derivatives.len() / self.positions.len();
+        let mut pairs = vec![GradientPair::default(); self.input_rows * outputs];
+        for (derivatives, &row) in derivatives.chunks(outputs).zip(&self.positions) {
+            for (output, &(g, h)) in derivatives.iter().enumerate() {
+                pairs[output * self.input_rows + row] = GradientPair { g: g as f32, h: h as f32 };
+            }
+        }
+        pairs
+    }
+}

@@ -1,0 +1,11 @@
+//! The columns that are not features: labels, weights, offsets and groups, and the validation rows.
+
+pub(crate) mod classes;
+pub(crate) mod holdout;
+pub(crate) mod host;
+pub(crate) mod ranks;
+pub(crate) mod roles;
+pub(crate) mod scan;
+pub(crate) mod subset;
+pub(crate) mod targets;
+mod warnings;

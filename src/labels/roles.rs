@@ -1,0 +1,121 @@
+//! What each column of the input is for.
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::{DataType, Schema};
+
+use crate::data::fields::ValueKind;
+use crate::data::names::Names;
+use crate::error::{Result, bail};
+use crate::params::Params;
+
+/// A column that a parameter names.
+#[derive(Clone, Debug)]
+pub(crate) struct Role {
+    pub parameter: &'static str,
+    /// As the schema spells it.
+    pub column: String,
+    pub position: usize,
+    pub data_type: DataType,
+}
+
+impl Role {
+    pub fn arrays(&self, batches: &[RecordBatch]) -> Vec<ArrayRef> {
+        batches.iter().map(|batch| batch.column(self.position).clone()).collect()
+    }
+
+    pub fn is_text(&self) -> bool {
+        ValueKind::of(&self.data_type) == Some(ValueKind::Text)
+    }
+
+    /// Finds the column `name`, if one is named, and checks that its type suits `parameter`.
+    pub fn find(
+        schema: &Schema,
+        parameter: &'static str,
+        name: Option<&str>,
+    ) -> Result<Option<Self>> {
+        name.map(|name| Self::require(schema, parameter, name)).transpose()
+    }
+
+    pub fn require(schema: &Schema, parameter: &'static str, name: &str) -> Result<Self> {
+        let position = column_names(schema).require(name, parameter)?;
+        let field = schema.field(position);
+        let (column, data_type) = (field.name().clone(), field.data_type().clone());
+        let kind = ValueKind::of(&data_type);
+        let (number, text) = (kind == Some(ValueKind::Number), kind == Some(ValueKind::Text));
+        let (suits, wanted) = match parameter {
+            "label" => (number || text, "a number, a boolean or text"),
+            "group" | "validation_by" | "fold_by" => (kind.is_some(), "a number, a date or text"),
+            "order_by" => (kind.is_some() && !text, "a number, a date or a time"),
+            "event" => (number, "a boolean"),
+            _ => (number, "a number"),
+        };
+        if !suits {
+            bail!(Data, "the {parameter} column '{column}' is {data_type}: cast it to {wanted}");
+        }
+        Ok(Self { parameter, column, position, data_type })
+    }
+}
+
+impl std::fmt::Display for Role {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "the {} column '{}'", self.parameter, self.column)
+    }
+}
+
+fn column_names(schema: &Schema) -> Names<'_> {
+    Names::new(schema.fields().iter().map(|field| field.name().as_str()))
+}
+
+/// The columns that are never features.
+#[derive(Debug)]
+pub(crate) struct Roles {
+    pub label: Role,
+    pub weight: Option<Role>,
+    pub offset: Option<Role>,
+    pub group: Option<Role>,
+    pub event: Option<Role>,
+    pub label_upper: Option<Role>,
+}
+
+impl Roles {
+    pub fn find(params: &Params, schema: &Schema) -> Result<Self> {
+        let find =
+            |parameter, name: &Option<String>| Role::find(schema, parameter, name.as_deref());
+        Ok(Self {
+            label: Role::require(schema, "label", &params.label)?,
+            weight: find("weight", &params.weight)?,
+            offset: find("offset", &params.offset)?,
+            group: find("group", &params.group)?,
+            event: find("event", &params.event)?,
+            label_upper: find("label_upper", &params.label_upper)?,
+        })
+    }
+
+    fn at(&self, position: usize) -> Option<&Role> {
+        let others = [&self.weight, &self.offset, &self.group, &self.event, &self.label_upper];
+        let mut all = std::iter::once(&self.label).chain(others.into_iter().flatten());
+        all.find(|role| role.position == position)
+    }
+
+    pub fn refuse_as_features(&self, positions: &[usize]) -> Result<()> {
+        match positions.iter().find_map(|&position| self.at(position)) {
+            Some(role) => bail!(Parameter, "{role} cannot also be a feature"),
+            None => Ok(()),
+        }
+    }
+
+    /// The positions of the columns that `features` or `exclude` choose.
+    pub fn feature_columns(&self, params: &Params, schema: &Schema) -> Result<Vec<usize>> {
+        let names = column_names(schema);
+        if let Some(features) = &params.features {
+            let positions = features.iter().map(|name| names.require(name, "features"));
+            let positions = positions.collect::<Result<Vec<_>>>()?;
+            return self.refuse_as_features(&positions).map(|()| positions);
+        }
+        let mut excluded = vec![false; schema.fields().len()];
+        for name in &params.exclude {
+            excluded[names.require(name, "exclude")?] = true;
+        }
+        Ok((0..excluded.len()).filter(|&at| !excluded[at] && self.at(at).is_none()).collect())
+    }
+}

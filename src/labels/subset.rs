@@ -1,0 +1,112 @@
+//! Sums over the training or the validation rows of all shards, which do not depend on their order.
+
+use rayon::prelude::*;
+
+use super::scan;
+use super::targets::Targets;
+use crate::error::Result;
+use crate::numeric::exact_sum::ExactSum;
+
+/// The training rows, or the validation rows.
+#[derive(Clone, Copy)]
+pub(crate) struct Subset<'a> {
+    pub targets: &'a Targets,
+    pub held: Option<&'a [bool]>,
+    pub validation: bool,
+}
+
+/// Some sums, as one row sees them.
+pub(crate) struct RowSums<'a> {
+    sums: &'a mut [ExactSum],
+    weight: f64,
+}
+
+impl RowSums<'_> {
+    #[inline]
+    pub fn add(&mut self, sum: usize, term: f64) {
+        self.sums[sum].add((term * self.weight) as f32);
+    }
+}
+
+impl Subset<'_> {
+    pub fn contains(self, row: usize) -> bool {
+        self.held.is_some_and(|held| held[row]) == self.validation
+    }
+
+    pub fn rows(self) -> Result<usize> {
+        let held = self.held.map_or(0, |held| {
+            held.par_chunks(1 << 16).map(|part| part.iter().filter(|&&held| held).count()).sum()
+        });
+        self.targets.peers.total(if self.validation { held } else { self.targets.rows() - held })
+    }
+
+    pub fn weight(self) -> Result<f64> {
+        Ok(match self.targets.weights {
+            None => self.rows()? as f64,
+            Some(_) => self.sums(1, |_, _, sums| sums.add(0, 1.0))?[0],
+        })
+    }
+
+    pub fn offset(self, row: usize) -> f64 {
+        self.targets.offsets.as_ref().map_or(0.0, |offsets| offsets[row])
+    }
+
+    /// Takes `count` weighted sums, to which `terms(row, label, sums)` adds for each row.
+    pub fn sums(
+        self,
+        count: usize,
+        terms: impl Fn(usize, f64, &mut RowSums) + Send + Sync,
+    ) -> Result<Vec<f64>> {
+        let step = |sums: &mut Vec<ExactSum>, start: usize, labels: &[f64]| {
+            for (row, &label) in (start..).zip(labels).filter(|&(row, _)| self.contains(row)) {
+                let weight = self.targets.weight(row);
+                terms(row, label, &mut RowSums { sums, weight });
+            }
+        };
+        let merge = |mut sums: Vec<ExactSum>, more: Vec<ExactSum>| {
+            sums.iter_mut().zip(&more).for_each(|(sum, more)| sum.merge(more));
+            sums
+        };
+        let empty = || vec![ExactSum::default(); count];
+        let mut sums = scan::fold(&self.targets.labels.column, empty, step, merge);
+        self.targets.peers.add(&mut sums)?;
+        Ok(sums.iter().map(ExactSum::value).collect())
+    }
+
+    /// The weighted mean of `term(label, offset)`.
+    pub fn mean(self, term: impl Fn(f64, f64) -> f64 + Send + Sync) -> Result<f64> {
+        let sums = self.sums(1, |row, label, sums| sums.add(0, term(label, self.offset(row))))?;
+        Ok(sums[0] / self.weight()?)
+    }
+
+    /// The weighted sum of the first of `terms(label, offset)`, over that of the second.
+    pub fn ratio(self, terms: impl Fn(f64, f64) -> (f64, f64) + Send + Sync) -> Result<f64> {
+        let sums = self.sums(2, |row, label, sums| {
+            let (above, below) = terms(label, self.offset(row));
+            sums.add(0, above);
+            sums.add(1, below);
+        })?;
+        Ok(sums[0] / sums[1])
+    }
+
+    pub fn mean_label(self) -> Result<f64> {
+        let (span, weights) = (self.targets.labels.span, &self.targets.weights);
+        if span.counts_below(2) && weights.is_none() && self.held.is_none() {
+            return Ok((span.rows - span.zeros) as f64 / span.rows as f64);
+        }
+        // Terms are single precision, so they are measured from as near the labels as is safe.
+        let origin = 0_f64.clamp(span.min, span.max);
+        Ok(origin + self.mean(|label, _| label - origin)?)
+    }
+
+    pub fn mean_offset(self) -> Result<f64> {
+        self.targets.offsets.as_ref().map_or(Ok(0.0), |_| self.mean(|_, offset| offset))
+    }
+
+    pub fn mean_residual(self) -> Result<f64> {
+        match self.targets.offsets {
+            None => self.mean_label(),
+            Some(_) => self.mean(|label, offset| label - offset),
+        }
+    }
+}

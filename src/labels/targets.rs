@@ -1,0 +1,310 @@
+//! What training knows of each row, apart from its features.
+
+use arrow::array::{BooleanArray, RecordBatch};
+use arrow::compute::filter_record_batch;
+use arrow::datatypes::Schema;
+use rayon::prelude::*;
+
+use super::classes::Labels;
+use super::roles::{Role, Roles};
+use super::scan;
+use super::scan::{NULL_IDENTITY, Numbers};
+use crate::collective::Peers;
+use crate::data::column::Column;
+use crate::error::{Result, bail};
+use crate::memory;
+use crate::memory::{Lease, Memory};
+use crate::objective::Objective;
+
+/// The rows of an input that have a label and a weight above 0.
+pub(crate) struct UsableRows {
+    pub batches: Vec<RecordBatch>,
+    pub labels: Labels,
+    weights: Option<Numbers>,
+    /// Those of the batches that had to be copied, to leave rows out.
+    pub leases: Vec<Lease>,
+}
+
+impl UsableRows {
+    /// `dataset` names the rows in a warning.
+    pub fn find(
+        roles: &Roles,
+        schema: &Schema,
+        batches: Vec<RecordBatch>,
+        dataset: &str,
+        memory: &Memory,
+        peers: &Peers,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self> {
+        let all = Self::read(roles, schema, batches, peers)?;
+        let (label, rows) = (&roles.label, all.labels.numbers.span.rows);
+        if rows == 0 {
+            bail!(Data, "the input has no rows");
+        }
+        let weightless = all.weights.as_ref().map_or(0, |weights| weights.span.zeros);
+        if all.labels.numbers.span.missing == 0 && weightless == 0 {
+            return Ok(all);
+        }
+        let mut keep: Vec<bool> = all.labels.numbers.to_vec().iter().map(|y| !y.is_nan()).collect();
+        if let Some(upper) = &roles.label_upper {
+            let uppers = Numbers::read(upper, &all.batches)?.to_vec();
+            keep.iter_mut().zip(uppers).for_each(|(keep, upper)| *keep |= !upper.is_nan());
+        }
+        let dropped = |keep: &[bool]| peers.total(keep.iter().filter(|&&keep| !keep).count());
+        match dropped(&keep)? {
+            0 => {}
+            skipped if skipped == rows => bail!(Data, "{label} is NULL or NaN in every row"),
+            skipped => warnings.push(format!(
+                "{skipped} of {rows} {dataset} rows were skipped, as {label} is NULL or NaN"
+            )),
+        }
+        if let (Some(role), Some(weights)) = (&roles.weight, &all.weights) {
+            keep.iter_mut().zip(weights.to_vec()).for_each(|(keep, weight)| *keep &= weight != 0.0);
+            if dropped(&keep)? == rows {
+                bail!(Data, "{role} is 0 in every row that has a label");
+            }
+        }
+        let (batches, leases) = filter(&all.batches, &keep, memory)?;
+        Ok(Self { leases, ..Self::read(roles, schema, batches, peers)? })
+    }
+
+    fn read(
+        roles: &Roles,
+        schema: &Schema,
+        batches: Vec<RecordBatch>,
+        peers: &Peers,
+    ) -> Result<Self> {
+        let labels = Labels::read(&roles.label, schema, &batches, peers)?;
+        let weights = roles
+            .weight
+            .as_ref()
+            .map(|role| Numbers::read(role, &batches)?.across(peers))
+            .transpose()?;
+        Ok(Self { batches, labels, weights, leases: Vec::new() })
+    }
+}
+
+/// The rows marked in `keep`, with the leases of the batches that are copies.
+pub(crate) fn filter(
+    batches: &[RecordBatch],
+    mut keep: &[bool],
+    memory: &Memory,
+) -> Result<(Vec<RecordBatch>, Vec<Lease>)> {
+    let masks: Vec<_> =
+        batches.iter().flat_map(|batch| keep.split_off(..batch.num_rows())).collect();
+    let filtered = batches.par_iter().zip(masks).map(|(batch, mask)| match mask.contains(&false) {
+        true => memory::batches::keep(
+            filter_record_batch(batch, &BooleanArray::from(mask.to_vec()))?,
+            memory,
+        ),
+        false => Ok((batch.clone(), Lease::default())),
+    });
+    filtered.collect()
+}
+
+/// By row: those of the training input, then those of a validation relation.
+pub(crate) struct Targets {
+    /// For a classifier, the class's position. Their span is that of the training input alone.
+    pub labels: Numbers,
+    pub weights: Option<Vec<f32>>,
+    pub offsets: Option<Vec<f64>>,
+    pub groups: Option<Vec<u64>>,
+    /// For survival, the latest that the event can be.
+    pub uppers: Option<Vec<f64>>,
+    /// The shards that hold the other rows.
+    pub peers: Peers,
+}
+
+impl Targets {
+    /// `labels` are those of `rows`, with any classes encoded.
+    pub fn read(
+        roles: &Roles,
+        rows: &UsableRows,
+        mut labels: Numbers,
+        objective: &Objective,
+    ) -> Result<Self> {
+        let (batches, peers) = (&rows.batches, &rows.labels.peers);
+        if labels.span.missing > 0 {
+            // Only a row with an upper bound is still here, and its lower bound is open.
+            let lowers = scan::map(&labels.column, |time| if time.is_nan() { 0.0 } else { time });
+            labels = Numbers::new(Column::from_f64(lowers));
+        }
+        finite(&roles.label, &labels)?;
+        let weights = roles.weight.as_ref().zip(rows.weights.as_ref());
+        let offsets = |role| {
+            let offsets = Numbers::read(role, batches)?.across(peers)?;
+            finite(role, &offsets).map(|()| offsets.to_vec())
+        };
+        Ok(Self {
+            weights: weights.map(|(role, weights)| row_weights(role, weights)).transpose()?,
+            offsets: roles.offset.as_ref().map(offsets).transpose()?,
+            groups: roles.group.as_ref().map(|role| groups(role, batches)).transpose()?,
+            uppers: (objective.is_survival())
+                .then(|| uppers(roles, batches, &labels, objective))
+                .transpose()?,
+            labels,
+            peers: peers.clone(),
+        })
+    }
+
+    /// This shard's.
+    pub fn rows(&self) -> usize {
+        self.labels.column.len()
+    }
+
+    pub fn weight(&self, row: usize) -> f64 {
+        self.weights.as_ref().map_or(1.0, |weights| weights[row].into())
+    }
+
+    /// `other` has the same roles.
+    pub fn append(&mut self, other: Self) {
+        fn extend<T>(values: &mut Option<Vec<T>>, more: Option<Vec<T>>) {
+            if let (Some(values), Some(mut more)) = (values, more) {
+                values.append(&mut more);
+            }
+        }
+        self.labels.column = self.labels.column.concat(&other.labels.column);
+        extend(&mut self.weights, other.weights);
+        extend(&mut self.offsets, other.offsets);
+        extend(&mut self.groups, other.groups);
+        extend(&mut self.uppers, other.uppers);
+    }
+}
+
+pub(crate) fn present(role: &Role, missing: usize) -> Result<()> {
+    if missing > 0 {
+        bail!(Data, "{role} is NULL or NaN in {missing} rows: fill it in, or leave them out");
+    }
+    Ok(())
+}
+
+fn finite(role: &Role, numbers: &Numbers) -> Result<()> {
+    present(role, numbers.span.missing)?;
+    for value in [numbers.span.min, numbers.span.max] {
+        if value.is_infinite() {
+            bail!(Data, "{role} has an infinite value ({value}): replace it, or leave its row out");
+        }
+        if (value as f32).is_infinite() {
+            bail!(Data, "{role} has the value {value:e}, which is too large: scale it down");
+        }
+    }
+    Ok(())
+}
+
+fn row_weights(role: &Role, weights: &Numbers) -> Result<Vec<f32>> {
+    finite(role, weights)?;
+    match weights.span.min {
+        least if least < 0.0 => bail!(Data, "{role} has a negative value, {least}"),
+        least if !(least as f32).is_normal() => {
+            bail!(Data, "{role} has the value {least:e}, which is too small: round it to 0")
+        }
+        _ => Ok(scan::map(&weights.column, |weight| weight as f32)),
+    }
+}
+
+fn groups(role: &Role, batches: &[RecordBatch]) -> Result<Vec<u64>> {
+    let groups = scan::identities(role, batches)?;
+    present(role, groups.par_iter().filter(|&&group| group == NULL_IDENTITY).count())?;
+    Ok(groups)
+}
+
+fn uppers(
+    roles: &Roles,
+    batches: &[RecordBatch],
+    labels: &Numbers,
+    objective: &Objective,
+) -> Result<Vec<f64>> {
+    let (label, lowers) = (&roles.label, labels.to_vec());
+    if labels.span.min < 0.0 {
+        let time = labels.span.min;
+        bail!(
+            Data,
+            "{label} has the negative time {time}: mark censored rows with an event column"
+        );
+    }
+    let uppers = if let Some(role) = &roles.event {
+        let events = Numbers::read(role, batches)?;
+        present(role, events.span.missing)?;
+        Domain::Binary.check(role, &events, "an event")?;
+        let upper = |(event, &time)| if event == 1.0 { time } else { f64::INFINITY };
+        events.to_vec().into_iter().zip(&lowers).map(upper).collect()
+    } else if let Some(role) = &roles.label_upper {
+        let uppers = Numbers::read(role, batches)?;
+        let uppers =
+            scan::map(&uppers.column, |time| if time.is_nan() { f64::INFINITY } else { time });
+        if let Some((upper, lower)) =
+            uppers.iter().zip(&lowers).find(|(upper, lower)| upper < lower)
+        {
+            bail!(Data, "{role} is {upper} in a row where {label} is {lower}, which is later");
+        }
+        uppers
+    } else {
+        lowers
+    };
+    if *objective != Objective::Cox && uppers.contains(&0.0) {
+        bail!(Data, "{label} has an event at time 0, and '{objective}' needs times above 0");
+    }
+    Ok(uppers)
+}
+
+/// The labels that an objective or a metric can take.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Domain {
+    Any,
+    AboveMinusOne,
+    NotNegative,
+    Positive,
+    NotZero,
+    Probability,
+    Binary,
+    /// Those whose gain, 2^label - 1, is of a sensible size.
+    Grade,
+    Classes(usize),
+}
+
+impl Domain {
+    pub fn of(objective: &Objective, ndcg_exp_gain: bool) -> Self {
+        match objective {
+            Objective::SquaredLogError => Self::AboveMinusOne,
+            Objective::LogisticRegression => Self::Probability,
+            Objective::Poisson | Objective::Tweedie { .. } => Self::NotNegative,
+            Objective::Gamma => Self::Positive,
+            Objective::RankNdcg if ndcg_exp_gain => Self::Grade,
+            Objective::RankNdcg => Self::NotNegative,
+            Objective::RankMap => Self::Binary,
+            _ => Self::Any,
+        }
+    }
+
+    /// `user` is what needs the values to be in the domain.
+    pub fn check(self, role: &Role, values: &Numbers, user: &str) -> Result<()> {
+        let span = values.span;
+        let outside = |low: f64, high: f64| {
+            [span.min, span.max].into_iter().find(|value| !(low..=high).contains(value))
+        };
+        let fraction = || match span.whole {
+            true => None,
+            false => values.to_vec().into_iter().find(|value| value.fract() != 0.0),
+        };
+        let (offender, wanted) = match self {
+            Self::Any => return Ok(()),
+            Self::AboveMinusOne => ((span.min <= -1.0).then_some(span.min), "above -1"),
+            Self::NotNegative => (outside(0.0, f64::INFINITY), "of at least 0"),
+            Self::Positive => ((span.min <= 0.0).then_some(span.min), "above 0"),
+            Self::NotZero => ((span.zeros > 0).then_some(0.0), "other than 0"),
+            Self::Probability => (outside(0.0, 1.0), "from 0 to 1"),
+            Self::Binary => (outside(0.0, 1.0).or_else(fraction), "of 0 or 1"),
+            Self::Grade => (outside(0.0, 31.0), "from 0 to 31, unless ndcg_exp_gain is false"),
+            Self::Classes(count) => (
+                outside(0.0, count as f64 - 1.0).or_else(fraction),
+                "that number an output, from 0",
+            ),
+        };
+        match offender {
+            Some(value) => {
+                bail!(Data, "{role} has the value {value}, and {user} needs values {wanted}")
+            }
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,313 @@
+//! What each row adds to a metric, or to the scale of a smoothed loss.
+
+use crate::numeric::math::{at_least, decay, exp, log, log1p_unit, sigmoid};
+use crate::numeric::simd::vectorised;
+use crate::objective::Link;
+use crate::objective::gradients::{ABOVE_MINUS_ONE, BLOCK, narrowed, top_margins};
+use crate::objective::rows::Rows;
+
+/// The least prediction whose logarithm is taken.
+const MIN_MEAN: f64 = 1e-16;
+
+/// A variant's comment lists its constants.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum TermKind {
+    /// The link.
+    SquaredError,
+    LogLoss,
+    SoftmaxLogLoss,
+    /// The link.
+    SquaredLogError,
+    /// The link.
+    AbsoluteError,
+    /// The link.
+    RelativeError,
+    /// The link and the slope.
+    PseudoHuber,
+    /// Each output's level.
+    Pinball,
+    /// The raw score above which the positive class is predicted.
+    Misclassified,
+    SoftmaxMisclassified,
+    /// The link.
+    PoissonLoss,
+    /// The link.
+    GammaLoss,
+    /// The link.
+    GammaDeviance,
+    /// The link and the variance power.
+    TweedieLoss,
+    /// The output.
+    RootResidual,
+}
+
+impl TermKind {
+    #[cfg(test)]
+    pub const ALL: &[Self] = &[
+        Self::SquaredError,
+        Self::LogLoss,
+        Self::SoftmaxLogLoss,
+        Self::SquaredLogError,
+        Self::AbsoluteError,
+        Self::RelativeError,
+        Self::PseudoHuber,
+        Self::Pinball,
+        Self::Misclassified,
+        Self::SoftmaxMisclassified,
+        Self::PoissonLoss,
+        Self::GammaLoss,
+        Self::GammaDeviance,
+        Self::TweedieLoss,
+        Self::RootResidual,
+    ];
+}
+
+/// A quantity that a back end sums over the rows, such as a metric's.
+#[derive(Clone, Debug)]
+pub(crate) struct RowTerm {
+    pub kind: TermKind,
+    pub constants: Vec<f64>,
+}
+
+impl RowTerm {
+    /// Fills `out` with each row's term, times its weight. None is NaN.
+    pub fn values(&self, rows: &Rows, out: &mut [f32]) {
+        fill(self.kind, &self.constants, rows, out);
+    }
+}
+
+vectorised!(
+    fn fill(kind: TermKind, constants: &[f64], rows: &Rows, out: &mut [f32]) {
+        let [first, second] = [0, 1].map(|i| constants.get(i).copied().unwrap_or_default());
+        match kind {
+            TermKind::SquaredError => predicted(rows, first, out, |y, p| (p - y) * (p - y)),
+            TermKind::LogLoss => log_loss(rows, out),
+            TermKind::SoftmaxLogLoss => softmax_log_loss(rows, out),
+            TermKind::SquaredLogError => predicted(rows, first, out, squared_log_error),
+            TermKind::AbsoluteError => predicted(rows, first, out, |y, p| (p - y).abs()),
+            TermKind::RelativeError => predicted(rows, first, out, |y, p| ((p - y) / y).abs()),
+            TermKind::PseudoHuber => {
+                predicted(rows, first, out, |y, p| pseudo_huber(p - y, second))
+            }
+            TermKind::Pinball => by_row(out, |row| pinball(rows, row, constants)),
+            TermKind::Misclassified => {
+                each(rows, 0, out, |y, m| if m > first { (1.0 - y) as f32 } else { y as f32 })
+            }
+            TermKind::SoftmaxMisclassified => by_row(out, |row| softmax_misclassified(rows, row)),
+            #[expect(clippy::redundant_closure, reason = "only inlined does the loop vectorise")]
+            TermKind::PoissonLoss => predicted(
+                rows,
+                first,
+                out,
+                #[inline(always)]
+                |y, p| poisson_loss(y, p),
+            ),
+            TermKind::GammaLoss => predicted(rows, first, out, gamma_loss),
+            TermKind::GammaDeviance => predicted(rows, first, out, gamma_deviance),
+            TermKind::TweedieLoss => predicted(rows, first, out, |y, p| tweedie_loss(y, p, second)),
+            TermKind::RootResidual => {
+                each(rows, first as usize, out, |y, m| ((m - y).abs() as f32).sqrt())
+            }
+        }
+        // Devices disagree on the sign of a NaN.
+        for (term, &weight) in out.iter_mut().zip(rows.weights) {
+            *term = if term.is_nan() { f32::INFINITY } else { *term * weight };
+        }
+    }
+);
+
+/// Fills `out` with `formula(label, margin)`.
+#[inline(always)]
+fn each(rows: &Rows, output: usize, out: &mut [f32], formula: impl Fn(f64, f64) -> f32) {
+    for ((term, &label), &margin) in out.iter_mut().zip(rows.labels).zip(rows.margins[output]) {
+        *term = formula(label, margin);
+    }
+}
+
+/// Fills `out` with `formula(label, prediction)`.
+#[inline(always)]
+fn predicted(rows: &Rows, link: f64, out: &mut [f32], formula: impl Fn(f64, f64) -> f64) {
+    if link as u8 == Link::Sigmoid as u8 {
+        each(
+            rows,
+            0,
+            out,
+            #[inline(always)]
+            |y, m| formula(y, sigmoid(m)) as f32,
+        );
+    } else if link as u8 == Link::Exp as u8 {
+        each(
+            rows,
+            0,
+            out,
+            #[inline(always)]
+            |y, m| formula(y, exp(m)) as f32,
+        );
+    } else {
+        each(
+            rows,
+            0,
+            out,
+            #[inline(always)]
+            |y, m| formula(y, m) as f32,
+        );
+    }
+}
+
+#[inline(always)]
+fn by_row(out: &mut [f32], formula: impl Fn(usize) -> f32) {
+    for (row, term) in out.iter_mut().enumerate() {
+        *term = formula(row);
+    }
+}
+
+#[inline(always)]
+fn log_loss(rows: &Rows, out: &mut [f32]) {
+    for (terms, start) in out.chunks_mut(BLOCK).zip((0..).step_by(BLOCK)) {
+        let labels = narrowed(rows.labels[start..].iter().copied());
+        let margins = narrowed(rows.margins[0][start..].iter().copied());
+        // Two short loops overlap their rows better than one long one.
+        terms.iter_mut().zip(&margins).for_each(|(odds, margin)| *odds = decay(margin.abs()));
+        for ((term, &label), &margin) in terms.iter_mut().zip(&labels).zip(&margins) {
+            let wrong = if margin > 0.0 { 1.0 - label } else { label };
+            *term = log1p_unit(*term) + wrong * margin.abs();
+        }
+    }
+}
+
+#[inline(always)]
+fn softmax_log_loss(rows: &Rows, out: &mut [f32]) {
+    for (block, terms) in out.chunks_mut(BLOCK).enumerate() {
+        let start = block * BLOCK;
+        let (mut tops, mut totals) = ([0.0; BLOCK], [0.0_f32; BLOCK]);
+        top_margins(rows, start, &mut tops);
+        for margins in rows.margins {
+            let lags =
+                narrowed(tops.iter().zip(&margins[start..]).map(|(top, margin)| top - margin));
+            for (total, &lag) in totals.iter_mut().zip(&lags) {
+                *total += decay(lag);
+            }
+        }
+        for (term, &total) in terms.iter_mut().zip(&totals) {
+            *term = log(total.into()) as f32;
+        }
+        for ((term, &top), row) in terms.iter_mut().zip(&tops).zip(start..) {
+            *term += (top - rows.margins[rows.labels[row] as usize][row]) as f32;
+        }
+    }
+}
+
+/// Of equal margins, the first is the prediction.
+#[inline(always)]
+fn softmax_misclassified(rows: &Rows, row: usize) -> f32 {
+    let mut best = 0;
+    for (class, margins) in rows.margins.iter().enumerate() {
+        if margins[row] > rows.margins[best][row] {
+            best = class;
+        }
+    }
+    f32::from(best as f64 != rows.labels[row])
+}
+
+/// The sum over the outputs. Predictions are sorted, so a margin's level is that of its rank.
+#[inline(always)]
+fn pinball(rows: &Rows, row: usize, levels: &[f64]) -> f32 {
+    let margins = || rows.margins.iter().map(|margins| margins[row]).enumerate();
+    let mut total = 0.0;
+    for (output, margin) in margins() {
+        let before =
+            margins().filter(|&(k, other)| other < margin || other == margin && k < output);
+        let (level, shortfall) = (levels[before.count()], rows.labels[row] - margin);
+        total += shortfall * if shortfall < 0.0 { level - 1.0 } else { level };
+    }
+    total as f32
+}
+
+#[inline(always)]
+fn squared_log_error(label: f64, prediction: f64) -> f64 {
+    let error = log((1.0 + at_least(prediction, ABOVE_MINUS_ONE)) / (1.0 + label));
+    error * error
+}
+
+#[inline(always)]
+fn pseudo_huber(residual: f64, slope: f64) -> f64 {
+    let square = residual * residual;
+    square / ((1.0 + square / (slope * slope)).sqrt() + 1.0)
+}
+
+/// ln(x!), by Stirling's series at x + 7.
+#[inline(always)]
+fn log_factorial(x: f64) -> f64 {
+    const HALF_LOG_TWO_PI: f64 = 0.918_938_533_204_672_7;
+    let z = x + 7.0;
+    let inverse = 1.0 / z;
+    let square = inverse * inverse;
+    let series = inverse * (1.0 / 12.0 - square * (1.0 / 360.0 - square * (1.0 / 1260.0)));
+    let skipped = (x + 1.0) * (x + 2.0) * (x + 3.0) * (x + 4.0) * (x + 5.0) * (x + 6.0);
+    (z - 0.5) * log(z) - z + HALF_LOG_TWO_PI + series - log(skipped)
+}
+
+#[inline(always)]
+fn poisson_loss(label: f64, prediction: f64) -> f64 {
+    let mean = at_least(prediction, MIN_MEAN);
+    log_factorial(label) + mean - label * log(mean)
+}
+
+#[inline(always)]
+fn gamma_loss(label: f64, prediction: f64) -> f64 {
+    let mean = at_least(prediction, MIN_MEAN);
+    label / mean + log(mean)
+}
+
+#[inline(always)]
+fn gamma_deviance(label: f64, prediction: f64) -> f64 {
+    let ratio = label / at_least(prediction, MIN_MEAN);
+    2.0 * (ratio - 1.0 - log(ratio))
+}
+
+#[inline(always)]
+fn tweedie_loss(label: f64, prediction: f64, power: f64) -> f64 {
+    let mean = at_least(prediction, MIN_MEAN);
+    exp((1.0 - power) * log(mean)) * (mean / (2.0 - power) - label / (1.0 - power))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::objective::rows::tests::{WEIGHT, assert_close, with_row};
+
+    fn term(kind: TermKind, constants: &[f64], label: f64, at: &[f64]) -> f64 {
+        let mut out = [0.0];
+        let term = RowTerm { kind, constants: constants.to_vec() };
+        with_row(label, at, |rows| term.values(rows, &mut out));
+        f64::from(out[0]) / WEIGHT
+    }
+
+    #[test]
+    fn terms_equal_their_definitions() {
+        let (y, margin) = (3.0_f64, 0.7_f64);
+        let p = margin.exp();
+        let expected = [
+            (TermKind::SquaredError, (p - y).powi(2)),
+            (TermKind::SquaredLogError, (p.ln_1p() - y.ln_1p()).powi(2)),
+            (TermKind::AbsoluteError, y - p),
+            (TermKind::RelativeError, 1.0 - p / y),
+            (TermKind::PseudoHuber, 2.25 * (1_f64.hypot((p - y) / 1.5) - 1.0)),
+            (TermKind::PoissonLoss, -(p.powi(3) * (-p).exp() / 6.0).ln()),
+            (TermKind::GammaLoss, y / p + margin),
+            (TermKind::GammaDeviance, 2.0 * ((p / y).ln() + y / p - 1.0)),
+            (TermKind::TweedieLoss, 2.0 * y / p.sqrt() + 2.0 * p.sqrt()),
+        ];
+        for (kind, value) in expected {
+            assert_close(term(kind, &[f64::from(Link::Exp as u8), 1.5], y, &[margin]), value);
+        }
+        assert_close(term(TermKind::LogLoss, &[], 0.0, &[margin]), p.ln_1p());
+        assert_close(term(TermKind::LogLoss, &[], 1.0, &[-200.0]), 200.0);
+        let margins = [1000.5, 999.0, 1002.0];
+        let mut p = margins;
+        Link::Softmax.apply(&mut p);
+        assert_close(term(TermKind::SoftmaxLogLoss, &[], 1.0, &margins), -p[1].ln());
+        assert_close(term(TermKind::Pinball, &[0.1, 0.9], 1.0, &[3.0, 0.0]), 0.1 + 0.1 * 2.0);
+        assert_close(term(TermKind::RootResidual, &[1.0], 1.0, &[3.0, 10.0]), 3.0);
+    }
+}

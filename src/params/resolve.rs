@@ -1,0 +1,177 @@
+//! From parameters, which name features, to the settings of a tree, which number them.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::Params;
+use super::tree::{MAX_INTERACTION_SETS, TreeSettings};
+use crate::data::feature::{Feature, FeatureId};
+use crate::data::names::{Names, nearest};
+use crate::error::{Result, bail};
+use crate::objective::Objective;
+
+pub(crate) fn tree_settings(
+    p: &Params,
+    objective: &Objective,
+    features: &[Feature],
+) -> Result<TreeSettings> {
+    let (monotone, interactions) = constraints(p, features)?;
+    Ok(TreeSettings {
+        eta: p.eta / p.num_parallel_tree as f64,
+        max_depth: (p.max_depth > 0).then_some(p.max_depth),
+        max_leaves: (p.max_leaves > 0).then_some(p.max_leaves),
+        grow_policy: p.grow_policy,
+        min_child_weight: p.min_child_weight,
+        lambda: p.lambda,
+        alpha: p.alpha,
+        gamma: p.gamma,
+        max_delta_step: p.max_delta_step(objective),
+        max_cat_to_onehot: p.max_cat_to_onehot,
+        max_cat_threshold: p.max_cat_threshold,
+        gradient_bits: p.gradient_bits,
+        monotone,
+        interactions,
+        subsample: p.subsample,
+        sampling_method: p.sampling_method,
+        colsample_bytree: p.colsample_bytree,
+        colsample_bylevel: p.colsample_bylevel,
+        colsample_bynode: p.colsample_bynode,
+        seed: p.seed,
+    })
+}
+
+/// The monotone and the interaction constraints.
+pub(crate) fn constraints(
+    p: &Params,
+    features: &[Feature],
+) -> Result<(Vec<i8>, Vec<Vec<FeatureId>>)> {
+    if p.monotone_constraints.is_empty() && p.interaction_constraints.is_empty() {
+        return Ok(Default::default());
+    }
+    let names = Names::new(features.iter().map(|feature| feature.name.as_str()));
+    let mut signs = vec![None; features.len()];
+    for (name, sign) in &p.monotone_constraints {
+        for id in named_features(features, &names, name, "monotone_constraints")? {
+            if *sign != 0 && features[id].categories().is_some() {
+                bail!(
+                    Parameter,
+                    "monotone_constraints: '{name}' is categorical, so it has no order"
+                );
+            }
+            if signs[id].replace(*sign).is_some_and(|earlier| earlier != *sign) {
+                bail!(Parameter, "monotone_constraints gives '{name}' two directions");
+            }
+        }
+    }
+    let mut monotone: Vec<i8> = signs.into_iter().map(Option::unwrap_or_default).collect();
+    if monotone.iter().all(|&sign| sign == 0) {
+        monotone.clear();
+    }
+
+    let mut interactions = Vec::new();
+    for names_in_set in &p.interaction_constraints {
+        let mut set = Vec::new();
+        for name in names_in_set {
+            let ids = named_features(features, &names, name, "interaction_constraints")?;
+            set.extend(ids.into_iter().map(|id| id as FeatureId));
+        }
+        set.sort_unstable();
+        set.dedup();
+        if set.is_empty() {
+            bail!(Parameter, "interaction_constraints has an empty list");
+        }
+        interactions.push(set);
+    }
+    let sets = interactions.iter().filter(|set| set.len() > 1).count();
+    if sets > MAX_INTERACTION_SETS {
+        bail!(
+            Parameter,
+            "interaction_constraints has {sets} lists, and the limit is {MAX_INTERACTION_SETS}"
+        );
+    }
+    Ok((monotone, interactions))
+}
+
+/// The feature `name`, or else all those of the list, map or struct of that name.
+fn named_features(
+    features: &[Feature],
+    names: &Names,
+    name: &str,
+    parameter: &str,
+) -> Result<Vec<usize>> {
+    if let Some(id) = names.find(name, parameter)? {
+        return Ok(vec![id]);
+    }
+    let folded = name.to_lowercase();
+    let is_part = |feature: &Feature| {
+        let whole = feature.name.to_lowercase();
+        whole.strip_prefix(&folded).is_some_and(|part| part.starts_with(['[', '.']))
+    };
+    let parts: Vec<_> = (0..features.len()).filter(|&id| is_part(&features[id])).collect();
+    if parts.is_empty() {
+        let near = nearest(name, features.iter().map(|feature| feature.name.as_str()));
+        let hint = near.map_or(String::new(), |near| format!("; did you mean '{near}'?"));
+        bail!(Parameter, "{parameter}: '{name}' is not a feature{hint}");
+    }
+    Ok(parts)
+}
+
+/// The learning parameters as a JSON object, with its keys in order.
+pub(crate) fn record(p: &Params, objective: &Objective) -> String {
+    let mut record = BTreeMap::from([
+        ("objective", json!(objective.name())),
+        ("rounds", json!(p.rounds)),
+        ("eta", json!(p.eta)),
+        ("max_depth", json!(p.max_depth)),
+        ("max_leaves", json!(p.max_leaves)),
+        ("grow_policy", json!(p.grow_policy.to_string())),
+        ("min_child_weight", json!(p.min_child_weight)),
+        ("lambda", json!(p.lambda)),
+        ("alpha", json!(p.alpha)),
+        ("gamma", json!(p.gamma)),
+        ("max_delta_step", json!(p.max_delta_step(objective))),
+        ("max_bin", json!(p.max_bin)),
+        ("max_categories", json!(p.max_categories)),
+        ("max_cat_to_onehot", json!(p.max_cat_to_onehot)),
+        ("max_cat_threshold", json!(p.max_cat_threshold)),
+        ("gradient_bits", json!(p.gradient_bits.to_string())),
+        ("num_parallel_tree", json!(p.num_parallel_tree)),
+        ("subsample", json!(p.subsample)),
+        ("sampling_method", json!(p.sampling_method.to_string())),
+        ("colsample_bytree", json!(p.colsample_bytree)),
+        ("colsample_bylevel", json!(p.colsample_bylevel)),
+        ("colsample_bynode", json!(p.colsample_bynode)),
+        ("seed", json!(p.seed)),
+        ("base_score", json!(p.base_score)),
+        ("scale_pos_weight", json!((p.scale_pos_weight != 1.0).then_some(p.scale_pos_weight))),
+        ("monotone_constraints", json!(BTreeMap::from_iter(p.monotone_constraints.clone()))),
+        ("interaction_constraints", json!(p.interaction_constraints)),
+        ("validation", json!(p.validation_fraction)),
+        ("validation_by", json!(p.validation_by)),
+        ("order_by", json!(p.order_by)),
+        ("event", json!(p.event)),
+        ("label_upper", json!(p.label_upper)),
+        ("eval_metric", p.eval_metric.iter().map(ToString::to_string).collect()),
+        ("early_stopping_rounds", json!(p.early_stopping_rounds)),
+    ]);
+    record.extend(match objective {
+        Objective::PseudoHuber { slope } => vec![("huber_slope", json!(slope))],
+        Objective::Quantile { levels } => vec![("quantile_alpha", json!(levels))],
+        Objective::Tweedie { variance_power } => {
+            vec![("tweedie_variance_power", json!(variance_power))]
+        }
+        Objective::Aft { distribution, scale } => vec![
+            ("aft_loss_distribution", json!(distribution.to_string())),
+            ("aft_loss_distribution_scale", json!(scale)),
+        ],
+        _ if objective.ranks() => vec![
+            ("lambdarank_pair_method", json!(p.lambdarank_pair_method.to_string())),
+            ("lambdarank_num_pair_per_sample", json!(p.pairs())),
+            ("ndcg_exp_gain", json!(p.ndcg_exp_gain)),
+        ],
+        _ => Vec::new(),
+    });
+    record.retain(|_, value| ![Value::Null, json!([]), json!({})].contains(value));
+    json!(record).to_string()
+}

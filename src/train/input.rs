@@ -1,0 +1,228 @@
+//! From record batches to what a back end is given, and what the driver fits.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Int64Array, RecordBatch};
+use arrow::datatypes::Schema;
+
+use super::leak;
+use super::metrics::Gauge;
+use super::plan::{Plan, bind, in_validation};
+use crate::backend::cost::TrainingSize;
+use crate::backend::train::{Budget, TrainingData};
+use crate::data::feature::Feature;
+use crate::data::names::list;
+use crate::data::table::FeatureTable;
+use crate::error::Result;
+use crate::job::Cancel;
+use crate::labels::classes::{Labels, confirm_positive};
+use crate::labels::roles::Roles;
+use crate::labels::targets::{Domain, Targets, UsableRows};
+use crate::memory::{Lease, Memory};
+use crate::objective::Objective;
+use crate::params::resolve::tree_settings;
+use crate::params::tree::TreeSettings;
+
+/// What is learned, as the training input or the initial model shows it.
+pub(crate) struct Task {
+    pub objective: Objective,
+    pub classes: Option<ArrayRef>,
+    pub outputs: usize,
+    pub features: Vec<Feature>,
+    pub gauges: Vec<Gauge>,
+    pub settings: TreeSettings,
+}
+
+pub(crate) struct Problem<'a> {
+    pub(crate) plan: Plan<'a>,
+    pub(crate) task: Task,
+    pub(crate) targets: Targets,
+    /// The rows that come before those of a validation relation.
+    pub(crate) input_rows: usize,
+    /// The validation rows, unless there are none or they are still to be drawn by their keys.
+    pub(crate) held: Option<Vec<bool>>,
+    /// The initial model's raw scores, with a row's adjacent.
+    pub(crate) initial_scores: Option<Vec<f64>>,
+    /// A feature that gives the label away.
+    pub(crate) leak: Option<usize>,
+}
+
+/// One input, read for a task.
+struct Input {
+    targets: Targets,
+    table: FeatureTable,
+    initial_scores: Option<Vec<f64>>,
+}
+
+impl<'a> Problem<'a> {
+    /// `validation` has the batches of the plan's validation relation, if it has one. The table is
+    /// apart, so that it can be dropped once a back end has quantised it, and with it `leases`.
+    pub fn read(
+        plan: Plan<'a>,
+        batches: Vec<RecordBatch>,
+        validation: &[RecordBatch],
+        memory: &Memory,
+        leases: &mut Vec<Lease>,
+        warnings: &mut Vec<String>,
+    ) -> Result<(Self, FeatureTable)> {
+        let mut rows = UsableRows::find(
+            &plan.roles,
+            plan.schema,
+            batches,
+            "training",
+            memory,
+            plan.peers,
+            warnings,
+        )?;
+        leases.append(&mut rows.leases);
+        let task = Task::new(&plan, &rows, warnings)?;
+        let Input { mut targets, mut table, mut initial_scores } =
+            task.read(&plan, plan.schema, &plan.roles, &rows, memory)?;
+        let input_rows = targets.rows();
+        let leak = leak::in_sample(&table, &targets.labels.column, task.classes.is_some());
+
+        let mut held = None;
+        if let Some(fraction) = plan.params.validation_fraction {
+            let draw = (fraction, plan.params.seed);
+            held = plan.holdout.by_columns(draw, &plan.roles, &rows.batches, &targets)?;
+        }
+        if let Some((schema, roles)) = &plan.validation {
+            let more = UsableRows::find(
+                roles,
+                schema,
+                validation.to_vec(),
+                "validation",
+                memory,
+                plan.peers,
+                warnings,
+            )
+            .and_then(|rows| task.read(&plan, schema, roles, &rows, memory))
+            .map_err(in_validation)?;
+            targets.append(more.targets);
+            table = table.concat(more.table);
+            initial_scores = initial_scores.zip(more.initial_scores).map(|(a, b)| [a, b].concat());
+            held.insert(vec![false; targets.rows()])[input_rows..].fill(true);
+        }
+        Ok((Self { plan, task, targets, input_rows, held, initial_scores, leak }, table))
+    }
+
+    pub fn training_data<'b>(
+        &'b self,
+        table: &'b FeatureTable,
+        budget: Budget,
+        memory: &'b Memory,
+        cancel: &'b Cancel,
+    ) -> TrainingData<'b> {
+        TrainingData {
+            subsample: self.plan.params.subsample,
+            features: &self.task.features,
+            table,
+            sketched_rows: self.input_rows,
+            labels: &self.targets.labels.column,
+            weights: self.targets.weights.as_deref(),
+            outputs: self.task.outputs,
+            max_bin: self.plan.params.max_bin,
+            budget: Budget { memory_bytes: memory.gpu_limit(budget.memory_bytes), ..budget },
+            memory,
+            cancel,
+            peers: self.plan.peers,
+        }
+    }
+
+    /// Roughly how long training takes on one CPU thread, and on a GPU.
+    pub fn expected_seconds(&self, table: &FeatureTable) -> (f64, f64) {
+        let (params, rows) = (&self.plan.params, table.rows as f64);
+        let sparse = table.sparse.as_ref().map_or(0, |sparse| sparse.values.len());
+        let values = rows * table.dense.iter().flatten().count() as f64 + sparse as f64;
+        let trees = params.rounds as f64 * (self.task.outputs * params.num_parallel_tree) as f64;
+        let levels = trees * self.task.settings.max_depth.unwrap_or(12).min(20) as f64;
+        let sampled_values = values * params.subsample * params.colsample_bytree;
+        TrainingSize { rows, values, sampled_values, levels }.seconds()
+    }
+}
+
+impl Task {
+    fn new(plan: &Plan, rows: &UsableRows, warnings: &mut Vec<String>) -> Result<Self> {
+        let params = &plan.params;
+        let objective = match &params.objective {
+            Some(objective) => objective.clone(),
+            None => rows.labels.infer_objective(params)?,
+        };
+        let classes =
+            objective.classifies().then(|| classes(plan, &rows.labels, &objective, warnings));
+        let classes = classes.transpose()?;
+        plan.check_objective(&objective)?;
+        let outputs = plan.outputs(&objective, classes.as_ref().map_or(0, |classes| classes.len()));
+        let gauges = Gauge::all(params, &objective, outputs)?;
+        let features = match plan.init {
+            Some(init) => kept_features(plan, &init.model.features, warnings)?,
+            None => plan.selection().discover(plan.schema, &rows.batches, warnings)?,
+        };
+        let settings = tree_settings(params, &objective, &features)?;
+        Ok(Self { objective, classes, outputs, features, gauges, settings })
+    }
+
+    fn read(
+        &self,
+        plan: &Plan,
+        schema: &Schema,
+        roles: &Roles,
+        rows: &UsableRows,
+        memory: &Memory,
+    ) -> Result<Input> {
+        let labels = match &self.classes {
+            Some(classes) => rows.labels.encode(classes)?,
+            None => rows.labels.numbers.clone(),
+        };
+        let targets = Targets::read(roles, rows, labels, &self.objective)?;
+        self.check_labels(plan, roles, &targets)?;
+        let offset = roles.offset.as_ref().map(|role| role.column.as_str());
+        let initial_scores = plan.init.map(|init| (init.raw_scores)(&rows.batches, offset));
+        let table = bind(&self.features, schema)?.read_within(&rows.batches, memory)?;
+        Ok(Input { targets, table, initial_scores: initial_scores.transpose()? })
+    }
+
+    /// Refuses labels that the objective or a metric cannot take.
+    pub fn check_labels(&self, plan: &Plan, roles: &Roles, targets: &Targets) -> Result<()> {
+        let domain = Domain::of(&self.objective, plan.params.ndcg_exp_gain);
+        domain.check(&roles.label, &targets.labels, &format!("'{}'", self.objective))?;
+        for Gauge { metric, domain, .. } in &self.gauges {
+            domain.check(&roles.label, &targets.labels, &format!("the metric '{metric}'"))?;
+        }
+        Ok(())
+    }
+}
+
+fn classes(
+    plan: &Plan,
+    labels: &Labels,
+    objective: &Objective,
+    warnings: &mut Vec<String>,
+) -> Result<ArrayRef> {
+    let Some(init) = plan.init else { return labels.classes(objective, &plan.params, warnings) };
+    let numbered =
+        || Arc::new(Int64Array::from_iter_values(0..init.model.outputs().max(2) as i64)) as _;
+    let classes = init.model.label.classes.clone().unwrap_or_else(numbered);
+    if let Some(positive) = &plan.params.positive_class {
+        confirm_positive(&labels.role, &classes, positive)?;
+    }
+    Ok(classes)
+}
+
+/// The initial model's features, with a warning for the chosen columns that are not among them.
+fn kept_features(
+    plan: &Plan,
+    features: &[Feature],
+    warnings: &mut Vec<String>,
+) -> Result<Vec<Feature>> {
+    let read = bind(features, plan.schema)?.columns();
+    let unread = plan.feature_columns.iter().filter(|at| read.binary_search(at).is_err());
+    let unread: Vec<_> = unread.map(|&at| plan.schema.field(at).name().as_str()).collect();
+    if !unread.is_empty() {
+        let names = list(unread.into_iter());
+        warnings.push(format!(
+            "init_model's features are kept, so these columns are not used: {names}"
+        ));
+    }
+    Ok(features.to_vec())
+}

@@ -1,0 +1,174 @@
+//! How each metric is computed, and which objectives and labels it suits.
+
+use crate::error::{Result, bail};
+use crate::labels::targets::Domain;
+use crate::metric::Metric;
+use crate::metric::auc::Area;
+use crate::metric::terms::{RowTerm, TermKind};
+use crate::objective::aft;
+use crate::objective::aft::Aft;
+use crate::objective::ranking::PairMethod;
+use crate::objective::ranking::Quality;
+use crate::objective::sorted_rows::Sample;
+use crate::objective::{Link, Objective, cox};
+use crate::params::Params;
+
+pub(crate) struct Gauge {
+    pub metric: Metric,
+    pub domain: Domain,
+    pub source: Source,
+}
+
+pub(crate) enum Source {
+    /// The weighted mean of a term that the back end sums.
+    Term(RowTerm),
+    Host(HostMetric),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum HostMetric {
+    Area(Area),
+    Cox,
+    Aft(Aft),
+    IntervalAccuracy,
+    Ranking(Quality, Option<usize>),
+}
+
+impl HostMetric {
+    pub fn of(self, sample: &Sample, scores: &[f64]) -> f64 {
+        match self {
+            Self::Area(area) => area.of(sample, scores, scores.len() / sample.labels.len()),
+            Self::Cox => cox::loss(sample, scores),
+            Self::Aft(aft) => aft.loss(sample, scores),
+            Self::IntervalAccuracy => aft::interval_accuracy(sample, scores),
+            Self::Ranking(quality, top) => quality.mean(sample, scores, top),
+        }
+    }
+}
+
+fn usual_metric(params: &Params, objective: &Objective) -> Option<Metric> {
+    let top = (params.lambdarank_pair_method == PairMethod::Topk).then(|| params.pairs());
+    Some(match objective {
+        Objective::SquaredError | Objective::LogisticRegression => Metric::Rmse,
+        Objective::SquaredLogError => Metric::Rmsle,
+        Objective::PseudoHuber { .. } => Metric::Mphe,
+        Objective::AbsoluteError => Metric::Mae,
+        Objective::Quantile { .. } => Metric::Quantile,
+        Objective::Logistic => Metric::LogLoss,
+        Objective::Softmax => Metric::MultiLogLoss,
+        Objective::Poisson => Metric::PoissonNloglik,
+        Objective::Gamma => Metric::GammaDeviance,
+        Objective::Tweedie { variance_power } => Metric::TweedieNloglik(*variance_power),
+        Objective::Cox => Metric::CoxNloglik,
+        Objective::Aft { .. } => Metric::AftNloglik,
+        Objective::RankPairwise | Objective::RankNdcg => Metric::Ndcg(top),
+        Objective::RankMap => Metric::Map(top),
+        Objective::Custom => return None,
+    })
+}
+
+impl Gauge {
+    /// Those of `eval_metric`, or the objective's usual one.
+    pub fn all(params: &Params, objective: &Objective, outputs: usize) -> Result<Vec<Self>> {
+        let usual = usual_metric(params, objective);
+        let metrics =
+            if params.eval_metric.is_empty() { usual.as_slice() } else { &params.eval_metric };
+        if metrics.is_empty() && params.early_stopping_rounds.is_some() {
+            bail!(Parameter, "early stopping with a custom objective needs eval_metric");
+        }
+        let gauge = |&metric| match Self::new(metric, params, objective, outputs) {
+            Some(Self { source: Source::Host(HostMetric::Ranking(..)), .. })
+                if params.group.is_none() =>
+            {
+                bail!(
+                    Parameter,
+                    "the metric '{metric}' needs group, the column that says which rows compete"
+                )
+            }
+            Some(gauge) => Ok(gauge),
+            None => {
+                let hint =
+                    usual.map_or(String::new(), |usual| format!(", whose usual one is '{usual}'"));
+                bail!(
+                    Parameter,
+                    "the metric '{metric}' does not suit the objective '{objective}'{hint}"
+                )
+            }
+        };
+        metrics.iter().map(gauge).collect()
+    }
+
+    /// `None` if the metric does not suit the objective.
+    fn new(metric: Metric, params: &Params, objective: &Objective, outputs: usize) -> Option<Self> {
+        use {Domain as D, Metric as M, TermKind as T};
+        let custom = *objective == Objective::Custom;
+        let single = outputs == 1 && !objective.is_survival();
+        let binary = single && (custom || objective.link() == Link::Sigmoid);
+        let multi = outputs > 1 && (custom || *objective == Objective::Softmax);
+        let link = f64::from(objective.link() as u8);
+        let term =
+            |kind, constants: &[f64]| Source::Term(RowTerm { kind, constants: constants.into() });
+        let ranking = |quality, top| Source::Host(HostMetric::Ranking(quality, top));
+        let area = if metric == M::Auc { Area::Roc } else { Area::PrecisionRecall };
+        let exponential_gain = params.ndcg_exp_gain;
+        let slope = if let Objective::PseudoHuber { slope } = objective { *slope } else { 1.0 };
+
+        let (domain, source) = match (metric, objective) {
+            (M::Rmse, _) if single => (D::Any, term(T::SquaredError, &[link])),
+            (M::Rmsle, _) if single => (D::AboveMinusOne, term(T::SquaredLogError, &[link])),
+            (M::Mae, _) if single => (D::Any, term(T::AbsoluteError, &[link])),
+            (M::Mape, _) if single => (D::NotZero, term(T::RelativeError, &[link])),
+            (M::Mphe, _) if single => (D::Any, term(T::PseudoHuber, &[link, slope])),
+            (M::Quantile, Objective::Quantile { levels }) => (D::Any, term(T::Pinball, levels)),
+            (M::LogLoss, _) if binary => (D::Probability, term(T::LogLoss, &[])),
+            (M::Error(threshold), _) if binary => {
+                (D::Probability, term(T::Misclassified, &[Link::Sigmoid.raw_score(threshold)]))
+            }
+            (M::MultiLogLoss, _) if multi => (D::Classes(outputs), term(T::SoftmaxLogLoss, &[])),
+            (M::MultiError, _) if multi => {
+                (D::Classes(outputs), term(T::SoftmaxMisclassified, &[]))
+            }
+            (M::Auc | M::AucPr, _) if single || multi => {
+                let domain = if multi { D::Classes(outputs) } else { D::Probability };
+                (domain, Source::Host(HostMetric::Area(area)))
+            }
+            (M::PoissonNloglik, _) if single => (D::NotNegative, term(T::PoissonLoss, &[link])),
+            (M::GammaNloglik, _) if single => (D::Positive, term(T::GammaLoss, &[link])),
+            (M::GammaDeviance, _) if single => (D::Positive, term(T::GammaDeviance, &[link])),
+            (M::TweedieNloglik(power), _) if single => {
+                (D::NotNegative, term(T::TweedieLoss, &[link, power]))
+            }
+            (M::CoxNloglik, Objective::Cox) => (D::Any, Source::Host(HostMetric::Cox)),
+            (M::AftNloglik, &Objective::Aft { distribution, scale }) => {
+                (D::Any, Source::Host(HostMetric::Aft(Aft { distribution, scale })))
+            }
+            (M::IntervalAccuracy, Objective::Aft { .. }) => {
+                (D::Any, Source::Host(HostMetric::IntervalAccuracy))
+            }
+            (M::Ndcg(top), _) if single => {
+                let domain = D::of(&Objective::RankNdcg, exponential_gain);
+                (domain, ranking(Quality::Ndcg { exponential_gain }, top))
+            }
+            (M::Map(top), _) if single => (D::Binary, ranking(Quality::AveragePrecision, top)),
+            (M::Precision(top), _) if single => (D::Binary, ranking(Quality::Precision, top)),
+            _ => return None,
+        };
+        Some(Self { metric, domain, source })
+    }
+
+    pub fn term(&self) -> Option<RowTerm> {
+        match &self.source {
+            Source::Term(term) => Some(term.clone()),
+            Source::Host(_) => None,
+        }
+    }
+}
+
+/// A metric's value, from the weighted mean of its term.
+pub(crate) fn from_mean(metric: Metric, mean: f64, outputs: usize) -> f64 {
+    match metric {
+        Metric::Rmse | Metric::Rmsle => mean.sqrt(),
+        Metric::Quantile => mean / outputs as f64,
+        _ => mean,
+    }
+}
