@@ -89,16 +89,16 @@ pub mod internal {
     pub use crate::api::long::{Entries, gather};
     pub use crate::api::score::request::result_schema;
     pub use crate::api::score::values::feature_values;
-    pub use crate::api::shards::{Order, Shards, coordinate};
+    pub use crate::api::shards::{ShardRequest as Order, Shards, coordinate};
     pub use crate::api::train::{with_budget, with_memory_pool};
     pub use crate::backend::train::Budget;
-    pub use crate::collective::Link;
-    pub use crate::cv::rolling::Stretch;
+    pub use crate::collective::Transport as Link;
+    pub use crate::cv::rolling::TimeSpan as Stretch;
     pub use crate::cv::{CrossValidation, Folds};
     pub use crate::data::names::{find_column, nearest};
     pub use crate::evaluate::calibration::{Buckets, Spacing};
-    pub use crate::evaluate::eval_metric::Measure;
-    pub use crate::evaluate::{Question, Truth, Weight};
+    pub use crate::evaluate::eval_metric::EvalMetric as Measure;
+    pub use crate::evaluate::{EvalRequest as Question, LabelColumns as Truth, Weight};
     pub use crate::formats::check_size as check_file_size;
     pub use crate::memory::MemoryPool;
 }

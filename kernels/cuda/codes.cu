@@ -8,18 +8,18 @@ struct Slot {
 };
 
 // A column, and the slot that it is coded into.
-struct Source {
+struct SlotSource {
   RawColumn column;
   u64 slot;
 };
 
 // A thread owns a row of one source.
-extern "C" __global__ void code_columns(const Source* sources, const Slot* slots,
+extern "C" __global__ void code_columns(const SlotSource* sources, const Slot* slots,
                                         const double* thresholds, u32 rows, u16* codes) {
   const u32 blocks = (rows + blockDim.x - 1) / blockDim.x;
   const u32 row = blockIdx.x % blocks * blockDim.x + threadIdx.x;
   if (row >= rows) return;
-  const Source source = sources[blockIdx.x / blocks];
+  const SlotSource source = sources[blockIdx.x / blocks];
   const Slot slot = slots[source.slot];
   const double value = source.column[row];
   u32 rank = 0;

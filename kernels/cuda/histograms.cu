@@ -52,7 +52,7 @@ struct Work {
 
   // Without LISTED, the rows are all of the page's.
   template <bool LISTED>
-  __device__ __forceinline__ void fill(const Page& page, const Tree& tree, const Batch& batch) {
+  __device__ __forceinline__ void fill(const Page& page, const Tree& tree, const NodeBatch& batch) {
     const u32 node = batch.node_at(tree, threadIdx.x);
     u32 rows = 0, slot = NO_NODE;
     if (node != NO_NODE) {
@@ -81,7 +81,7 @@ struct Work {
 
 // Calls `visit` with each run of this block's share.
 template <bool LISTED, class Visit>
-__device__ __forceinline__ void for_each_run(const Page& page, const Tree& tree, const Batch& batch, Visit visit) {
+__device__ __forceinline__ void for_each_run(const Page& page, const Tree& tree, const NodeBatch& batch, Visit visit) {
   __shared__ Work work;
   work.fill<LISTED>(page, tree, batch);
   const u32 share = work.share(gridDim.y), sweeps = tree.state->scale.bits / 16;
@@ -99,7 +99,7 @@ __device__ __forceinline__ void for_each_run(const Page& page, const Tree& tree,
 }
 
 // Clears the histograms that no one block will own, when the listed rows are in `shares` shares.
-extern "C" __global__ void __launch_bounds__(THREADS) clear_shared(Page page, Tree tree, Batch batch, u32 shares) {
+extern "C" __global__ void __launch_bounds__(THREADS) clear_shared(Page page, Tree tree, NodeBatch batch, u32 shares) {
   __shared__ Work work;
   work.fill<true>(page, tree, batch);
   __shared__ u32 slots[THREADS];
@@ -176,7 +176,7 @@ __device__ __forceinline__ void sum_group(const Page& page, Run run, Group group
 }
 
 template <bool LISTED>
-__device__ __forceinline__ void build_group(const Page& page, const Tree& tree, const Batch& batch, u32 first_group,
+__device__ __forceinline__ void build_group(const Page& page, const Tree& tree, const NodeBatch& batch, u32 first_group,
                                             u32 byte_features) {
   constexpr u32 WIDTH = 4 * WORDS;
   const u32 group = first_group + blockIdx.x;
@@ -211,7 +211,7 @@ __device__ __forceinline__ void build_group(const Page& page, const Tree& tree, 
 
 // A strip is CELLS bins (blockIdx.z) of one two-byte feature. A thread takes a row at a time.
 template <bool LISTED>
-__device__ __forceinline__ void build_wide(const Page& page, const Tree& tree, const Batch& batch, u32 first_position) {
+__device__ __forceinline__ void build_wide(const Page& page, const Tree& tree, const NodeBatch& batch, u32 first_position) {
   const u32 position = first_position + blockIdx.x, first_bin = blockIdx.z * CELLS;
   const u32 first_cell = batch.cell_of(position), count = batch.cell_of(position + 1) - first_cell;
   if (first_bin >= count) return;
@@ -240,7 +240,7 @@ __device__ __forceinline__ void build_wide(const Page& page, const Tree& tree, c
 // The one strip is all sparse features. Their cells are too many for shared memory, and rarely met
 // twice, so eight lanes take a row and add its entries straight to the histogram.
 template <bool LISTED>
-__device__ __forceinline__ void build_sparse(const Page& page, const Tree& tree, const Batch& batch) {
+__device__ __forceinline__ void build_sparse(const Page& page, const Tree& tree, const NodeBatch& batch) {
   constexpr u32 LANES = 8;
   for_each_run<LISTED>(page, tree, batch, [&](const Run& run) {
     for (u32 at = run.first + threadIdx.x / LANES; at < run.end; at += THREADS / LANES) {
@@ -258,29 +258,29 @@ __device__ __forceinline__ void build_sparse(const Page& page, const Tree& tree,
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
-    groups_of_all(Page page, Tree tree, Batch batch, u32 first_group, u32 byte_features) {
+    groups_of_all(Page page, Tree tree, NodeBatch batch, u32 first_group, u32 byte_features) {
   build_group<false>(page, tree, batch, first_group, byte_features);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
-    groups_of_listed(Page page, Tree tree, Batch batch, u32 first_group, u32 byte_features) {
+    groups_of_listed(Page page, Tree tree, NodeBatch batch, u32 first_group, u32 byte_features) {
   build_group<true>(page, tree, batch, first_group, byte_features);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
-    wides_of_all(Page page, Tree tree, Batch batch, u32 first_position) {
+    wides_of_all(Page page, Tree tree, NodeBatch batch, u32 first_position) {
   build_wide<false>(page, tree, batch, first_position);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
-    wides_of_listed(Page page, Tree tree, Batch batch, u32 first_position) {
+    wides_of_listed(Page page, Tree tree, NodeBatch batch, u32 first_position) {
   build_wide<true>(page, tree, batch, first_position);
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) sparse_of_all(Page page, Tree tree, Batch batch) {
+extern "C" __global__ void __launch_bounds__(THREADS) sparse_of_all(Page page, Tree tree, NodeBatch batch) {
   build_sparse<false>(page, tree, batch);
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) sparse_of_listed(Page page, Tree tree, Batch batch) {
+extern "C" __global__ void __launch_bounds__(THREADS) sparse_of_listed(Page page, Tree tree, NodeBatch batch) {
   build_sparse<true>(page, tree, batch);
 }

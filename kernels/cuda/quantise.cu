@@ -3,7 +3,7 @@
 
 constexpr u32 THREADS = 256;
 
-struct Quantising {
+struct QuantiseJob {
   RawColumn column;
   u64 first_cut;
   u32 offset, bins;
@@ -11,9 +11,9 @@ struct Quantising {
 
 // A block owns one feature and a share of a page's rows; a thread takes four rows at a time.
 extern "C" __global__ void __launch_bounds__(THREADS)
-    quantise(Page page, u64 first_row, const Quantising* features, const double* all_cuts) {
+    quantise(Page page, u64 first_row, const QuantiseJob* features, const double* all_cuts) {
   __shared__ double padded[256];
-  const Quantising feature = features[blockIdx.x];
+  const QuantiseJob feature = features[blockIdx.x];
   const double* cuts = all_cuts + feature.first_cut;
   const double nan = __longlong_as_double(-1);
   padded[threadIdx.x] = threadIdx.x < feature.bins ? cuts[threadIdx.x] : nan;

@@ -170,7 +170,7 @@ __device__ __forceinline__ void route_rows(const Page& page, const Tree& tree, b
 __device__ __forceinline__ u32 margin_pair(u32 quad, u32 half) { return 2 * quad - lane_id() + half * WARP; }
 
 struct LastSteps {
-  const u32* stand_ins;  // by node: the node whose value it takes; or null
+  const u32* leaf_redirects;  // by node: the node whose value it takes; or null
   u32 output;
   u32 from_root;  // the tree's depth, if the rows have not been routed; else 0
 };
@@ -183,7 +183,7 @@ __device__ __forceinline__ void add_leaves(const Page& page, const Tree& tree, c
   const Steps<CACHED> steps(page, tree, 0, tree.state->frontier, false, shared);
   auto value_of = [&](u32 id, u32 side) {
     const u32 left = tree.nodes[id].left, leaf = left == 0 ? id : left + side;
-    return tree.nodes[last.stand_ins ? last.stand_ins[leaf] : leaf].value;
+    return tree.nodes[last.leaf_redirects ? last.leaf_redirects[leaf] : leaf].value;
   };
   float* const values = (float*)steps.rest();
   for (u32 i = threadIdx.x; CACHED && i < 2 * steps.count; i += THREADS) values[i] = value_of(i / 2, i % 2);

@@ -112,7 +112,7 @@ struct FeatureSearch {
 // A warp owns one feature of one node. It subtracts where the histogram was not built and, if its best
 // candidate may be the node's, leaves that in the batch and raises the node's rank to it. Its shared
 // memory is a tile, and `sort_keys` keys for ordering categories.
-extern "C" __global__ void __launch_bounds__(128, 6) search(Tree tree, Batch batch, SplitRules rules, u32 sort_keys) {
+extern "C" __global__ void __launch_bounds__(128, 6) search(Tree tree, NodeBatch batch, SplitRules rules, u32 sort_keys) {
   extern __shared__ Sums tiles[];
   // The nodes vary fastest, so that most warps find their node's rank already raised.
   const u32 item = blockIdx.x * (blockDim.x / WARP) + warp_id();
@@ -176,7 +176,7 @@ extern "C" __global__ void __launch_bounds__(128, 6) search(Tree tree, Batch bat
 }
 
 // A thread owns a node of the batch, which adopts its best split if that is among the batch's features.
-__device__ __forceinline__ void adopt_candidates(const Tree& tree, const Batch& batch, const SplitRules& rules) {
+__device__ __forceinline__ void adopt_candidates(const Tree& tree, const NodeBatch& batch, const SplitRules& rules) {
   const u32 id = batch.node_at(tree, threadIdx.x);
   if (id == NO_NODE) return;
   GrowingNode& node = tree.nodes[id];
@@ -207,7 +207,7 @@ __device__ __forceinline__ Segment own_segment(const Tree& tree, u32 id, u32 pag
 // One block. It settles the batch, if that has pairs. With `splits`, it then makes the children of the
 // frontier's nodes (of those `chosen`, if that is given), a thread a child, and they become the frontier.
 extern "C" __global__ void __launch_bounds__(1024)
-    decide(Tree tree, Batch batch, SplitRules rules, u32 splits, const u8* chosen, u32 first_slot) {
+    decide(Tree tree, NodeBatch batch, SplitRules rules, u32 splits, const u8* chosen, u32 first_slot) {
   adopt_candidates(tree, batch, rules);
   if (!splits) return;
   __syncthreads();

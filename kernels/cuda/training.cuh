@@ -104,7 +104,7 @@ struct Tree {
 constexpr u32 NO_NODE = ~0u;
 
 // Some pairs of the frontier, over a block of features. Their nodes are at places 0 to 2 * pairs.
-struct Batch {
+struct NodeBatch {
   Sums* histograms;        // [slot][cell]
   const u32* features;     // by position
   const u32* first_cells;  // by position
@@ -136,4 +136,4 @@ struct Batch {
   }
 };
 
-static_assert(sizeof(Page) == 144 && sizeof(TreeState) == 72 && sizeof(Batch) == 88, "as in Rust");
+static_assert(sizeof(Page) == 144 && sizeof(TreeState) == 72 && sizeof(NodeBatch) == 88, "as in Rust");

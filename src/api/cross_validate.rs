@@ -43,7 +43,7 @@ pub fn cross_validate(
         let placement = trainer.device.place(cpu_seconds, gpu_seconds, &mut Vec::new())?;
         let data = TrainingData {
             subsample: all.candidates().iter().map(|params| params.subsample).fold(0.0, f64::max),
-            ..trials.problem.training_data(&table, trainer.budget, &memory, cancel)
+            ..trials.input.training_data(&table, trainer.budget, &memory, cancel)
         };
         let mut backend = prepare(&placement, &data)?;
         drop(table);

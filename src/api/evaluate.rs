@@ -8,10 +8,10 @@ use arrow::datatypes::{Schema, SchemaRef};
 use super::model::Model;
 use super::score::options::ScoreColumn;
 use crate::error::Result;
-use crate::evaluate::{Evaluation, Question, Truth};
+use crate::evaluate::{EvalRequest, Evaluation, LabelColumns};
 use crate::job::Cancel;
 
-/// Keeps the labels and scores of the rows that it is given, and then answers a question on them.
+/// Keeps the labels and scores of the rows that it is given, and then answers a request on them.
 /// The answer does not depend on their order.
 pub struct Evaluator {
     evaluation: Evaluation,
@@ -21,8 +21,13 @@ pub struct Evaluator {
 }
 
 impl Evaluator {
-    pub fn new(model: &Model, input: &Schema, truth: &Truth, question: Question) -> Result<Self> {
-        let evaluation = Evaluation::new(model.ensemble().clone(), input, truth, question)?;
+    pub fn new(
+        model: &Model,
+        input: &Schema,
+        label_columns: &LabelColumns,
+        request: EvalRequest,
+    ) -> Result<Self> {
+        let evaluation = Evaluation::new(model.ensemble().clone(), input, label_columns, request)?;
         let (schema, outputs) = (evaluation.schema()?, model.outputs());
         Ok(Self { evaluation, schema, outputs, batches: Vec::new() })
     }

@@ -1,7 +1,8 @@
 //! Training on shards of the rows, each on a machine of its own.
 //!
-//! The coordinator sends every shard an [`Order`], and learns how many rows each has. Those that
-//! have some then train, and it combines their meetings (see [`crate::collective`]) until all have the model.
+//! The coordinator sends every shard a [`ShardRequest`], and learns how many rows each has. Those that
+//! have some then train, and it serves their [collective operations](crate::collective) until all
+//! have the model.
 
 use std::sync::Arc;
 
@@ -13,7 +14,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::device::Device;
 use super::model::Model;
 use super::train::{IntoBatch, Report, Trained, Trainer};
-use crate::collective::{Link, NOTE, Peers, combine, out_of_step};
+use crate::collective::{CONTROL, Communicator, Transport, combine, out_of_step};
 use crate::error::{Result, bail};
 use crate::metric::Metric;
 use crate::params::Params;
@@ -25,10 +26,10 @@ const MOST_ROWS: usize = i32::MAX as usize;
 
 /// The coordinator's connections to the shards. Each shard's messages arrive whole and in order.
 pub trait Shards {
-    /// How many there are.
+    /// The number of shards.
     fn count(&self) -> usize;
 
-    /// Does not wait.
+    /// Sends a message to one shard, without waiting.
     fn send(&mut self, shard: usize, message: Bytes);
 
     /// Waits for a message from any shard. It fails once any shard has failed.
@@ -38,9 +39,9 @@ pub trait Shards {
     fn round_ended(&mut self) {}
 }
 
-/// An order, which `init_model`'s file follows.
+/// The head of a request, which `init_model`'s file follows.
 #[derive(Serialize, Deserialize)]
-struct Settings {
+struct RequestSettings {
     params: Params,
     device: String,
     threads: usize,
@@ -49,18 +50,18 @@ struct Settings {
 
 /// A shard's part in the training.
 #[derive(Serialize, Deserialize)]
-enum Duty {
+enum ShardRole {
     Leave,
-    /// The first shard reports each round, and sends the model. The only one meets nobody.
+    /// The first shard reports each round, and sends the model. A lone shard needs no communicator.
     Train {
         is_first: bool,
         is_alone: bool,
     },
 }
 
-/// What a shard says outside the meetings.
+/// What a shard says outside the collective operations.
 #[derive(Serialize, Deserialize)]
-enum Note {
+enum ShardMessage {
     Rows(usize),
     Round {
         round: usize,
@@ -68,11 +69,11 @@ enum Note {
         score: Option<ScoreBits>,
     },
     /// From the first shard, the model's file follows.
-    Done(Done),
+    Done(ShardResult),
 }
 
 #[derive(Serialize, Deserialize)]
-struct Done {
+struct ShardResult {
     model_hash: u64,
     validation_rows: u64,
     rounds: usize,
@@ -82,7 +83,7 @@ struct Done {
     warnings: Vec<String>,
 }
 
-/// JSON has no infinity.
+/// A [`Score`] as bits, since JSON has no infinity.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 struct ScoreBits(Metric, u64, Option<u64>);
 
@@ -101,39 +102,43 @@ impl From<ScoreBits> for Score {
 /// A line of JSON, and any bytes.
 fn write(head: &impl Serialize, rest: &[u8]) -> Vec<u8> {
     let head = serde_json::to_vec(head).expect("no message has a map, or fails to serialise");
-    [&[NOTE], &head[..], b"\n", rest].concat()
+    [&[CONTROL], &head[..], b"\n", rest].concat()
 }
 
 fn read<T: DeserializeOwned>(message: &[u8]) -> Result<(T, &[u8])> {
     let mut parts =
-        message.strip_prefix(&[NOTE]).unwrap_or_default().splitn(2, |&byte| byte == b'\n');
+        message.strip_prefix(&[CONTROL]).unwrap_or_default().splitn(2, |&byte| byte == b'\n');
     let head = parts.next().and_then(|head| serde_json::from_slice(head).ok());
     head.zip(parts.next()).ok_or_else(out_of_step)
 }
 
 /// By shard: its rows, with those for validation, and its device. `None` if it had no rows.
-pub type Work = Vec<Option<(usize, Device)>>;
+pub type ShardSummaries = Vec<Option<(usize, Device)>>;
 
 /// Has `shards` train as `trainer` would on all their rows. Their validation rows are their own.
-pub fn coordinate(trainer: &Trainer, shards: &mut dyn Shards) -> Result<(Trained, Work)> {
+pub fn coordinate(trainer: &Trainer, shards: &mut dyn Shards) -> Result<(Trained, ShardSummaries)> {
     let init_model = trainer.init_model.as_ref();
     let objective = trainer.params.objective.as_ref();
     refuse_unshardable(&trainer.params, objective.or(init_model.map(|m| &m.ensemble().objective)))?;
-    let settings = Settings {
+    let settings = RequestSettings {
         params: trainer.params.clone(),
         device: trainer.device.to_string(),
         threads: trainer.threads,
         memory_bytes: trainer.budget.memory_bytes,
     };
-    let order = Bytes::from(write(&settings, &init_model.map(Model::to_bytes).unwrap_or_default()));
+    let request =
+        Bytes::from(write(&settings, &init_model.map(Model::to_bytes).unwrap_or_default()));
     let all: Vec<_> = (0..shards.count()).collect();
-    all.iter().for_each(|&shard| shards.send(shard, order.clone()));
+    all.iter().for_each(|&shard| shards.send(shard, request.clone()));
 
     let count = |message: Bytes| match read(&message)? {
-        (Note::Rows(rows), _) => Ok(rows),
+        (ShardMessage::Rows(rows), _) => Ok(rows),
         _ => Err(out_of_step()),
     };
-    let rows = hear(trainer, shards, &all)?.into_iter().map(count).collect::<Result<Vec<_>>>()?;
+    let rows = receive_from_all(trainer, shards, &all)?
+        .into_iter()
+        .map(count)
+        .collect::<Result<Vec<_>>>()?;
     let members: Vec<_> = all.iter().copied().filter(|&shard| rows[shard] > 0).collect();
     match rows.iter().sum() {
         0 => bail!(Data, "the input has no rows"),
@@ -141,12 +146,15 @@ pub fn coordinate(trainer: &Trainer, shards: &mut dyn Shards) -> Result<(Trained
         total => bail!(Data, "the input has {total} rows, and the limit is {MOST_ROWS}: sample it"),
     }
     for shard in all {
-        let duty = Duty::Train { is_first: shard == members[0], is_alone: members.len() == 1 };
-        shards.send(shard, write(if rows[shard] > 0 { &duty } else { &Duty::Leave }, &[]).into());
+        let role = ShardRole::Train { is_first: shard == members[0], is_alone: members.len() == 1 };
+        shards.send(
+            shard,
+            write(if rows[shard] > 0 { &role } else { &ShardRole::Leave }, &[]).into(),
+        );
     }
     loop {
-        let messages = hear(trainer, shards, &members)?;
-        if messages[0].starts_with(&[NOTE]) {
+        let messages = receive_from_all(trainer, shards, &members)?;
+        if messages[0].starts_with(&[CONTROL]) {
             let (trained, devices) = finish(&messages)?;
             let mut work = vec![None; rows.len()];
             members.iter().zip(devices).for_each(|(&at, on)| work[at] = Some((rows[at], on)));
@@ -158,12 +166,16 @@ pub fn coordinate(trainer: &Trainer, shards: &mut dyn Shards) -> Result<(Trained
 }
 
 /// The next message of each of `members`, which ascend. It passes on the reports of rounds.
-fn hear(trainer: &Trainer, shards: &mut dyn Shards, members: &[usize]) -> Result<Vec<Bytes>> {
+fn receive_from_all(
+    trainer: &Trainer,
+    shards: &mut dyn Shards,
+    members: &[usize],
+) -> Result<Vec<Bytes>> {
     let mut messages = vec![None; members.len()];
     while messages.contains(&None) {
         trainer.cancel.check()?;
         let (shard, message) = shards.receive()?;
-        if let Ok((Note::Round { round, rounds, score }, _)) = read(&message) {
+        if let Ok((ShardMessage::Round { round, rounds, score }, _)) = read(&message) {
             let progress = Progress { round, rounds, score: score.map(Score::from) };
             trainer.on_round.iter().for_each(|on_round| on_round(&progress));
             shards.round_ended();
@@ -179,10 +191,10 @@ fn hear(trainer: &Trainer, shards: &mut dyn Shards, members: &[usize]) -> Result
 
 /// The result, and each shard's device, from their last messages.
 fn finish(messages: &[Bytes]) -> Result<(Trained, Vec<Device>)> {
-    let (_, file) = read::<Note>(&messages[0])?;
+    let (_, file) = read::<ShardMessage>(&messages[0])?;
     let hash = xxh3_64(file);
     let done = |message: &Bytes| match read(message)? {
-        (Note::Done(done), _) if done.model_hash == hash => Ok(done),
+        (ShardMessage::Done(done), _) if done.model_hash == hash => Ok(done),
         _ => Err(out_of_step()),
     };
     let all = messages.iter().map(done).collect::<Result<Vec<_>>>()?;
@@ -209,22 +221,23 @@ fn finish(messages: &[Bytes]) -> Result<(Trained, Vec<Device>)> {
 }
 
 /// What the coordinator asks of a shard.
-pub struct Order {
-    link: Arc<dyn Link>,
+pub struct ShardRequest {
+    transport: Arc<dyn Transport>,
     trainer: Trainer,
 }
 
-impl Order {
-    /// Waits for it.
-    pub fn receive(link: Arc<dyn Link>) -> Result<Self> {
-        let message = link.receive()?;
-        let (Settings { params, device, threads, memory_bytes }, init_model) = read(&message)?;
+impl ShardRequest {
+    /// Waits for the coordinator's request.
+    pub fn receive(transport: Arc<dyn Transport>) -> Result<Self> {
+        let message = transport.receive()?;
+        let (RequestSettings { params, device, threads, memory_bytes }, init_model) =
+            read(&message)?;
         let mut trainer = Trainer::new(params).device(device.parse()?).threads(threads);
         trainer.budget.memory_bytes = memory_bytes;
         if !init_model.is_empty() {
             trainer = trainer.init_model(Model::from_bytes(init_model)?);
         }
-        Ok(Self { link, trainer })
+        Ok(Self { transport, trainer })
     }
 
     /// The trainer to give to [`train`](Self::train), once it has this machine's resources and
@@ -241,27 +254,34 @@ impl Order {
         batches: impl IntoIterator<Item: IntoBatch>,
         begun: impl Fn(usize) + Send + Sync + 'static,
     ) -> Result<()> {
-        let (input, link) = (trainer.collect(batches)?, self.link);
+        let (input, transport) = (trainer.collect(batches)?, self.transport);
         let all = input.0.iter().chain(trainer.validation.iter().flatten());
         let rows = all.map(|batch| batch.num_rows()).sum();
-        link.send(write(&Note::Rows(rows), &[]))?;
-        let Duty::Train { is_first, is_alone } = read(&link.receive()?)?.0 else { return Ok(()) };
+        transport.send(write(&ShardMessage::Rows(rows), &[]))?;
+        let ShardRole::Train { is_first, is_alone } = read(&transport.receive()?)?.0 else {
+            return Ok(());
+        };
 
-        let reporter = Arc::clone(&link);
+        let reporter = Arc::clone(&transport);
         let trainer = trainer.on_round(move |&Progress { round, rounds, score }| {
             if round == 1 {
                 begun(rows);
             }
             if is_first {
-                let note = Note::Round { round, rounds, score: score.map(ScoreBits::from) };
-                // A lost link shows at the next meeting, or as a cancellation.
-                reporter.send(write(&note, &[])).ok();
+                let message =
+                    ShardMessage::Round { round, rounds, score: score.map(ScoreBits::from) };
+                // A lost transport shows at the next collective operation, or as a cancellation.
+                reporter.send(write(&message, &[])).ok();
             }
         });
-        let peers = if is_alone { Peers::default() } else { Peers::over(Arc::clone(&link)) };
-        let Trained { model, report } = trainer.train_among(&peers, input)?;
+        let communicator = if is_alone {
+            Communicator::default()
+        } else {
+            Communicator::over(Arc::clone(&transport))
+        };
+        let Trained { model, report } = trainer.train_among(&communicator, input)?;
         let file = model.to_bytes();
-        let done = Done {
+        let done = ShardResult {
             model_hash: xxh3_64(&file),
             validation_rows: report.validation_rows,
             rounds: report.rounds,
@@ -270,6 +290,6 @@ impl Order {
             seconds: [report.prepare_seconds, report.boost_seconds],
             warnings: report.warnings,
         };
-        link.send(write(&Note::Done(done), if is_first { &file } else { &[] }))
+        transport.send(write(&ShardMessage::Done(done), if is_first { &file } else { &[] }))
     }
 }

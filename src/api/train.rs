@@ -11,7 +11,7 @@ use super::device::{Device, Placement};
 use super::model::Model;
 use super::score::options::{Offset, ScoreColumn, ScoreOptions};
 use crate::backend::train::{Budget, TrainBackend, TrainingData};
-use crate::collective::Peers;
+use crate::collective::Communicator;
 use crate::error::{Error, Result, bail};
 use crate::job::Cancel;
 use crate::memory;
@@ -19,8 +19,8 @@ use crate::memory::{Lease, Memory, MemoryPool};
 use crate::objective::custom::CustomObjective;
 use crate::params::Params;
 use crate::train::boost::{Booster, Outcome};
-use crate::train::input::Problem;
-use crate::train::plan::{Init, Plan, in_validation};
+use crate::train::input::TrainInput;
+use crate::train::plan::{InitModel, TrainPlan, in_validation};
 use crate::train::report::{Progress, Score};
 use crate::{cpu, cuda};
 
@@ -175,12 +175,12 @@ impl Trainer {
 
     /// Trains on `batches`, which all have the same schema.
     pub fn train(&self, batches: impl IntoIterator<Item: IntoBatch>) -> Result<Trained> {
-        self.train_among(Peers::NONE, self.collect(batches)?)
+        self.train_among(Communicator::LOCAL, self.collect(batches)?)
     }
 
     pub(super) fn train_among(
         &self,
-        peers: &Peers,
+        communicator: &Communicator,
         (batches, leases, memory): (Vec<RecordBatch>, Vec<Lease>, Memory),
     ) -> Result<Trained> {
         let start = Instant::now();
@@ -189,7 +189,7 @@ impl Trainer {
             self.validation.as_deref().map(common_schema).transpose().map_err(in_validation)?;
         self.on_threads(|| {
             self.with_plan(&schema, validation.as_deref(), |plan| {
-                self.run(plan.among(peers), batches, leases, &memory, start)
+                self.run(plan.among(communicator), batches, leases, &memory, start)
             })
         })
     }
@@ -228,16 +228,17 @@ impl Trainer {
         &self,
         schema: &Schema,
         validation: Option<&Schema>,
-        then: impl FnOnce(Plan) -> Result<T>,
+        then: impl FnOnce(TrainPlan) -> Result<T>,
     ) -> Result<T> {
         let scorer = self.init_model.as_ref().map(|model| {
             (model, move |batches: &[RecordBatch], offset: Option<&str>| {
                 self.raw_scores(model, batches, offset)
             })
         });
-        let init =
-            scorer.as_ref().map(|(model, raw_scores)| Init { model: model.ensemble(), raw_scores });
-        then(Plan::new(&self.params, init, self.custom.as_deref(), schema, validation)?)
+        let init = scorer
+            .as_ref()
+            .map(|(model, raw_scores)| InitModel { model: model.ensemble(), raw_scores });
+        then(TrainPlan::new(&self.params, init, self.custom.as_deref(), schema, validation)?)
     }
 
     fn raw_scores(
@@ -262,7 +263,7 @@ impl Trainer {
 
     fn run(
         &self,
-        plan: Plan,
+        plan: TrainPlan,
         batches: Vec<RecordBatch>,
         mut leases: Vec<Lease>,
         memory: &Memory,
@@ -270,17 +271,17 @@ impl Trainer {
     ) -> Result<Trained> {
         let mut warnings = Vec::new();
         let validation = self.validation.as_deref().unwrap_or_default();
-        let (problem, table) =
-            Problem::read(plan, batches, validation, memory, &mut leases, &mut warnings)?;
+        let (input, table) =
+            TrainInput::read(plan, batches, validation, memory, &mut leases, &mut warnings)?;
         self.cancel.check()?;
-        let (cpu_seconds, gpu_seconds) = problem.expected_seconds(&table);
-        let data = problem.training_data(&table, self.budget, memory, &self.cancel);
+        let (cpu_seconds, gpu_seconds) = input.expected_seconds(&table);
+        let data = input.training_data(&table, self.budget, memory, &self.cancel);
         // A shard may have no rows to learn from.
         let device = if data.sketched_rows == 0 { Device::Cpu } else { self.device };
         let placement = device.place(cpu_seconds, gpu_seconds, &mut warnings)?;
         let mut backend = prepare(&placement, &data)?;
         drop((table, leases));
-        let booster = Booster::new(&problem, backend.as_mut(), &self.cancel)?;
+        let booster = Booster::new(&input, backend.as_mut(), &self.cancel)?;
         let prepare_seconds = start.elapsed().as_secs_f64();
 
         let on_round = self.on_round.as_deref().unwrap_or(&|_| {});

@@ -1,7 +1,7 @@
 //! Estimates of how long work takes on each device. They decide what `auto` takes, and how long a
 //! chunk of rows is.
 
-use super::score::{Algorithm, ScoreJob, Wanted};
+use super::score::{Algorithm, RequestedScores, ScoreJob};
 
 /// Roughly what finding the adapters, opening one and compiling a model's kernels cost.
 pub(crate) const WGPU_START_SECONDS: f64 = 1.0;
@@ -49,7 +49,7 @@ pub(crate) struct RowCost {
 
 impl ScoreJob {
     /// Roughly what computing `wanted` takes for one row.
-    pub fn row_cost(&self, wanted: &Wanted) -> RowCost {
+    pub fn row_cost(&self, wanted: &RequestedScores) -> RowCost {
         let steps: usize = self.forest.roots.iter().map(|root| root.depth as usize).sum();
         let bytes = 4 * self.forest.coding.slots.len() + self.result_bytes(wanted);
         // How many of each kind of work, and the nanoseconds that one takes on a CPU thread and a GPU,

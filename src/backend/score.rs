@@ -84,7 +84,7 @@ impl Explanation {
 
 /// Which of the fields of [`Scores`] to fill.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Wanted {
+pub(crate) struct RequestedScores {
     pub raw: bool,
     /// Set if the raw scores are wanted only after this link, which a back end may then apply.
     pub link: Option<Link>,
@@ -94,7 +94,7 @@ pub(crate) struct Wanted {
     pub magnitudes: bool,
 }
 
-impl Wanted {
+impl RequestedScores {
     pub fn routes(&self) -> bool {
         self.raw || self.leaves
     }
@@ -109,7 +109,7 @@ impl Wanted {
 pub(crate) struct Scores {
     /// By row and output: the intercept plus the offset, then each leaf, added in `f64` in tree order.
     pub raw: Floats,
-    /// Whether [`Wanted::link`] has been applied to `raw`.
+    /// Whether [`RequestedScores::link`] has been applied to `raw`.
     pub linked: bool,
     /// By row and tree: the leaf's id.
     pub leaves: Vec<i32>,
@@ -123,7 +123,7 @@ pub(crate) struct Scores {
 
 /// The size of chunk that suits a back end.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Appetite {
+pub(crate) struct ChunkLimits {
     /// Fewer rows than this are not worth a thread of their own.
     pub fewest_rows: usize,
     pub most_rows: usize,
@@ -132,20 +132,20 @@ pub(crate) struct Appetite {
 }
 
 pub(crate) trait ScoreBackend: Send + Sync {
-    fn appetite(&self, wanted: &Wanted) -> Appetite;
+    fn chunk_limits(&self, wanted: &RequestedScores) -> ChunkLimits;
 
     /// Scores a chunk of at least one row. Several threads call this at once.
     fn score(
         &self,
         table: &FeatureTable,
         offsets: Option<&[f64]>,
-        wanted: &Wanted,
+        wanted: &RequestedScores,
     ) -> Result<Scores>;
 }
 
 impl ScoreJob {
     /// The bytes of one row's [`Scores`].
-    pub fn result_bytes(&self, wanted: &Wanted) -> usize {
+    pub fn result_bytes(&self, wanted: &RequestedScores) -> usize {
         let explained = self.explanation.as_ref().map_or(0, |explanation| {
             let top = wanted.top.map_or(0, |top| top.count * size_of::<Ranked>());
             explanation.outputs.len() * (usize::from(wanted.values) * explanation.width * 8 + top)

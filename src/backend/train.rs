@@ -6,12 +6,12 @@ use std::sync::Arc;
 use super::rules::node::{GrownTree, NodeId};
 use super::rules::sampling::{Magnitudes, RowDraw};
 use super::rules::split::GrowRules;
-use crate::collective::Peers;
+use crate::collective::Communicator;
 use crate::data::column::Column;
 use crate::data::cuts::value_bins;
 use crate::data::feature::{Feature, Summary};
 use crate::data::layout::{HistogramLayout, QuantisedFeature};
-use crate::data::sketch::{Sketch, Target, WeightUnits};
+use crate::data::sketch::{Sketch, SketchTarget, WeightUnits};
 use crate::data::table::FeatureTable;
 use crate::error::Result;
 use crate::job::{Cancel, Pending};
@@ -38,14 +38,14 @@ pub(crate) struct TrainingData<'a> {
     /// The host's.
     pub memory: &'a Memory,
     pub cancel: &'a Cancel,
-    pub peers: &'a Peers,
+    pub communicator: &'a Communicator,
 }
 
 impl TrainingData<'_> {
     pub fn new_sketch(&self, feature: usize) -> Sketch {
         Sketch::new(match self.features[feature].categories() {
-            Some(categories) => Target::Codes(categories.codes()),
-            None => Target::Quantiles(value_bins(self.max_bin)),
+            Some(categories) => SketchTarget::Codes(categories.codes()),
+            None => SketchTarget::Quantiles(value_bins(self.max_bin)),
         })
     }
 
@@ -86,8 +86,8 @@ pub(crate) struct TermSums {
 
 impl TermSums {
     /// From this shard's sums of each term.
-    pub fn across(peers: &Peers, mut sums: Vec<[ExactSum; 2]>) -> Result<Vec<Self>> {
-        peers.add(&mut sums)?;
+    pub fn across(communicator: &Communicator, mut sums: Vec<[ExactSum; 2]>) -> Result<Vec<Self>> {
+        communicator.all_reduce_sum(&mut sums)?;
         let values =
             |[train, held]: &[ExactSum; 2]| Self { train: train.value(), held_out: held.value() };
         Ok(sums.iter().map(values).collect())
@@ -98,7 +98,7 @@ impl TermSums {
 /// there are several outputs, all rows of one output before those of the next.
 pub(crate) trait RowStages {
     /// The shards whose rows count too in the cuts, the terms' sums and the trees.
-    fn peers(&self) -> &Peers;
+    fn communicator(&self) -> &Communicator;
 
     /// By feature.
     fn summaries(&self) -> Vec<Summary>;
@@ -158,12 +158,12 @@ pub(crate) struct Level {
     pub is_last: bool,
 }
 
-/// The most pairs in a [`Batch`].
+/// The most pairs in a [`NodeBatch`].
 pub(crate) const BATCH_PAIRS: usize = 512;
 
 /// Some nodes of a level, over a block of features. With kept histograms the block is every feature.
 #[derive(Clone, Debug)]
-pub(crate) struct Batch {
+pub(crate) struct NodeBatch {
     pub level: Level,
     /// Counted from the frontier's first.
     pub pairs: Range<usize>,
@@ -171,7 +171,7 @@ pub(crate) struct Batch {
     pub features: Range<usize>,
 }
 
-impl Batch {
+impl NodeBatch {
     /// The slots that are built from rows, each as large as the block of features. Histograms that are
     /// not kept take two slots a pair, from the first.
     pub fn built_slots(&self) -> Range<usize> {
@@ -206,10 +206,10 @@ pub(crate) trait TreeStages {
     /// Builds each page's histograms and merges them. They are integers, so a back end that spans
     /// workers adds theirs in the same way before it searches. One that holds every page may leave
     /// the work to the search, and so do both while the cells are in its cache.
-    fn build_histograms(&mut self, batch: &Batch) -> Result<()>;
+    fn build_histograms(&mut self, batch: &NodeBatch) -> Result<()>;
 
     /// Each node adopts the batch's best split, unless it has a better one.
-    fn search_splits(&mut self, batch: &Batch) -> Result<()>;
+    fn search_splits(&mut self, batch: &NodeBatch) -> Result<()>;
 
     /// The gain of each frontier node's best split, or 0.
     fn gains(&mut self) -> Result<Vec<f64>>;
@@ -220,9 +220,9 @@ pub(crate) trait TreeStages {
     /// Moves the rows down to the frontier, which is `level`.
     fn route_rows(&mut self, level: Level) -> Result<()>;
 
-    /// Adds each row's leaf to its margin; the rows may be one level short of it. With `stand_ins`,
-    /// a row of node `n` takes the value of node `stand_ins[n]`.
-    fn finish_tree(&mut self, stand_ins: Option<&[NodeId]>) -> Result<Pending<GrownTree>>;
+    /// Adds each row's leaf to its margin; the rows may be one level short of it. With `leaf_redirects`,
+    /// a row of node `n` takes the value of node `leaf_redirects[n]`.
+    fn finish_tree(&mut self, leaf_redirects: Option<&[NodeId]>) -> Result<Pending<GrownTree>>;
 
     /// The cells of the first slots.
     #[cfg(test)]

@@ -10,8 +10,8 @@ use crate::error::{Result, bail};
 use crate::labels::roles::Role;
 use crate::objective::Objective;
 use crate::params::Params;
-use crate::train::plan::Plan;
-use rolling::Stretch;
+use crate::train::plan::TrainPlan;
+use rolling::TimeSpan;
 
 /// The share of a fold's training rows that early stopping watches, unless another is given.
 const VALIDATION_FRACTION: f64 = 0.1;
@@ -23,8 +23,8 @@ pub struct Folds {
     /// Rows with the same value in this column are in one fold.
     pub by: Option<String>,
     /// With `order_by`: how long each fold lasts, and how long before it training's rows end.
-    pub horizon: Option<Stretch>,
-    pub gap: Option<Stretch>,
+    pub horizon: Option<TimeSpan>,
+    pub gap: Option<TimeSpan>,
 }
 
 /// Sets of parameters, to be tried on the same folds.
@@ -74,8 +74,8 @@ impl CrossValidation {
         Ok(self.order_by(input)?.map(|role| role.position))
     }
 
-    fn plan<'a>(&'a self, candidate: usize, input: &'a Schema) -> Result<Plan<'a>> {
-        Plan::new(&self.candidates[candidate], None, None, input, None)
+    fn plan<'a>(&'a self, candidate: usize, input: &'a Schema) -> Result<TrainPlan<'a>> {
+        TrainPlan::new(&self.candidates[candidate], None, None, input, None)
     }
 
     fn fold_by(&self, input: &Schema) -> Result<Option<Role>> {

@@ -1,4 +1,4 @@
-//! Folds in time order: each is a stretch of time, and only earlier rows are trained on.
+//! Folds in time order: each is a span of time, and only earlier rows are trained on.
 
 use arrow::datatypes::{Date32Type, IntervalMonthDayNano};
 use rayon::prelude::*;
@@ -13,12 +13,12 @@ const DAY: f64 = 86_400e6;
 
 /// A distance between two values of `order_by`.
 #[derive(Clone, Copy, Debug)]
-pub enum Stretch {
+pub enum TimeSpan {
     Difference(f64),
     Interval(IntervalMonthDayNano),
 }
 
-impl Stretch {
+impl TimeSpan {
     /// `times` this far before `end`. Months are the calendar's, in UTC, and go from the last day of
     /// one to the last of another.
     fn before(self, end: f64, times: usize) -> f64 {
@@ -47,25 +47,25 @@ impl Stretch {
 
 /// Refuses a horizon or a gap that does not suit the column `order`.
 pub(super) fn check(folds: &Folds, order: Option<&Role>) -> Result<()> {
-    for (name, stretch) in [("horizon", folds.horizon), ("gap", folds.gap)] {
-        let Some(stretch) = stretch else { continue };
+    for (name, span) in [("horizon", folds.horizon), ("gap", folds.gap)] {
+        let Some(span) = span else { continue };
         let Some(order) = order else {
             bail!(Parameter, "{name} needs order_by, the column that says when each row is");
         };
-        let (parts, kind) = (stretch.parts(), ValueKind::of(&order.data_type));
-        let wanted = match (stretch, kind) {
+        let (parts, kind) = (span.parts(), ValueKind::of(&order.data_type));
+        let wanted = match (span, kind) {
             _ if parts.iter().any(|part| !(0.0..f64::INFINITY).contains(part)) => {
                 bail!(Parameter, "{name} must be finite, and not negative")
             }
             _ if parts == [0.0; 3] && name == "horizon" => bail!(Parameter, "horizon cannot be 0"),
             _ if parts == [0.0; 3] => continue,
-            (Stretch::Difference(_), Some(ValueKind::Number)) => continue,
-            (Stretch::Difference(_), _) => "an interval, such as INTERVAL '7 days'",
-            (Stretch::Interval(_), Some(ValueKind::Number)) => "a number",
-            (Stretch::Interval(it), _) if it.months == 0 || kind == Some(ValueKind::Instant) => {
+            (TimeSpan::Difference(_), Some(ValueKind::Number)) => continue,
+            (TimeSpan::Difference(_), _) => "an interval, such as INTERVAL '7 days'",
+            (TimeSpan::Interval(_), Some(ValueKind::Number)) => "a number",
+            (TimeSpan::Interval(it), _) if it.months == 0 || kind == Some(ValueKind::Instant) => {
                 continue;
             }
-            (Stretch::Interval(_), _) => "an interval without months",
+            (TimeSpan::Interval(_), _) => "an interval without months",
         };
         bail!(Parameter, "{order} is {}, so {name} must be {wanted}", order.data_type);
     }
@@ -94,7 +94,7 @@ pub(super) fn windows(folds: &Folds, order: &Role, times: &[f64]) -> Result<Vec<
             "{count} folds need more values than that, and {order} has {values}: lower folds"
         );
     }
-    let gap = folds.gap.unwrap_or(Stretch::Difference(0.0));
+    let gap = folds.gap.unwrap_or(TimeSpan::Difference(0.0));
     let windows: Vec<Window> = match folds.horizon {
         Some(horizon) => {
             let end = |later_folds| horizon.before(sorted[sorted.len() - 1], later_folds);

@@ -8,7 +8,7 @@ use super::rolling;
 use super::rolling::Window;
 use super::{CrossValidation, shuffled};
 use crate::backend::train::TrainBackend;
-use crate::collective::Peers;
+use crate::collective::Communicator;
 use crate::data::table::FeatureTable;
 use crate::error::{Error, Result, bail};
 use crate::job::Cancel;
@@ -24,17 +24,17 @@ use crate::model::Ensemble;
 use crate::numeric::random::derive;
 use crate::params::resolve::tree_settings;
 use crate::train::boost::Booster;
-use crate::train::gradient_step::{Division, Learner, distinctions};
-use crate::train::input::Problem;
-use crate::train::metrics::Gauge;
+use crate::train::gradient_step::{Division, GradientStep, distinctions};
+use crate::train::input::TrainInput;
+use crate::train::metrics::BoundMetric;
 use crate::train::report::Progress;
 
 /// An input that has been read for a cross-validation.
 pub(crate) struct Trials<'a> {
     all: &'a CrossValidation,
     schema: &'a Schema,
-    pub problem: Problem<'a>,
-    /// The rows of `problem`, which the folds' models score.
+    pub input: TrainInput<'a>,
+    /// The rows of `input`, which the folds' models score.
     batches: Vec<RecordBatch>,
     _leases: Vec<Lease>,
 }
@@ -69,12 +69,19 @@ impl<'a> Trials<'a> {
         memory: &Memory,
     ) -> Result<(Self, FeatureTable)> {
         let (plan, warnings) = (all.plan(0, schema)?, &mut Vec::new());
-        let mut rows =
-            UsableRows::find(&plan.roles, schema, batches, "", memory, Peers::NONE, warnings)?;
+        let mut rows = UsableRows::find(
+            &plan.roles,
+            schema,
+            batches,
+            "",
+            memory,
+            Communicator::LOCAL,
+            warnings,
+        )?;
         leases.append(&mut rows.leases);
-        let (problem, table) =
-            Problem::read(plan, rows.batches.clone(), &[], memory, &mut leases, warnings)?;
-        let mut trials = Self { all, schema, problem, batches: rows.batches, _leases: leases };
+        let (input, table) =
+            TrainInput::read(plan, rows.batches.clone(), &[], memory, &mut leases, warnings)?;
+        let mut trials = Self { all, schema, input, batches: rows.batches, _leases: leases };
         // No candidate should fail after others have taken their time.
         (0..all.candidates.len()).try_for_each(|candidate| trials.adopt(candidate))?;
         Ok((trials, table))
@@ -82,7 +89,7 @@ impl<'a> Trials<'a> {
 
     /// Roughly how long they all take on one CPU thread, and on a GPU.
     pub fn expected_seconds(&self, table: &FeatureTable) -> (f64, f64) {
-        let (cpu, gpu) = self.problem.expected_seconds(table);
+        let (cpu, gpu) = self.input.expected_seconds(table);
         let trials = self.all.candidates.len() as f64 * self.all.folds.count as f64;
         (cpu * trials, gpu * trials)
     }
@@ -116,22 +123,22 @@ impl<'a> Trials<'a> {
         Ok(())
     }
 
-    /// Makes the problem that of `candidate`.
+    /// Makes the input that of `candidate`.
     fn adopt(&mut self, candidate: usize) -> Result<()> {
-        let (plan, task) = (self.all.plan(candidate, self.schema)?, &mut self.problem.task);
+        let (plan, task) = (self.all.plan(candidate, self.schema)?, &mut self.input.task);
         if let Some(objective) = &plan.params.objective {
             task.objective = objective.clone();
         }
         plan.check_objective(&task.objective)?;
-        task.gauges = Gauge::all(&plan.params, &task.objective, task.outputs)?;
+        task.metrics = BoundMetric::all(&plan.params, &task.objective, task.outputs)?;
         task.settings = tree_settings(&plan.params, &task.objective, &task.features)?;
-        task.check_labels(&plan, &plan.roles, &self.problem.targets)?;
-        self.problem.plan = plan;
+        task.check_labels(&plan, &plan.roles, &self.input.targets)?;
+        self.input.plan = plan;
         Ok(())
     }
 
     fn partition(&self, backend: &mut dyn TrainBackend) -> Result<Partition> {
-        let (Problem { plan, targets, .. }, batches) = (&self.problem, &self.batches);
+        let (TrainInput { plan, targets, .. }, batches) = (&self.input, &self.batches);
         let (folds, seed) = (&self.all.folds, self.all.candidates[0].seed);
         let (fold_by, order) = (self.all.fold_by(self.schema)?, self.all.order_by(self.schema)?);
         let by = fold_by.as_ref().or(plan.roles.group.as_ref());
@@ -155,7 +162,7 @@ impl<'a> Trials<'a> {
             watched_units.as_deref(),
             times.as_deref().map(bytemuck::cast_slice),
         ];
-        let own = distinctions(&self.problem);
+        let own = distinctions(&self.input);
         for words in words.into_iter().chain([own.as_deref()]).flatten() {
             marks.par_iter_mut().zip(words).for_each(|(mark, &word)| *mark = derive(*mark, word));
         }
@@ -187,7 +194,7 @@ impl<'a> Trials<'a> {
 
     /// By row: its class, or whether it is censored.
     fn strata(&self) -> Vec<u32> {
-        let Problem { task, targets, .. } = &self.problem;
+        let TrainInput { task, targets, .. } = &self.input;
         match (&task.classes, &targets.uppers) {
             (Some(_), _) => targets.labels.to_vec().into_iter().map(|class| class as u32).collect(),
             (_, Some(uppers)) => uppers.iter().map(|upper| upper.is_finite().into()).collect(),
@@ -203,7 +210,7 @@ impl<'a> Trials<'a> {
         on_round: &dyn Fn(&Progress),
         cancel: &Cancel,
     ) -> Result<Ensemble> {
-        let params = &self.problem.plan.params;
+        let params = &self.input.plan.params;
         let draw = |fraction| partition.validation(fold, fraction, params.seed);
         let validation = params.validation_fraction.map(draw).transpose()?;
         let held = partition.mask(|row| {
@@ -215,8 +222,8 @@ impl<'a> Trials<'a> {
             validation: validation.as_deref(),
             keys: &partition.keys,
         };
-        let learner = Learner::divided(&self.problem, backend, division)?;
-        Ok(Booster::of(&self.problem, learner, cancel)?.run(on_round, &mut Vec::new())?.model)
+        let gradient_step = GradientStep::divided(&self.input, backend, division)?;
+        Ok(Booster::of(&self.input, gradient_step, cancel)?.run(on_round, &mut Vec::new())?.model)
     }
 }
 
@@ -253,13 +260,13 @@ impl Partition {
         let chosen = match &self.folds {
             Assignment::Rolling { times, .. } => {
                 let times = rows.iter().map(|&row| times[row]).collect();
-                holdout::latest(times, units.as_deref(), fraction, Peers::NONE)?
+                holdout::latest(times, units.as_deref(), fraction, Communicator::LOCAL)?
             }
             Assignment::Dealt(_) => holdout::draw(
                 &units.unwrap_or_else(|| own(&self.keys)),
                 fraction,
                 seed,
-                Peers::NONE,
+                Communicator::LOCAL,
             )?,
         };
         let Some(chosen) = chosen else {

@@ -13,7 +13,7 @@ use super::embedding;
 use super::feature::{Feature, FeatureId, Part, Sentinel};
 use super::fields::{Cells, Leaf, Shape, ValueKind};
 use super::names::Names;
-use super::row_ranges::PIECE_ROWS;
+use super::row_ranges::RANGE_ROWS;
 use super::sparse::Maps;
 use super::table::{FeatureTable, SparseRows};
 use crate::error::{Error, Result, bail};
@@ -32,15 +32,15 @@ pub enum Unseen {
 }
 
 /// A feature, and the values of it that stand for missing.
-type Target = (usize, Option<Sentinel>);
+type BoundFeature = (usize, Option<Sentinel>);
 
 /// How a leaf becomes the columns of dense features.
 #[derive(Debug)]
-enum Reader {
-    Numbers(Target),
+enum LeafReader {
+    Numbers(BoundFeature),
     Categories(usize, Box<Codes>),
     /// Each feature's position in the list.
-    Elements(Vec<(usize, Target)>),
+    Elements(Vec<(usize, BoundFeature)>),
 }
 
 /// Where each feature is in the batches of one schema.
@@ -48,7 +48,7 @@ enum Reader {
 pub(crate) struct Binding {
     /// By feature.
     required: Vec<bool>,
-    readers: Vec<(Leaf, Reader)>,
+    readers: Vec<(Leaf, LeafReader)>,
     /// `Some` if any feature is sparse.
     maps: Option<Maps>,
     /// The dense features that are bound to a column without values.
@@ -74,9 +74,9 @@ impl Binding {
         Ok(binding)
     }
 
-    fn add(&mut self, leaf: &Leaf, bound: &[Bound], unseen: Unseen) -> Result<()> {
+    fn add(&mut self, leaf: &Leaf, bound: &[LeafFeature], unseen: Unseen) -> Result<()> {
         let (mut elements, mut keys) = (Vec::new(), None::<KeyMap>);
-        for &Bound { id, feature, part } in bound {
+        for &LeafFeature { id, feature, part } in bound {
             let position = match *part {
                 Part::Element(index) => Some(i128::from(index)),
                 Part::IntegerKey(key) => Some(key),
@@ -96,9 +96,9 @@ impl Binding {
             match (leaf.shape, part) {
                 (Shape::Scalar(kind), Part::Whole) if kind == feature.source.kind => {
                     let reader = match feature.categories() {
-                        None => Reader::Numbers((id, feature.missing)),
+                        None => LeafReader::Numbers((id, feature.missing)),
                         Some(all) => {
-                            Reader::Categories(id, Codes::new(feature, all, unseen).into())
+                            LeafReader::Categories(id, Codes::new(feature, all, unseen).into())
                         }
                     };
                     self.readers.push((leaf.clone(), reader));
@@ -114,7 +114,7 @@ impl Binding {
             }
         }
         if !elements.is_empty() {
-            self.readers.push((leaf.clone(), Reader::Elements(elements)));
+            self.readers.push((leaf.clone(), LeafReader::Elements(elements)));
         }
         if let Some(keys) = keys {
             self.maps.get_or_insert_default().leaves.push((leaf.clone(), keys));
@@ -131,7 +131,7 @@ impl Binding {
     pub fn originals<'a>(&self, batch: &'a RecordBatch) -> Result<Vec<Option<Cells<'a>>>> {
         let mut originals: Vec<_> = (0..self.required.len()).map(|_| None).collect();
         for (leaf, reader) in &self.readers {
-            if let Reader::Numbers((id, _)) | Reader::Categories(id, _) = reader {
+            if let LeafReader::Numbers((id, _)) | LeafReader::Categories(id, _) = reader {
                 originals[*id] = leaf.cells(std::slice::from_ref(batch))?.pop();
             }
         }
@@ -146,7 +146,7 @@ impl Binding {
     /// [`read`](Self::read), without the columns of numbers that are not required.
     pub fn read_required(&self, batches: &[RecordBatch]) -> Result<FeatureTable> {
         let readers = self.readers.iter().filter(|(_, reader)| match reader {
-            Reader::Numbers((id, _)) => self.required[*id],
+            LeafReader::Numbers((id, _)) => self.required[*id],
             _ => true,
         });
         self.read_with(&readers.collect::<Vec<_>>(), batches, &Memory::default())
@@ -159,15 +159,15 @@ impl Binding {
 
     fn read_with(
         &self,
-        readers: &[&(Leaf, Reader)],
+        readers: &[&(Leaf, LeafReader)],
         batches: &[RecordBatch],
         memory: &Memory,
     ) -> Result<FeatureTable> {
         let rows = batches.iter().map(RecordBatch::num_rows).sum();
         // Numbers are not copied, so their cost goes by the count of arrays; the others' by rows.
-        let looked_up = readers.iter().filter(|(_, r)| !matches!(r, Reader::Numbers(_)));
+        let looked_up = readers.iter().filter(|(_, r)| !matches!(r, LeafReader::Numbers(_)));
         let large = batches.len() > 1 && readers.len() * batches.len() > 2048
-            || looked_up.count() * rows > 4 * PIECE_ROWS;
+            || looked_up.count() * rows > 4 * RANGE_ROWS;
         let columns = try_map(readers, large, |(leaf, reader)| reader.read(leaf, batches, memory))?;
 
         let mut dense = vec![None; self.required.len()];
@@ -186,7 +186,7 @@ impl Binding {
     }
 }
 
-impl Reader {
+impl LeafReader {
     fn read(
         &self,
         leaf: &Leaf,
@@ -194,7 +194,8 @@ impl Reader {
         memory: &Memory,
     ) -> Result<Vec<(usize, Column)>> {
         let cells = leaf.cells(batches)?;
-        let place = |column: Column, (id, sentinel): Target| (id, column.with_sentinel(sentinel));
+        let place =
+            |column: Column, (id, sentinel): BoundFeature| (id, column.with_sentinel(sentinel));
         Ok(match self {
             Self::Numbers(target) => vec![place(Column::from_cells(&leaf.name, &cells)?, *target)],
             Self::Categories(id, codes) => vec![(*id, codes.column(&cells, memory)?)],
@@ -209,7 +210,7 @@ impl Reader {
 }
 
 /// A feature, and the part of a leaf that it reads.
-struct Bound<'a> {
+struct LeafFeature<'a> {
     id: usize,
     feature: &'a Feature,
     part: &'a Part,
@@ -221,9 +222,9 @@ fn match_names<'a>(
     features: &'a [Feature],
     required: &[bool],
     leaves: &[Leaf],
-) -> Result<BTreeMap<usize, Vec<Bound<'a>>>> {
+) -> Result<BTreeMap<usize, Vec<LeafFeature<'a>>>> {
     let names = Names::new(leaves.iter().map(|leaf| leaf.name.as_str()));
-    let mut bound = BTreeMap::<usize, Vec<Bound>>::new();
+    let mut bound = BTreeMap::<usize, Vec<LeafFeature>>::new();
     for (id, feature) in features.iter().enumerate() {
         let (column, role) = (&feature.source.column, "a feature of the model");
         let (leaf, part) = match names.find(column, role)? {
@@ -240,7 +241,7 @@ fn match_names<'a>(
                 },
             },
         };
-        bound.entry(leaf).or_default().push(Bound { id, feature, part });
+        bound.entry(leaf).or_default().push(LeafFeature { id, feature, part });
     }
     // Where features differ only in case, a column is that of the one which it spells exactly.
     for (&leaf, bound) in bound.iter_mut().filter(|(leaf, _)| leaves[**leaf].shape != Shape::Null) {
@@ -266,7 +267,7 @@ fn null_struct(names: &Names, leaves: &[Leaf], column: &str) -> Option<usize> {
     outer.find(|&leaf| leaves[leaf].shape == Shape::Null)
 }
 
-impl<'a> Bound<'a> {
+impl<'a> LeafFeature<'a> {
     /// The name that it was looked up by.
     fn column(&self) -> &'a String {
         if *self.part == Part::Whole { &self.feature.name } else { &self.feature.source.column }

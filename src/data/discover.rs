@@ -12,9 +12,9 @@ use super::feature::{Categories, Feature, FeatureKind, Part, Source};
 use super::fields::{Leaf, Shape, ValueKind, decoded};
 use super::limits::{MAX_CATEGORY_CODES, MAX_FEATURES};
 use super::names::{Names, repeated};
-use super::row_ranges::PIECE_ROWS;
+use super::row_ranges::RANGE_ROWS;
 use super::{embedding, warnings};
-use crate::collective::Peers;
+use crate::collective::Communicator;
 use crate::error::{Result, bail};
 use crate::parallel::try_map;
 
@@ -26,7 +26,7 @@ pub(crate) struct Selection<'a> {
     pub categorical: &'a [String],
     /// The most codes of a feature, the one that its rare values share included.
     pub max_categories: usize,
-    pub peers: &'a Peers,
+    pub communicator: &'a Communicator,
 }
 
 impl Selection<'_> {
@@ -45,7 +45,7 @@ impl Selection<'_> {
         let leaves = self.leaves(schema)?;
         // Shards must meet for one column after another.
         let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
-        let large = rows > PIECE_ROWS && !self.peers.exist();
+        let large = rows > RANGE_ROWS && !self.communicator.is_distributed();
         let found = try_map(&leaves, large, |(leaf, declared)| {
             let mut warnings = Vec::new();
             Ok((self.features(leaf, *declared, batches, &mut warnings)?, warnings))
@@ -143,7 +143,9 @@ impl Selection<'_> {
                 let width = match leaf.data_type() {
                     DataType::FixedSizeList(_, width) => *width as usize,
                     _ => {
-                        let widths = self.peers.gather(embedding::width(&leaf.cells(batches)?))?;
+                        let widths = self
+                            .communicator
+                            .all_gather(embedding::width(&leaf.cells(batches)?))?;
                         widths.into_iter().flatten().next().unwrap_or(0)
                     }
                 };
@@ -159,14 +161,14 @@ impl Selection<'_> {
                     OwnedKey::Integer(key) => Part::IntegerKey(key),
                     OwnedKey::Text(key) => Part::TextKey(key),
                 };
-                tally(leaf, keys, &leaf.cells(batches)?, self.peers)?
+                tally(leaf, keys, &leaf.cells(batches)?, self.communicator)?
                     .into_iter()
                     .map(part)
                     .map(numeric)
                     .collect()
             }
             Shape::Scalar(_) if declared || kind == ValueKind::Text => {
-                let values = tally(leaf, kind, &leaf.cells(batches)?, self.peers)?;
+                let values = tally(leaf, kind, &leaf.cells(batches)?, self.communicator)?;
                 if !declared {
                     warnings.extend(warnings::numbers_as_text(&leaf.name, &values));
                 }

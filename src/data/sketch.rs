@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 use super::cuts::{self, Atom, Cuts, Light};
 use super::feature::Summary;
-use crate::collective::Peers;
+use crate::collective::Communicator;
 use crate::error::Result;
 
 /// The buckets of one probe.
@@ -68,10 +68,10 @@ impl Bucket {
     }
 
     /// Merges into each of `buckets` the other shards' own.
-    pub fn merge_across(peers: &Peers, buckets: &mut [Self]) -> Result<()> {
+    pub fn merge_across(communicator: &Communicator, buckets: &mut [Self]) -> Result<()> {
         let mut weights: Vec<_> = buckets.iter().map(|bucket| bucket.weight).collect();
-        peers.add(&mut weights)?;
-        peers.max(bytemuck::cast_slice_mut(buckets))?;
+        communicator.all_reduce_sum(&mut weights)?;
+        communicator.all_reduce_max(bytemuck::cast_slice_mut(buckets))?;
         buckets.iter_mut().zip(weights).for_each(|(bucket, weight)| bucket.weight = weight);
         Ok(())
     }
@@ -91,19 +91,23 @@ pub(crate) struct WeightUnits {
 
 impl WeightUnits {
     /// Those of the first `rows` here, and of the other shards'.
-    pub fn across(peers: &Peers, weights: Option<&[f32]>, rows: usize) -> Result<Self> {
+    pub fn across(
+        communicator: &Communicator,
+        weights: Option<&[f32]>,
+        rows: usize,
+    ) -> Result<Self> {
         let Some(weights) = weights else {
-            return Ok(Self { per_weight: 1.0, total: peers.total(rows)? as u64 });
+            return Ok(Self { per_weight: 1.0, total: communicator.total(rows)? as u64 });
         };
         let weights = weights[..rows].par_iter().with_min_len(1 << 16);
         let largest = weights.clone().copied().reduce(|| f32::MIN_POSITIVE, f32::max);
         // Positive numbers order as their bits do.
         let mut bits = [largest.to_bits().into()];
-        peers.max(&mut bits)?;
+        communicator.all_reduce_max(&mut bits)?;
         let per_weight = libm::scalbn(1.0, 30 - libm::ilogbf(f32::from_bits(bits[0] as u32)));
         let units = Self { per_weight, total: 0 };
         let mut total = [weights.map(|&weight| units.of(weight)).sum()];
-        peers.add(&mut total).map(|()| Self { total: total[0], per_weight })
+        communicator.all_reduce_sum(&mut total).map(|()| Self { total: total[0], per_weight })
     }
 
     #[inline]
@@ -114,13 +118,13 @@ impl WeightUnits {
 
 /// One feature's sketch. Count its [`Self::probes`] and [`Self::absorb`] them until there are none.
 pub(crate) struct Sketch {
-    target: Target,
+    target: SketchTarget,
     atoms: Vec<Atom>,
     probes: Vec<Probe>,
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Target {
+pub(crate) enum SketchTarget {
     /// At most this many bins of about equal weight.
     Quantiles(usize),
     /// A bin for each of this many category codes. Only the summary comes from the values.
@@ -128,7 +132,7 @@ pub(crate) enum Target {
 }
 
 impl Sketch {
-    pub fn new(target: Target) -> Self {
+    pub fn new(target: SketchTarget) -> Self {
         let everything = Atom { least: 0, greatest: u64::MAX, weight: 1 };
         Self { target, probes: vec![probe(&[everything])], atoms: vec![everything] }
     }
@@ -167,7 +171,7 @@ impl Sketch {
     /// The atoms to count again: all of several values while each value may yet get a bin of its
     /// own, and after that those that weigh more than half a bin.
     fn coarse_atoms(&self) -> Vec<Atom> {
-        let Target::Quantiles(bins) = self.target else { return Vec::new() };
+        let SketchTarget::Quantiles(bins) = self.target else { return Vec::new() };
         let limit = match self.atoms.len() <= bins {
             true => 0,
             false => Light::among(&self.atoms, bins).weight / (2 * bins as u64),
@@ -184,8 +188,8 @@ impl Sketch {
             missing_fraction: (units.total - present) as f64 / units.total.max(1) as f64,
         };
         let cuts = match self.target {
-            Target::Codes(codes) => Cuts::new((1..codes).map(|code| code as f64)),
-            Target::Quantiles(bins) => {
+            SketchTarget::Codes(codes) => Cuts::new((1..codes).map(|code| code as f64)),
+            SketchTarget::Quantiles(bins) => {
                 Cuts::new(cuts::choose(&self.atoms, bins).into_iter().map(value_of))
             }
         };

@@ -10,7 +10,7 @@ use super::categories::lookup::{KeyMap, map_keys};
 use super::column::numbers;
 use super::feature::{FeatureId, Sentinel};
 use super::fields::{Cells, Leaf, Shape, ValueKind};
-use super::row_ranges::{PIECE_ROWS, Piece, pieces};
+use super::row_ranges::{RANGE_ROWS, RowRange, pieces};
 use super::table::SparseRows;
 use crate::error::{Error, Result};
 use crate::parallel::try_map;
@@ -69,8 +69,8 @@ pub(super) struct Maps {
 }
 
 /// The part of the result that one piece writes. It has room for all of the piece's entries.
-struct Share<'a> {
-    piece: &'a Piece,
+struct OutputRange<'a> {
+    piece: &'a RowRange,
     /// Where each row ends, counting from the share's start.
     ends: &'a mut [usize],
     features: &'a mut [FeatureId],
@@ -83,7 +83,7 @@ impl Maps {
         let cells = self.leaves.iter().map(|(leaf, _)| leaf.cells(batches));
         let cells = cells.collect::<Result<Vec<_>>>()?;
         let pieces = pieces(batches.iter().map(RecordBatch::num_rows));
-        let room = |Piece { batch, rows }: &Piece| {
+        let room = |RowRange { batch, rows }: &RowRange| {
             let offsets = cells.iter().map(|cells| cells[*batch].array.as_map().value_offsets());
             offsets.map(|offsets| (offsets[rows.end] - offsets[rows.start]) as usize).sum()
         };
@@ -96,14 +96,14 @@ impl Maps {
         let mut rest = (&mut offsets[1..], &mut features[..], &mut values[..]);
         let shares = pieces.iter().zip(&rooms).map(|(piece, &room)| {
             let sized = "the result has room for every piece";
-            Share {
+            OutputRange {
                 piece,
                 ends: rest.0.split_off_mut(..piece.rows.len()).expect(sized),
                 features: rest.1.split_off_mut(..room).expect(sized),
                 values: rest.2.split_off_mut(..room).expect(sized),
             }
         });
-        let large = pieces.len() > 1 && entries > 4 * PIECE_ROWS;
+        let large = pieces.len() > 1 && entries > 4 * RANGE_ROWS;
         let used = try_map(shares, large, |share| self.fill(&cells, share))?;
 
         // Missing values and unknown keys have left gaps between the shares.
@@ -122,7 +122,7 @@ impl Maps {
     }
 
     /// Returns the count of entries written.
-    fn fill(&self, cells: &[Vec<Cells>], share: Share) -> Result<usize> {
+    fn fill(&self, cells: &[Vec<Cells>], share: OutputRange) -> Result<usize> {
         let mut maps = Vec::new();
         for ((leaf, ids), cells) in self.leaves.iter().zip(cells) {
             let entries = Entries::new(&cells[share.piece.batch], share.piece.rows.clone());

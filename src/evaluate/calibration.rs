@@ -5,7 +5,7 @@ use rayon::prelude::*;
 
 use super::segments::Segment;
 use super::unsuited;
-use crate::collective::Peers;
+use crate::collective::Communicator;
 use crate::error::{Result, bail};
 use crate::labels::ranks::weighted_quantiles;
 use crate::model::Ensemble;
@@ -83,10 +83,11 @@ impl Buckets {
         let bucket = |rows: &[(f64, f64, f64)]| {
             let outcomes = rows.iter().map(|&(label, _, weight)| (outcome(label), weight));
             let observed = match objective {
-                Objective::Quantile { levels } => {
-                    weighted_quantiles(outcomes.collect(), &levels[output..=output], Peers::NONE)?
-                        [0]
-                }
+                Objective::Quantile { levels } => weighted_quantiles(
+                    outcomes.collect(),
+                    &levels[output..=output],
+                    Communicator::LOCAL,
+                )?[0],
                 _ => weighted_mean(outcomes),
             };
             let predicted = weighted_mean(rows.iter().map(|&(_, p, weight)| (p, weight)));

@@ -14,13 +14,13 @@ use crate::model::tables::Table;
 
 /// The weight of the rows that are of a class, that are predicted to be, and that are both.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Tally {
+pub(super) struct ClassWeights {
     actual: f64,
     predicted: f64,
     both: f64,
 }
 
-impl Tally {
+impl ClassWeights {
     pub fn by_class(segment: &Segment) -> Vec<Self> {
         let mut tallies = vec![Self::default(); segment.outputs.max(2)];
         for (actual, predicted, weight) in decisions(segment) {
@@ -78,7 +78,7 @@ pub(super) fn confusion(model: &Ensemble, segment: Option<Segment>) -> Result<Re
 }
 
 /// The weights of the positives and of the negatives at or above a threshold, and of all.
-struct Cut {
+struct RocPoint {
     class: usize,
     threshold: f64,
     above: [f64; 2],
@@ -95,7 +95,7 @@ pub(super) fn roc(model: &Ensemble, segment: Option<Segment>) -> Result<RecordBa
         let steps = [(f64::INFINITY, 0.0, 0.0)].into_iter().chain(steps(&mut points));
         for (threshold, hits, misses) in steps {
             above = [above[0] + hits, above[1] + misses];
-            cuts.push(Cut { class, threshold, above, all: above });
+            cuts.push(RocPoint { class, threshold, above, all: above });
         }
         cuts[first..].iter_mut().for_each(|cut| cut.all = above);
     }

@@ -13,11 +13,11 @@ use crate::model::Ensemble;
 use crate::objective::Objective;
 use crate::objective::names::unknown;
 use crate::params::Params;
-use crate::train::metrics::{Gauge, HostMetric, Source};
+use crate::train::metrics::{BoundMetric, HostMetric, MetricSource};
 
 /// A metric that training can watch, or one that XGBoost has no name for.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Measure {
+pub enum EvalMetric {
     Watched(Metric),
     Accuracy,
     Precision,
@@ -33,22 +33,22 @@ pub enum Measure {
     Concordance,
 }
 
-const NAMED: &[(&str, Measure)] = &[
-    ("accuracy", Measure::Accuracy),
-    ("precision", Measure::Precision),
-    ("recall", Measure::Recall),
-    ("f1", Measure::F1),
-    ("average_precision", Measure::AveragePrecision),
-    ("brier", Measure::Brier),
-    ("r2", Measure::R2),
-    ("bias", Measure::Bias),
-    ("poisson-deviance", Measure::PoissonDeviance),
-    ("tweedie-deviance", Measure::TweedieDeviance),
-    ("coverage", Measure::Coverage),
-    ("concordance", Measure::Concordance),
+const NAMED: &[(&str, EvalMetric)] = &[
+    ("accuracy", EvalMetric::Accuracy),
+    ("precision", EvalMetric::Precision),
+    ("recall", EvalMetric::Recall),
+    ("f1", EvalMetric::F1),
+    ("average_precision", EvalMetric::AveragePrecision),
+    ("brier", EvalMetric::Brier),
+    ("r2", EvalMetric::R2),
+    ("bias", EvalMetric::Bias),
+    ("poisson-deviance", EvalMetric::PoissonDeviance),
+    ("tweedie-deviance", EvalMetric::TweedieDeviance),
+    ("coverage", EvalMetric::Coverage),
+    ("concordance", EvalMetric::Concordance),
 ];
 
-impl Measure {
+impl EvalMetric {
     pub(super) fn usual(model: &Ensemble) -> Result<Vec<Self>> {
         use {Metric as M, Objective as O};
         let regression = [Self::Watched(M::Rmse), Self::Watched(M::Mae), Self::R2, Self::Bias];
@@ -86,7 +86,7 @@ impl Measure {
     }
 }
 
-impl FromStr for Measure {
+impl FromStr for EvalMetric {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
@@ -101,7 +101,7 @@ impl FromStr for Measure {
     }
 }
 
-impl fmt::Display for Measure {
+impl fmt::Display for EvalMetric {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         if let Self::Watched(metric) = self {
             return metric.fmt(f);
@@ -111,33 +111,33 @@ impl fmt::Display for Measure {
 }
 
 /// A measure that suits the model.
-pub(super) struct Meter {
-    pub measure: Measure,
+pub(super) struct BoundEvalMetric {
+    pub measure: EvalMetric,
     domain: Domain,
     /// How training would compute it, if it could.
-    pub source: Option<Source>,
+    pub source: Option<MetricSource>,
 }
 
-impl Meter {
-    pub fn all(measures: &[Measure], params: &Params, model: &Ensemble) -> Result<Vec<Self>> {
-        let meter = |(position, measure)| {
+impl BoundEvalMetric {
+    pub fn all(measures: &[EvalMetric], params: &Params, model: &Ensemble) -> Result<Vec<Self>> {
+        let bound = |(position, measure)| {
             if measures[..position].contains(measure) {
                 bail!(Parameter, "metrics has '{measure}' twice");
             }
             Self::new(*measure, params, model)
         };
-        measures.iter().enumerate().map(meter).collect()
+        measures.iter().enumerate().map(bound).collect()
     }
 
-    fn new(measure: Measure, params: &Params, model: &Ensemble) -> Result<Self> {
-        use Measure::*;
+    fn new(measure: EvalMetric, params: &Params, model: &Ensemble) -> Result<Self> {
+        use EvalMetric::*;
         let objective = &model.objective;
         let single = model.outputs() == 1 && !objective.is_survival();
         let (suits, domain) = match measure {
             Watched(metric) => {
                 let params = Params { eval_metric: vec![metric], ..params.clone() };
-                let Gauge { domain, source, .. } =
-                    Gauge::all(&params, objective, model.outputs())?.remove(0);
+                let BoundMetric { domain, source, .. } =
+                    BoundMetric::all(&params, objective, model.outputs())?.remove(0);
                 return Ok(Self { measure, domain, source: Some(source) });
             }
             Accuracy | Precision | Recall | F1 | AveragePrecision | Brier => {
@@ -154,7 +154,7 @@ impl Meter {
         if !suits {
             bail!(Parameter, "the metric '{measure}' does not suit the objective '{objective}'");
         }
-        let area = Source::Host(HostMetric::Area(Area::AveragePrecision));
+        let area = MetricSource::Host(HostMetric::Area(Area::AveragePrecision));
         Ok(Self { measure, domain, source: (measure == AveragePrecision).then_some(area) })
     }
 

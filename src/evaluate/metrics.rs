@@ -3,10 +3,10 @@
 use arrow::array::RecordBatch;
 use rayon::prelude::*;
 
-use super::classes::Tally;
+use super::classes::ClassWeights;
 use super::defined;
-use super::eval_metric::{Measure, Meter};
-use super::segments::{Judged, Segment, Segments};
+use super::eval_metric::{BoundEvalMetric, EvalMetric};
+use super::segments::{EvalRows, Segment, Segments};
 use crate::error::Result;
 use crate::job::Cancel;
 use crate::metric::Metric;
@@ -17,35 +17,35 @@ use crate::model::Ensemble;
 use crate::model::tables::Table;
 use crate::numeric::exact_sum::ExactSum;
 use crate::objective::Objective;
-use crate::objective::rows::Rows;
-use crate::objective::sorted_rows::{Sample, weighted_mean};
-use crate::train::metrics::{HostMetric, Source, from_mean};
+use crate::objective::rows::RowBlock;
+use crate::objective::sorted_rows::{SortedRows, weighted_mean};
+use crate::train::metrics::{HostMetric, MetricSource, from_mean};
 
 /// A metric's value for one output, or for all of several. NaN where it is not defined.
-type Reading = (Option<usize>, f64);
+type OutputValue = (Option<usize>, f64);
 
-struct Line {
+struct MetricRow {
     segment: usize,
     rows: usize,
-    measure: Measure,
-    reading: Reading,
+    measure: EvalMetric,
+    reading: OutputValue,
 }
 
 /// The segments' columns, and then `output`, `rows`, `metric` and `value`.
 pub(super) fn table(
     model: &Ensemble,
-    meters: &[Meter],
-    judged: Option<&Judged>,
+    bound_metrics: &[BoundEvalMetric],
+    judged: Option<&EvalRows>,
     segments: Segments,
     cancel: &Cancel,
 ) -> Result<RecordBatch> {
     let lines_of = |(segment, rows): (usize, &Vec<usize>)| {
         let Some(judged) = judged else { return Ok(Vec::new()) };
         let (scored, mut lines) = (judged.segment(rows.par_iter().copied()), Vec::new());
-        for meter @ &Meter { measure, .. } in meters {
+        for bound @ &BoundEvalMetric { measure, .. } in bound_metrics {
             cancel.check()?;
-            let readings = readings(meter, &model.objective, &scored).into_iter();
-            lines.extend(readings.map(|reading| Line {
+            let readings = readings(bound, &model.objective, &scored).into_iter();
+            lines.extend(readings.map(|reading| MetricRow {
                 segment,
                 rows: rows.len(),
                 measure,
@@ -67,38 +67,38 @@ pub(super) fn table(
         .finish()
 }
 
-fn readings(meter: &Meter, objective: &Objective, segment: &Segment) -> Vec<Reading> {
-    let each = of_each_output(meter, objective, segment);
+fn readings(bound: &BoundEvalMetric, objective: &Objective, segment: &Segment) -> Vec<OutputValue> {
+    let each = of_each_output(bound, objective, segment);
     if segment.outputs == 1 {
-        let value = each.first().copied().or_else(|| overall(meter, objective, segment, &each));
+        let value = each.first().copied().or_else(|| overall(bound, objective, segment, &each));
         return Vec::from_iter(value.map(|value| (Some(0), value)));
     }
-    let all = overall(meter, objective, segment, &each).map(|value| (None, value));
+    let all = overall(bound, objective, segment, &each).map(|value| (None, value));
     all.into_iter().chain(each.iter().enumerate().map(|(k, &value)| (Some(k), value))).collect()
 }
 
 /// Empty for a metric that has only one value.
-fn of_each_output(meter: &Meter, objective: &Objective, segment: &Segment) -> Vec<f64> {
+fn of_each_output(bound: &BoundEvalMetric, objective: &Objective, segment: &Segment) -> Vec<f64> {
     let (sample, outputs) = (&segment.sample, 0..segment.outputs);
-    let of_classes = |rate: fn(&Tally) -> f64| {
-        let tallies = Tally::by_class(segment);
+    let of_classes = |rate: fn(&ClassWeights) -> f64| {
+        let tallies = ClassWeights::by_class(segment);
         outputs.clone().map(|output| rate(&tallies[segment.class_of(output)])).collect()
     };
-    match (meter.measure, &meter.source, objective) {
-        (Measure::Precision, ..) => of_classes(Tally::precision),
-        (Measure::Recall, ..) => of_classes(Tally::recall),
-        (Measure::F1, ..) => of_classes(Tally::f1),
-        (Measure::Coverage, ..) => {
+    match (bound.measure, &bound.source, objective) {
+        (EvalMetric::Precision, ..) => of_classes(ClassWeights::precision),
+        (EvalMetric::Recall, ..) => of_classes(ClassWeights::recall),
+        (EvalMetric::F1, ..) => of_classes(ClassWeights::f1),
+        (EvalMetric::Coverage, ..) => {
             outputs.map(|output| mean(segment, output, |y, p| f64::from(y <= p))).collect()
         }
-        (Measure::Watched(Metric::Quantile), _, Objective::Quantile { levels }) => {
+        (EvalMetric::Watched(Metric::Quantile), _, Objective::Quantile { levels }) => {
             let pinball = |(output, &level)| {
                 let term = RowTerm { kind: TermKind::Pinball, constants: vec![level] };
                 term_mean(&term, sample, &[segment.rows(output).map(|row| row.1).collect()])
             };
             levels.iter().enumerate().map(pinball).collect()
         }
-        (_, Some(Source::Host(HostMetric::Area(area))), _) if segment.outputs > 1 => {
+        (_, Some(MetricSource::Host(HostMetric::Area(area))), _) if segment.outputs > 1 => {
             let points = |class| class_points(sample, &segment.responses, class, class);
             outputs.map(|class| area.under(points(class)).map_or(f64::NAN, |area| area.0)).collect()
         }
@@ -107,52 +107,57 @@ fn of_each_output(meter: &Meter, objective: &Objective, segment: &Segment) -> Ve
 }
 
 /// `each` is the metric's value for each output.
-fn overall(meter: &Meter, objective: &Objective, segment: &Segment, each: &[f64]) -> Option<f64> {
+fn overall(
+    bound: &BoundEvalMetric,
+    objective: &Objective,
+    segment: &Segment,
+    each: &[f64],
+) -> Option<f64> {
     let Segment { sample, scores, outputs, .. } = segment;
     let share_predicted = |rightly: bool| {
         let rows = sample.labels.iter().zip(&segment.predicted);
         let matches = rows.map(|(&label, &class)| f64::from((label == class as f64) == rightly));
         weighted_mean(matches.zip(sample.weights.iter().copied()))
     };
-    Some(match (meter.measure, &meter.source) {
+    Some(match (bound.measure, &bound.source) {
         // These follow the threshold of the predictions.
-        (Measure::Accuracy, _) => share_predicted(true),
-        (Measure::Watched(Metric::Error(0.5) | Metric::MultiError), _)
+        (EvalMetric::Accuracy, _) => share_predicted(true),
+        (EvalMetric::Watched(Metric::Error(0.5) | Metric::MultiError), _)
             if objective.classifies() =>
         {
             share_predicted(false)
         }
-        (_, Some(Source::Host(metric))) => metric.of(sample, scores),
-        (Measure::Watched(metric), Some(Source::Term(term))) => {
+        (_, Some(MetricSource::Host(metric))) => metric.of(sample, scores),
+        (EvalMetric::Watched(metric), Some(MetricSource::Term(term))) => {
             let of_output = |output| scores[output..].iter().step_by(*outputs).copied().collect();
             let margins: Vec<_> = (0..*outputs).map(of_output).collect();
             from_mean(metric, term_mean(term, sample, &margins), *outputs)
         }
-        (Measure::Precision | Measure::Recall | Measure::F1, _) => {
+        (EvalMetric::Precision | EvalMetric::Recall | EvalMetric::F1, _) => {
             weighted_mean(each.iter().filter_map(|&value| Some((defined(value)?, 1.0))))
         }
-        (Measure::Brier, _) => {
+        (EvalMetric::Brier, _) => {
             let of_output = |output| {
                 let class = segment.class_of(output) as f64;
                 mean(segment, output, |y, p| (p - f64::from(y == class)).powi(2))
             };
             (0..*outputs).map(of_output).sum::<f64>() / if *outputs == 2 { 2.0 } else { 1.0 }
         }
-        (Measure::R2, _) if sample.labels.iter().all(|&label| label == sample.labels[0]) => {
+        (EvalMetric::R2, _) if sample.labels.iter().all(|&label| label == sample.labels[0]) => {
             f64::NAN
         }
-        (Measure::R2, _) => {
+        (EvalMetric::R2, _) => {
             let centre = mean(segment, 0, |y, _| y);
             let variance = mean(segment, 0, |y, _| (y - centre).powi(2));
             1.0 - mean(segment, 0, |y, p| (y - p).powi(2)) / variance
         }
-        (Measure::Bias, _) => mean(segment, 0, |y, p| p - y),
-        (Measure::PoissonDeviance, _) => mean(segment, 0, |y, p| deviance(y, p, 1.0)),
-        (Measure::TweedieDeviance, _) => {
+        (EvalMetric::Bias, _) => mean(segment, 0, |y, p| p - y),
+        (EvalMetric::PoissonDeviance, _) => mean(segment, 0, |y, p| deviance(y, p, 1.0)),
+        (EvalMetric::TweedieDeviance, _) => {
             let &Objective::Tweedie { variance_power } = objective else { return None };
             mean(segment, 0, |y, p| deviance(y, p, variance_power))
         }
-        (Measure::Concordance, _) => {
+        (EvalMetric::Concordance, _) => {
             // Cox predicts a hazard, and the others a time.
             let sign = if *objective == Objective::Cox { 1.0 } else { -1.0 };
             concordance(sample, &Vec::from_iter(scores.iter().map(|score| sign * score)))
@@ -167,12 +172,12 @@ fn mean(segment: &Segment, output: usize, term: impl Fn(f64, f64) -> f64) -> f64
 }
 
 /// Summed as a back end sums it. `margins` is by output.
-fn term_mean(term: &RowTerm, sample: &Sample, margins: &[Vec<f64>]) -> f64 {
+fn term_mean(term: &RowTerm, sample: &SortedRows, margins: &[Vec<f64>]) -> f64 {
     let weights: Vec<f32> = sample.weights.iter().map(|&weight| weight as f32).collect();
     let margins: Vec<&[f64]> = margins.iter().map(Vec::as_slice).collect();
     let mut values = vec![0.0; weights.len()];
     term.values(
-        &Rows { labels: &sample.labels, weights: &weights, margins: &margins },
+        &RowBlock { labels: &sample.labels, weights: &weights, margins: &margins },
         &mut values,
     );
     let total = |values: &[f32]| {

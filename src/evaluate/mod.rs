@@ -13,7 +13,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
 use serde_json::Value;
 
-use crate::collective::Peers;
+use crate::collective::Communicator;
 use crate::data::names::{find_column, repeated};
 use crate::error::{Error, Result, bail};
 use crate::job::Cancel;
@@ -23,12 +23,12 @@ use crate::labels::scan::Numbers;
 use crate::model::Ensemble;
 use crate::params::{Params, check};
 use calibration::Buckets;
-use eval_metric::{Measure, Meter};
-use segments::{Judged, Segments};
+use eval_metric::{BoundEvalMetric, EvalMetric};
+use segments::{EvalRows, Segments};
 
 /// The columns that say what happened, where they are not those of training.
 #[derive(Clone, Debug, Default)]
-pub struct Truth {
+pub struct LabelColumns {
     pub label: Option<String>,
     pub weight: Weight,
     pub group: Option<String>,
@@ -46,22 +46,22 @@ pub enum Weight {
 
 /// The table that is wanted.
 #[derive(Clone, Debug)]
-pub enum Question {
+pub enum EvalRequest {
     /// For each value of the columns `by`. With no `metrics`, the model's usual ones.
     Metrics {
         by: Vec<String>,
-        metrics: Vec<Measure>,
+        metrics: Vec<EvalMetric>,
     },
     Confusion,
     Roc,
     Calibration(Buckets),
 }
 
-/// A question, checked against a model and the columns of an input.
+/// A request, checked against a model and the columns of an input.
 pub(crate) struct Evaluation {
     model: Arc<Ensemble>,
-    question: Question,
-    meters: Vec<Meter>,
+    request: EvalRequest,
+    bound_metrics: Vec<BoundEvalMetric>,
     /// The positions in the input of the columns that are read, ascending.
     pub columns: Vec<usize>,
     /// Of those columns, in which the others have their positions.
@@ -74,18 +74,19 @@ impl Evaluation {
     pub fn new(
         model: Arc<Ensemble>,
         input: &Schema,
-        truth: &Truth,
-        question: Question,
+        label_columns: &LabelColumns,
+        request: EvalRequest,
     ) -> Result<Self> {
-        let (by, measures) = match &question {
-            Question::Metrics { by, metrics } if metrics.is_empty() => {
-                (&by[..], Measure::usual(&model)?)
+        let (by, measures) = match &request {
+            EvalRequest::Metrics { by, metrics } if metrics.is_empty() => {
+                (&by[..], EvalMetric::usual(&model)?)
             }
-            Question::Metrics { by, metrics } => (&by[..], metrics.clone()),
+            EvalRequest::Metrics { by, metrics } => (&by[..], metrics.clone()),
             _ => (&[][..], Vec::new()),
         };
-        let params = truth.params(&model, input, measures.iter().any(|measure| measure.ranks()))?;
-        let meters = Meter::all(&measures, &params, &model)?;
+        let params =
+            label_columns.params(&model, input, measures.iter().any(|measure| measure.ranks()))?;
+        let bound_metrics = BoundEvalMetric::all(&measures, &params, &model)?;
 
         let find_by = |schema| -> Result<Vec<usize>> {
             by.iter().map(|name| find_column(schema, name, "by")).collect()
@@ -101,17 +102,17 @@ impl Evaluation {
         columns.dedup();
         let schema = input.project(&columns)?;
         let (roles, by) = (Roles::find(&params, &schema)?, find_by(&schema)?);
-        let evaluation = Self { model, question, meters, columns, schema, roles, by };
+        let evaluation = Self { model, request, bound_metrics, columns, schema, roles, by };
         evaluation.encode(&Labels::read(
             &evaluation.roles.label,
             &evaluation.schema,
             &[],
-            Peers::NONE,
+            Communicator::LOCAL,
         )?)?;
         Ok(evaluation)
     }
 
-    /// That of the answer. It is an error if the question does not suit the model.
+    /// That of the answer. It is an error if the request does not suit the model.
     pub fn schema(&self) -> Result<SchemaRef> {
         Ok(self.table(None, &[], &Cancel::new())?.schema())
     }
@@ -119,26 +120,26 @@ impl Evaluation {
     /// `batches` have the columns that are read, then the raw scores as lists, and then a
     /// classifier's predictions.
     pub fn answer(&self, batches: Vec<RecordBatch>, cancel: &Cancel) -> Result<RecordBatch> {
-        let (rows, batches) = Judged::read(self, batches)?;
+        let (rows, batches) = EvalRows::read(self, batches)?;
         cancel.check()?;
         self.table(Some(&rows), &batches, cancel)
     }
 
     fn table(
         &self,
-        rows: Option<&Judged>,
+        rows: Option<&EvalRows>,
         batches: &[RecordBatch],
         cancel: &Cancel,
     ) -> Result<RecordBatch> {
-        let (model, whole) = (&*self.model, || rows.map(Judged::whole));
-        match &self.question {
-            Question::Metrics { .. } => {
+        let (model, whole) = (&*self.model, || rows.map(EvalRows::whole));
+        match &self.request {
+            EvalRequest::Metrics { .. } => {
                 let segments = Segments::find(&self.schema, &self.by, batches)?;
-                metrics::table(model, &self.meters, rows, segments, cancel)
+                metrics::table(model, &self.bound_metrics, rows, segments, cancel)
             }
-            Question::Confusion => classes::confusion(model, whole()),
-            Question::Roc => classes::roc(model, whole()),
-            Question::Calibration(buckets) => buckets.table(model, whole()),
+            EvalRequest::Confusion => classes::confusion(model, whole()),
+            EvalRequest::Roc => classes::roc(model, whole()),
+            EvalRequest::Calibration(buckets) => buckets.table(model, whole()),
         }
     }
 
@@ -155,7 +156,7 @@ impl Evaluation {
     }
 }
 
-impl Truth {
+impl LabelColumns {
     /// The columns, with training's for those that are not given. Training's `group` counts only for
     /// a model or a metric that ranks.
     fn params(&self, model: &Ensemble, input: &Schema, metric_ranks: bool) -> Result<Params> {

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use rayon::prelude::*;
 
 use super::Evaluation;
-use crate::collective::Peers;
+use crate::collective::Communicator;
 use crate::error::Result;
 use crate::labels::classes::Labels;
 use crate::labels::host::HostRows;
@@ -17,10 +17,10 @@ use crate::labels::targets::{Targets, UsableRows};
 use crate::memory::Memory;
 use crate::numeric::random::derive;
 use crate::objective::Objective;
-use crate::objective::sorted_rows::Sample;
+use crate::objective::sorted_rows::SortedRows;
 
 /// The rows that have a label and a weight above 0, in the input's order.
-pub(super) struct Judged<'a> {
+pub(super) struct EvalRows<'a> {
     objective: &'a Objective,
     targets: Targets,
     labels: Vec<f64>,
@@ -36,7 +36,7 @@ pub(super) struct Judged<'a> {
 
 /// Some rows, at least one, in an order that does not depend on the input's.
 pub(super) struct Segment {
-    pub sample: Sample,
+    pub sample: SortedRows,
     pub outputs: usize,
     /// The raw scores, and the same after the link function. A row's are adjacent.
     pub scores: Vec<f64>,
@@ -45,18 +45,25 @@ pub(super) struct Segment {
     pub predicted: Vec<usize>,
 }
 
-impl<'a> Judged<'a> {
+impl<'a> EvalRows<'a> {
     /// Also gives the batches without the other rows.
     pub fn read(
         evaluation: &'a Evaluation,
         batches: Vec<RecordBatch>,
     ) -> Result<(Self, Vec<RecordBatch>)> {
-        let Evaluation { model, meters, schema, roles, .. } = evaluation;
+        let Evaluation { model, bound_metrics, schema, roles, .. } = evaluation;
         let (objective, memory) = (&model.objective, Memory::default());
-        let rows =
-            UsableRows::find(roles, schema, batches, "", &memory, Peers::NONE, &mut Vec::new())?;
+        let rows = UsableRows::find(
+            roles,
+            schema,
+            batches,
+            "",
+            &memory,
+            Communicator::LOCAL,
+            &mut Vec::new(),
+        )?;
         let targets = Targets::read(roles, &rows, evaluation.encode(&rows.labels)?, objective)?;
-        meters.iter().try_for_each(|meter| meter.check(&roles.label, &targets.labels))?;
+        bound_metrics.iter().try_for_each(|bound| bound.check(&roles.label, &targets.labels))?;
 
         let (batches, first_score) = (rows.batches, schema.fields().len());
         let mut scores = Vec::with_capacity(targets.rows() * model.outputs());
@@ -106,7 +113,7 @@ fn class_positions(batches: &[RecordBatch], column: usize, classes: &ArrayRef) -
     let alone = alone.collect::<Result<Vec<_>, _>>()?;
     let schema = alone[0].schema();
     let role = Role::require(&schema, "label", schema.field(0).name())?;
-    Ok(Labels::read(&role, &schema, &alone, Peers::NONE)?.encode(classes)?.to_vec())
+    Ok(Labels::read(&role, &schema, &alone, Communicator::LOCAL)?.encode(classes)?.to_vec())
 }
 
 impl Segment {

@@ -10,7 +10,7 @@ use super::roles::Role;
 use super::scan;
 use super::scan::Numbers;
 use super::warnings::odd_classes;
-use crate::collective::Peers;
+use crate::collective::Communicator;
 use crate::data::bind::{Binding, Unseen};
 use crate::data::column::Column;
 use crate::data::discover::Selection;
@@ -38,7 +38,7 @@ pub(crate) struct Labels {
     /// The distinct texts, in order. Beyond [`MAX_OUTPUTS`], only some.
     texts: Option<Vec<String>>,
     /// The shards whose labels count too in the span and the classes.
-    pub peers: Peers,
+    pub communicator: Communicator,
 }
 
 impl Labels {
@@ -46,14 +46,14 @@ impl Labels {
         role: &Role,
         schema: &Schema,
         batches: &[RecordBatch],
-        peers: &Peers,
+        communicator: &Communicator,
     ) -> Result<Self> {
         if !role.is_text() {
             return Ok(Self {
                 role: role.clone(),
-                numbers: Numbers::read(role, batches)?.across(peers)?,
+                numbers: Numbers::read(role, batches)?.across(communicator)?,
                 texts: None,
-                peers: peers.clone(),
+                communicator: communicator.clone(),
             });
         }
         let columns = [role.position];
@@ -61,14 +61,14 @@ impl Labels {
             columns: &columns,
             categorical: &[],
             max_categories: MAX_OUTPUTS + 2,
-            peers,
+            communicator,
         };
         let features = selection.discover(schema, batches, &mut Vec::new())?;
         let mut table = Binding::new(&features, &[true], schema, Unseen::Missing)?.read(batches)?;
         let codes = table.dense.pop().flatten().expect("a text column is one dense feature");
         let texts = features[0].categories().map(|categories| categories.common.clone());
-        let numbers = Numbers::new(codes).across(peers)?;
-        Ok(Self { role: role.clone(), numbers, texts, peers: peers.clone() })
+        let numbers = Numbers::new(codes).across(communicator)?;
+        Ok(Self { role: role.clone(), numbers, texts, communicator: communicator.clone() })
     }
 
     /// The objective of a call that names none.
@@ -140,7 +140,8 @@ impl Labels {
                 if -span.min > span.max { span.min } else { span.max }
             ),
             None => {
-                let mut all = self.peers.gather(distinct_numbers(&self.numbers))?.concat();
+                let mut all =
+                    self.communicator.all_gather(distinct_numbers(&self.numbers))?.concat();
                 all.sort_by(f64::total_cmp);
                 all.dedup();
                 Arc::new(Float64Array::from(all))
@@ -189,11 +190,12 @@ impl Labels {
             _ => f32::NAN,
         };
         let encoded = Column::from_f32(scan::map(&self.numbers.column, position));
-        let encoded = Numbers::new(encoded).across(&self.peers)?;
+        let encoded = Numbers::new(encoded).across(&self.communicator)?;
         if encoded.span.missing > 0 {
             let strangers =
                 self.numbers.to_vec().into_iter().filter(|&code| position(code).is_nan());
-            let least = self.peers.gather(strangers.fold(f64::INFINITY, f64::min).to_bits())?;
+            let least =
+                self.communicator.all_gather(strangers.fold(f64::INFINITY, f64::min).to_bits())?;
             let code = least.into_iter().map(f64::from_bits).fold(f64::INFINITY, f64::min);
             let text = self.texts.as_ref().and_then(|texts| texts.get(code as usize).cloned());
             let value = text.unwrap_or_else(|| code.to_string());

@@ -10,7 +10,7 @@ use super::roles::{Role, Roles};
 use super::scan;
 use super::scan::Numbers;
 use super::targets::{Targets, present};
-use crate::collective::Peers;
+use crate::collective::Communicator;
 use crate::data::sketch::ordered_key;
 use crate::error::{Result, bail};
 use crate::numeric::random::{derive, mix};
@@ -51,9 +51,11 @@ impl Holdout {
             (Some(order), ..) => {
                 let times = Numbers::read(order, batches)?;
                 present(order, times.span.missing)?;
-                (latest(times.to_vec(), units, fraction, &targets.peers)?, order)
+                (latest(times.to_vec(), units, fraction, &targets.communicator)?, order)
             }
-            (None, Some(units), Some(role)) => (draw(units, fraction, seed, &targets.peers)?, role),
+            (None, Some(units), Some(role)) => {
+                (draw(units, fraction, seed, &targets.communicator)?, role)
+            }
             _ => return Ok(None),
         };
         let Some(held) = held else {
@@ -97,7 +99,7 @@ pub(crate) fn draw(
     keys: &[u64],
     fraction: f64,
     seed: u64,
-    peers: &Peers,
+    communicator: &Communicator,
 ) -> Result<Option<Vec<bool>>> {
     let stream = derive(STREAM, seed);
     let bucket = |key: u64| (mix(key ^ stream) >> (64 - BUCKET_BITS)) as usize;
@@ -109,7 +111,7 @@ pub(crate) fn draw(
     let add = |a: Vec<u64>, b: Vec<u64>| a.iter().zip(b).map(|(a, b)| a + b).collect();
     let counts = keys.par_chunks(1 << 20).map(count).reduce_with(add);
     let mut counts = counts.unwrap_or_else(|| count(&[]));
-    peers.add(&mut counts)?;
+    communicator.all_reduce_sum(&mut counts)?;
     let mut so_far = 0;
     let cuts = counts.iter().enumerate().map(|(bucket, count)| {
         so_far += count;
@@ -135,10 +137,10 @@ pub(crate) fn latest(
     times: Vec<f64>,
     units: Option<&[u64]>,
     fraction: f64,
-    peers: &Peers,
+    communicator: &Communicator,
 ) -> Result<Option<Vec<bool>>> {
     let (times, age) = (unit_times(times, units), |&time: &f64| !ordered_key(time));
-    let ranks = Ranks::new(times.par_iter().map(|time| (age(time), 1)).collect(), peers);
+    let ranks = Ranks::new(times.par_iter().map(|time| (age(time), 1)).collect(), communicator);
     let reached = ranks.quantiles(&[fraction])?[0];
     let cuts = [reached.saturating_sub(1), reached, u64::MAX];
     let counts = ranks.weights_through(&cuts)?;
@@ -151,11 +153,11 @@ mod tests {
     use super::*;
 
     fn draw(keys: &[u64], fraction: f64, seed: u64) -> Option<Vec<bool>> {
-        super::draw(keys, fraction, seed, Peers::NONE).unwrap()
+        super::draw(keys, fraction, seed, Communicator::LOCAL).unwrap()
     }
 
     fn latest(times: Vec<f64>, units: Option<&[u64]>, fraction: f64) -> Option<Vec<bool>> {
-        super::latest(times, units, fraction, Peers::NONE).unwrap()
+        super::latest(times, units, fraction, Communicator::LOCAL).unwrap()
     }
 
     fn count(held: &[bool]) -> usize {

@@ -6,11 +6,11 @@ use super::subset::Subset;
 use super::targets::Targets;
 use crate::objective::Objective;
 use crate::objective::rows::GradientPair;
-use crate::objective::sorted_rows::{Derivatives, Sample};
+use crate::objective::sorted_rows::{Derivatives, SortedRows};
 
 /// A sample, and where its rows are in the input.
 pub(crate) struct HostRows {
-    pub sample: Sample,
+    pub sample: SortedRows,
     pub positions: Vec<usize>,
     input_rows: usize,
 }
@@ -46,7 +46,7 @@ impl HostRows {
             end += run.len();
             end - run.len()..end
         });
-        let sample = Sample {
+        let sample = SortedRows {
             labels: gather(labels),
             weights: positions.par_iter().map(|&row| targets.weight(row)).collect(),
             uppers: targets.uppers.as_deref().map(gather).unwrap_or_default(),

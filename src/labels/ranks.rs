@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use crate::collective::Peers;
+use crate::collective::Communicator;
 use crate::data::sketch::{WeightUnits, ordered_key, value_of};
 use crate::error::Result;
 
@@ -10,15 +10,15 @@ use crate::error::Result;
 pub(crate) struct Ranks<'a> {
     /// This shard's keys, ascending, each with the weight up to and including it.
     points: Vec<(u64, u64)>,
-    peers: &'a Peers,
+    communicator: &'a Communicator,
 }
 
 impl<'a> Ranks<'a> {
     /// Each point is a key and its weight.
-    pub fn new(mut points: Vec<(u64, u64)>, peers: &'a Peers) -> Self {
+    pub fn new(mut points: Vec<(u64, u64)>, communicator: &'a Communicator) -> Self {
         points.par_sort_unstable();
         (1..points.len()).for_each(|at| points[at].1 += points[at - 1].1);
-        Self { points, peers }
+        Self { points, communicator }
     }
 
     /// For each of `keys`, the weight of all rows at or below it.
@@ -28,7 +28,7 @@ impl<'a> Ranks<'a> {
             self.points[..through].last().map_or(0, |point| point.1)
         };
         let mut weights: Vec<_> = keys.iter().map(own).collect();
-        self.peers.add(&mut weights).map(|()| weights)
+        self.communicator.all_reduce_sum(&mut weights).map(|()| weights)
     }
 
     /// For each share, the least key that has that share of the weight at or below it.
@@ -52,12 +52,12 @@ impl<'a> Ranks<'a> {
 pub(crate) fn weighted_quantiles(
     points: Vec<(f64, f64)>,
     levels: &[f64],
-    peers: &Peers,
+    communicator: &Communicator,
 ) -> Result<Vec<f64>> {
     let weights: Vec<_> = points.iter().map(|point| point.1 as f32).collect();
-    let units = WeightUnits::across(peers, Some(&weights), weights.len())?;
+    let units = WeightUnits::across(communicator, Some(&weights), weights.len())?;
     let points =
         points.into_iter().map(|(value, weight)| (ordered_key(value), units.of(weight as f32)));
-    let keys = Ranks::new(points.collect(), peers).quantiles(levels)?;
+    let keys = Ranks::new(points.collect(), communicator).quantiles(levels)?;
     Ok(keys.into_iter().map(value_of).collect())
 }

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::roles::Role;
-use crate::collective::Peers;
+use crate::collective::Communicator;
 use crate::data::column::{Column, Float};
 use crate::data::fields::decoded;
 use crate::error::Result;
@@ -148,9 +148,10 @@ impl Numbers {
     }
 
     /// With the span of every shard's numbers.
-    pub fn across(self, peers: &Peers) -> Result<Self> {
+    pub fn across(self, communicator: &Communicator) -> Result<Self> {
         let Span { min, max, rows, missing, zeros, whole } = self.span;
-        let all = peers.gather(([min, max].map(f64::to_bits), rows, missing, zeros, whole))?;
+        let all =
+            communicator.all_gather(([min, max].map(f64::to_bits), rows, missing, zeros, whole))?;
         let spans = all.into_iter().map(|(ends, rows, missing, zeros, whole)| {
             let [min, max] = ends.map(f64::from_bits);
             Span { min, max, rows, missing, zeros, whole }

@@ -37,7 +37,11 @@ impl Subset<'_> {
         let held = self.held.map_or(0, |held| {
             held.par_chunks(1 << 16).map(|part| part.iter().filter(|&&held| held).count()).sum()
         });
-        self.targets.peers.total(if self.validation { held } else { self.targets.rows() - held })
+        self.targets.communicator.total(if self.validation {
+            held
+        } else {
+            self.targets.rows() - held
+        })
     }
 
     pub fn weight(self) -> Result<f64> {
@@ -69,7 +73,7 @@ impl Subset<'_> {
         };
         let empty = || vec![ExactSum::default(); count];
         let mut sums = scan::fold(&self.targets.labels.column, empty, step, merge);
-        self.targets.peers.add(&mut sums)?;
+        self.targets.communicator.all_reduce_sum(&mut sums)?;
         Ok(sums.iter().map(ExactSum::value).collect())
     }
 

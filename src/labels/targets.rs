@@ -9,7 +9,7 @@ use super::classes::Labels;
 use super::roles::{Role, Roles};
 use super::scan;
 use super::scan::{NULL_IDENTITY, Numbers};
-use crate::collective::Peers;
+use crate::collective::Communicator;
 use crate::data::column::Column;
 use crate::error::{Result, bail};
 use crate::memory;
@@ -33,10 +33,10 @@ impl UsableRows {
         batches: Vec<RecordBatch>,
         dataset: &str,
         memory: &Memory,
-        peers: &Peers,
+        communicator: &Communicator,
         warnings: &mut Vec<String>,
     ) -> Result<Self> {
-        let all = Self::read(roles, schema, batches, peers)?;
+        let all = Self::read(roles, schema, batches, communicator)?;
         let (label, rows) = (&roles.label, all.labels.numbers.span.rows);
         if rows == 0 {
             bail!(Data, "the input has no rows");
@@ -50,7 +50,8 @@ impl UsableRows {
             let uppers = Numbers::read(upper, &all.batches)?.to_vec();
             keep.iter_mut().zip(uppers).for_each(|(keep, upper)| *keep |= !upper.is_nan());
         }
-        let dropped = |keep: &[bool]| peers.total(keep.iter().filter(|&&keep| !keep).count());
+        let dropped =
+            |keep: &[bool]| communicator.total(keep.iter().filter(|&&keep| !keep).count());
         match dropped(&keep)? {
             0 => {}
             skipped if skipped == rows => bail!(Data, "{label} is NULL or NaN in every row"),
@@ -65,20 +66,20 @@ impl UsableRows {
             }
         }
         let (batches, leases) = filter(&all.batches, &keep, memory)?;
-        Ok(Self { leases, ..Self::read(roles, schema, batches, peers)? })
+        Ok(Self { leases, ..Self::read(roles, schema, batches, communicator)? })
     }
 
     fn read(
         roles: &Roles,
         schema: &Schema,
         batches: Vec<RecordBatch>,
-        peers: &Peers,
+        communicator: &Communicator,
     ) -> Result<Self> {
-        let labels = Labels::read(&roles.label, schema, &batches, peers)?;
+        let labels = Labels::read(&roles.label, schema, &batches, communicator)?;
         let weights = roles
             .weight
             .as_ref()
-            .map(|role| Numbers::read(role, &batches)?.across(peers))
+            .map(|role| Numbers::read(role, &batches)?.across(communicator))
             .transpose()?;
         Ok(Self { batches, labels, weights, leases: Vec::new() })
     }
@@ -112,7 +113,7 @@ pub(crate) struct Targets {
     /// For survival, the latest that the event can be.
     pub uppers: Option<Vec<f64>>,
     /// The shards that hold the other rows.
-    pub peers: Peers,
+    pub communicator: Communicator,
 }
 
 impl Targets {
@@ -123,7 +124,7 @@ impl Targets {
         mut labels: Numbers,
         objective: &Objective,
     ) -> Result<Self> {
-        let (batches, peers) = (&rows.batches, &rows.labels.peers);
+        let (batches, communicator) = (&rows.batches, &rows.labels.communicator);
         if labels.span.missing > 0 {
             // Only a row with an upper bound is still here, and its lower bound is open.
             let lowers = scan::map(&labels.column, |time| if time.is_nan() { 0.0 } else { time });
@@ -132,7 +133,7 @@ impl Targets {
         finite(&roles.label, &labels)?;
         let weights = roles.weight.as_ref().zip(rows.weights.as_ref());
         let offsets = |role| {
-            let offsets = Numbers::read(role, batches)?.across(peers)?;
+            let offsets = Numbers::read(role, batches)?.across(communicator)?;
             finite(role, &offsets).map(|()| offsets.to_vec())
         };
         Ok(Self {
@@ -143,7 +144,7 @@ impl Targets {
                 .then(|| uppers(roles, batches, &labels, objective))
                 .transpose()?,
             labels,
-            peers: peers.clone(),
+            communicator: communicator.clone(),
         })
     }
 

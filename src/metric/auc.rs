@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use crate::objective::Link;
-use crate::objective::sorted_rows::{Sample, weighted_mean};
+use crate::objective::sorted_rows::{SortedRows, weighted_mean};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Area {
@@ -17,13 +17,13 @@ pub(crate) enum Area {
 /// A row's score, and its weight as a positive and as a negative.
 pub(crate) type Point = (f64, f64, f64);
 
-fn point(sample: &Sample, row: usize, score: f64, positive: f64) -> Point {
+fn point(sample: &SortedRows, row: usize, score: f64, positive: f64) -> Point {
     (score, sample.weights[row] * positive, sample.weights[row] * (1.0 - positive))
 }
 
 /// The rows of `class` against the rest. `probabilities` has each row's outputs adjacent.
 pub(crate) fn class_points(
-    sample: &Sample,
+    sample: &SortedRows,
     probabilities: &[f64],
     output: usize,
     class: usize,
@@ -46,7 +46,7 @@ pub(crate) fn steps(points: &mut [Point]) -> impl Iterator<Item = Point> {
 impl Area {
     /// With groups, the mean over those that have both classes. With several outputs, the mean of
     /// each class against the rest; for ROC, weighted by the classes' sizes. NaN without two classes.
-    pub fn of(self, sample: &Sample, scores: &[f64], outputs: usize) -> f64 {
+    pub fn of(self, sample: &SortedRows, scores: &[f64], outputs: usize) -> f64 {
         let areas: Vec<_> = if outputs == 1 {
             let areas = sample.runs.par_iter().filter_map(|run| {
                 let points =

@@ -1,12 +1,12 @@
 //! Harrell's concordance index, for survival.
 
-use crate::objective::sorted_rows::Sample;
+use crate::objective::sorted_rows::SortedRows;
 
 /// Of the pairs of rows in which one event is known to come first, the share in which that row has
 /// the higher risk. Equal risks count a half, and a pair weighs the product of its rows' weights.
 /// NaN without such a pair.
-pub(crate) fn concordance(sample: &Sample, risks: &[f64]) -> f64 {
-    let Sample { labels: lowers, uppers, weights, .. } = sample;
+pub(crate) fn concordance(sample: &SortedRows, risks: &[f64]) -> f64 {
+    let SortedRows { labels: lowers, uppers, weights, .. } = sample;
     let ascending = |key: &dyn Fn(usize) -> (f64, bool)| {
         let mut rows: Vec<usize> = (0..risks.len()).collect();
         rows.sort_by(|&a, &b| key(a).partial_cmp(&key(b)).expect("no time is NaN"));

@@ -5,11 +5,11 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use crate::objective::ranking::{Quality, Ranked, discount, relative_gains, running_sums};
-use crate::objective::sorted_rows::{Sample, weighted_mean};
+use crate::objective::sorted_rows::{SortedRows, weighted_mean};
 
 impl Quality {
     /// The weighted mean over the groups, of their first `top` rows.
-    pub fn mean(self, sample: &Sample, scores: &[f64], top: Option<usize>) -> f64 {
+    pub fn mean(self, sample: &SortedRows, scores: &[f64], top: Option<usize>) -> f64 {
         let of_group = |run| {
             let Ranked { labels, scores, .. } = Ranked::new(sample, scores, run);
             (self.of(&labels, &scores, top.unwrap_or(usize::MAX)), sample.run_weight(run))

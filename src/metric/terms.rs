@@ -4,7 +4,7 @@ use crate::numeric::math::{at_least, decay, exp, log, log1p_unit, sigmoid};
 use crate::numeric::simd::vectorised;
 use crate::objective::Link;
 use crate::objective::gradients::{ABOVE_MINUS_ONE, BLOCK, narrowed, top_margins};
-use crate::objective::rows::Rows;
+use crate::objective::rows::RowBlock;
 
 /// The least prediction whose logarithm is taken.
 const MIN_MEAN: f64 = 1e-16;
@@ -71,13 +71,13 @@ pub(crate) struct RowTerm {
 
 impl RowTerm {
     /// Fills `out` with each row's term, times its weight. None is NaN.
-    pub fn values(&self, rows: &Rows, out: &mut [f32]) {
+    pub fn values(&self, rows: &RowBlock, out: &mut [f32]) {
         fill(self.kind, &self.constants, rows, out);
     }
 }
 
 vectorised!(
-    fn fill(kind: TermKind, constants: &[f64], rows: &Rows, out: &mut [f32]) {
+    fn fill(kind: TermKind, constants: &[f64], rows: &RowBlock, out: &mut [f32]) {
         let [first, second] = [0, 1].map(|i| constants.get(i).copied().unwrap_or_default());
         match kind {
             TermKind::SquaredError => predicted(rows, first, out, |y, p| (p - y) * (p - y)),
@@ -118,7 +118,7 @@ vectorised!(
 
 /// Fills `out` with `formula(label, margin)`.
 #[inline(always)]
-fn each(rows: &Rows, output: usize, out: &mut [f32], formula: impl Fn(f64, f64) -> f32) {
+fn each(rows: &RowBlock, output: usize, out: &mut [f32], formula: impl Fn(f64, f64) -> f32) {
     for ((term, &label), &margin) in out.iter_mut().zip(rows.labels).zip(rows.margins[output]) {
         *term = formula(label, margin);
     }
@@ -126,7 +126,7 @@ fn each(rows: &Rows, output: usize, out: &mut [f32], formula: impl Fn(f64, f64) 
 
 /// Fills `out` with `formula(label, prediction)`.
 #[inline(always)]
-fn predicted(rows: &Rows, link: f64, out: &mut [f32], formula: impl Fn(f64, f64) -> f64) {
+fn predicted(rows: &RowBlock, link: f64, out: &mut [f32], formula: impl Fn(f64, f64) -> f64) {
     if link as u8 == Link::Sigmoid as u8 {
         each(
             rows,
@@ -162,7 +162,7 @@ fn by_row(out: &mut [f32], formula: impl Fn(usize) -> f32) {
 }
 
 #[inline(always)]
-fn log_loss(rows: &Rows, out: &mut [f32]) {
+fn log_loss(rows: &RowBlock, out: &mut [f32]) {
     for (terms, start) in out.chunks_mut(BLOCK).zip((0..).step_by(BLOCK)) {
         let labels = narrowed(rows.labels[start..].iter().copied());
         let margins = narrowed(rows.margins[0][start..].iter().copied());
@@ -176,7 +176,7 @@ fn log_loss(rows: &Rows, out: &mut [f32]) {
 }
 
 #[inline(always)]
-fn softmax_log_loss(rows: &Rows, out: &mut [f32]) {
+fn softmax_log_loss(rows: &RowBlock, out: &mut [f32]) {
     for (block, terms) in out.chunks_mut(BLOCK).enumerate() {
         let start = block * BLOCK;
         let (mut tops, mut totals) = ([0.0; BLOCK], [0.0_f32; BLOCK]);
@@ -199,7 +199,7 @@ fn softmax_log_loss(rows: &Rows, out: &mut [f32]) {
 
 /// Of equal margins, the first is the prediction.
 #[inline(always)]
-fn softmax_misclassified(rows: &Rows, row: usize) -> f32 {
+fn softmax_misclassified(rows: &RowBlock, row: usize) -> f32 {
     let mut best = 0;
     for (class, margins) in rows.margins.iter().enumerate() {
         if margins[row] > rows.margins[best][row] {
@@ -211,7 +211,7 @@ fn softmax_misclassified(rows: &Rows, row: usize) -> f32 {
 
 /// The sum over the outputs. Predictions are sorted, so a margin's level is that of its rank.
 #[inline(always)]
-fn pinball(rows: &Rows, row: usize, levels: &[f64]) -> f32 {
+fn pinball(rows: &RowBlock, row: usize, levels: &[f64]) -> f32 {
     let margins = || rows.margins.iter().map(|margins| margins[row]).enumerate();
     let mut total = 0.0;
     for (output, margin) in margins() {

@@ -72,15 +72,15 @@ impl<R> Table<R> {
 }
 
 /// A node, and where it is.
-struct Place<'a> {
+struct NodeInTree<'a> {
     tree: usize,
     id: usize,
     depth: usize,
     node: &'a Node,
 }
 
-fn places((index, tree): (usize, &Tree)) -> Vec<Place<'_>> {
-    let place = |(id, node)| Place { tree: index, id, depth: 0, node };
+fn places((index, tree): (usize, &Tree)) -> Vec<NodeInTree<'_>> {
+    let place = |(id, node)| NodeInTree { tree: index, id, depth: 0, node };
     let mut places: Vec<_> = tree.nodes.iter().enumerate().map(place).collect();
     let mut pending = vec![(0, 0)];
     while let Some((id, depth)) = pending.pop() {
@@ -139,7 +139,7 @@ impl Ensemble {
     pub fn trees_table(&self) -> Result<RecordBatch> {
         let outputs = self.output_names();
         let feature = |split: &Split| &self.features[split.feature as usize];
-        let child = |place: &Place, left: fn(&Split) -> bool| {
+        let child = |place: &NodeInTree, left: fn(&Split) -> bool| {
             let split = place.node.split()?;
             Some(if left(split) { split.left } else { split.right } as usize)
         };

@@ -6,7 +6,7 @@ use libm::{erfc, exp, expm1, log, tanh};
 use rayon::prelude::*;
 
 use super::AftDistribution;
-use super::sorted_rows::{Derivatives, Sample, weighted_mean};
+use super::sorted_rows::{Derivatives, SortedRows, weighted_mean};
 
 /// The bounds on a row's derivatives and likelihood, which are XGBoost's.
 const MAX_DERIVATIVE: f64 = 15.0;
@@ -74,7 +74,7 @@ pub(crate) struct Aft {
 }
 
 impl Aft {
-    pub fn gradients(self, sample: &Sample, scores: &[f64]) -> Vec<Derivatives> {
+    pub fn gradients(self, sample: &SortedRows, scores: &[f64]) -> Vec<Derivatives> {
         (&sample.labels, &sample.uppers, scores, &sample.weights)
             .into_par_iter()
             .map(|(&lower, &upper, &score, weight)| {
@@ -86,7 +86,7 @@ impl Aft {
     }
 
     /// The mean negative log likelihood.
-    pub fn loss(self, sample: &Sample, scores: &[f64]) -> f64 {
+    pub fn loss(self, sample: &SortedRows, scores: &[f64]) -> f64 {
         mean_over(sample, scores, |lower, upper, score| {
             -log(self.likelihood(lower, upper, score).max(MIN_LIKELIHOOD))
         })
@@ -119,13 +119,17 @@ impl Aft {
 }
 
 /// The share of the rows whose predicted time is within their bounds.
-pub(crate) fn interval_accuracy(sample: &Sample, scores: &[f64]) -> f64 {
+pub(crate) fn interval_accuracy(sample: &SortedRows, scores: &[f64]) -> f64 {
     mean_over(sample, scores, |lower, upper, score| {
         f64::from((lower..=upper).contains(&exp(score)))
     })
 }
 
-fn mean_over(sample: &Sample, scores: &[f64], term: impl Fn(f64, f64, f64) -> f64 + Sync) -> f64 {
+fn mean_over(
+    sample: &SortedRows,
+    scores: &[f64],
+    term: impl Fn(f64, f64, f64) -> f64 + Sync,
+) -> f64 {
     let rows = (&sample.labels, &sample.uppers, scores).into_par_iter();
     let terms: Vec<f64> = rows.map(|(&lower, &upper, &score)| term(lower, upper, score)).collect();
     weighted_mean(terms.into_iter().zip(sample.weights.iter().copied()))
@@ -159,7 +163,7 @@ mod tests {
         for aft in DISTRIBUTIONS.map(|distribution| Aft { distribution, scale: 1.0 }) {
             for (lower, upper) in BOUNDS {
                 let (labels, uppers) = (vec![lower; 2], vec![upper; 2]);
-                let sample = Sample { labels, uppers, weights: vec![1.0; 2], runs: Vec::new() };
+                let sample = SortedRows { labels, uppers, weights: vec![1.0; 2], runs: Vec::new() };
                 let pairs = aft.gradients(&sample, &[-1000.0, 1000.0]);
                 assert!(pairs.iter().all(|(g, h)| g.is_finite() && h.is_finite()));
                 assert_eq!(pairs[0].0 < -0.5, lower > 0.0);

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::sorted_rows::{Derivatives, Sample};
+use super::sorted_rows::{Derivatives, SortedRows};
 
 /// Keeps the square of a sum of hazards from underflowing.
 const MIN_LOG_HAZARD: f64 = -250.0;
@@ -17,7 +17,7 @@ struct Risks {
 }
 
 impl Risks {
-    fn new(sample: &Sample, scores: &[f64]) -> Self {
+    fn new(sample: &SortedRows, scores: &[f64]) -> Self {
         let top = scores.iter().copied().fold(f64::NEG_INFINITY, f64::max);
         let (log_hazards, hazards): (Vec<f64>, Vec<f64>) = (scores, &sample.weights)
             .into_par_iter()
@@ -36,11 +36,11 @@ impl Risks {
 }
 
 /// The row's weight if its event was observed, and otherwise 0.
-fn event_weight(sample: &Sample, row: usize) -> f64 {
+fn event_weight(sample: &SortedRows, row: usize) -> f64 {
     if sample.uppers[row].is_finite() { sample.weights[row] } else { 0.0 }
 }
 
-pub(crate) fn gradients(sample: &Sample, scores: &[f64]) -> Vec<Derivatives> {
+pub(crate) fn gradients(sample: &SortedRows, scores: &[f64]) -> Vec<Derivatives> {
     let risks = Risks::new(sample, scores);
     let mut pairs = Vec::with_capacity(scores.len());
     let (mut first, mut second) = (0.0, 0.0);
@@ -58,7 +58,7 @@ pub(crate) fn gradients(sample: &Sample, scores: &[f64]) -> Vec<Derivatives> {
 }
 
 /// The negative log likelihood of an event. NaN if there is none.
-pub(crate) fn loss(sample: &Sample, scores: &[f64]) -> f64 {
+pub(crate) fn loss(sample: &SortedRows, scores: &[f64]) -> f64 {
     let risks = Risks::new(sample, scores);
     let terms = sample.runs.iter().zip(&risks.at_risk).flat_map(|(run, &at_risk)| {
         let (log_risk, log_hazards) = (libm::log(at_risk), &risks.log_hazards);
@@ -73,7 +73,7 @@ mod tests {
 
     #[test]
     fn gradients_are_the_derivatives_of_the_loss() {
-        let sample = Sample {
+        let sample = SortedRows {
             labels: vec![1.0, 2.0, 2.0, 2.0, 3.0],
             weights: vec![1.0, 2.0, 0.5, 1.0, 3.0],
             uppers: vec![1.0, 2.0, f64::INFINITY, 2.0, f64::INFINITY],

@@ -1,6 +1,6 @@
 //! The gradients of the row-wise losses.
 
-use super::rows::{GradientPair, LossKind, Rows};
+use super::rows::{GradientPair, LossKind, RowBlock};
 use crate::numeric::math::{at_least, decay, exp, log};
 use crate::numeric::simd::vectorised;
 
@@ -20,7 +20,7 @@ vectorised!(
     pub(super) fn fill(
         kind: LossKind,
         constants: &[f64],
-        rows: &Rows,
+        rows: &RowBlock,
         out: &mut [&mut [GradientPair]],
     ) {
         let constant = constants.first().copied().unwrap_or_default();
@@ -46,7 +46,7 @@ vectorised!(
 /// Fills one output with `formula(label, margin)`, weighted.
 #[inline(always)]
 fn each(
-    rows: &Rows,
+    rows: &RowBlock,
     output: usize,
     out: &mut [&mut [GradientPair]],
     formula: impl Fn(f64, f64) -> (f32, f32),
@@ -67,7 +67,7 @@ pub(crate) fn narrowed(values: impl Iterator<Item = f64>) -> [f32; BLOCK] {
 }
 
 #[inline(always)]
-fn logistic(rows: &Rows, positive_factor: f32, out: &mut [GradientPair]) {
+fn logistic(rows: &RowBlock, positive_factor: f32, out: &mut [GradientPair]) {
     for (pairs, start) in out.chunks_mut(BLOCK).zip((0..).step_by(BLOCK)) {
         let labels = narrowed(rows.labels[start..].iter().copied());
         let margins = narrowed(rows.margins[0][start..].iter().copied());
@@ -86,7 +86,7 @@ fn logistic(rows: &Rows, positive_factor: f32, out: &mut [GradientPair]) {
 
 /// The largest margin of each row, from `start` on.
 #[inline(always)]
-pub(crate) fn top_margins(rows: &Rows, start: usize, tops: &mut [f64]) {
+pub(crate) fn top_margins(rows: &RowBlock, start: usize, tops: &mut [f64]) {
     tops.fill(f64::NEG_INFINITY);
     for margins in rows.margins {
         for (top, &margin) in tops.iter_mut().zip(&margins[start..]) {
@@ -96,7 +96,7 @@ pub(crate) fn top_margins(rows: &Rows, start: usize, tops: &mut [f64]) {
 }
 
 #[inline(always)]
-fn softmax(rows: &Rows, out: &mut [&mut [GradientPair]]) {
+fn softmax(rows: &RowBlock, out: &mut [&mut [GradientPair]]) {
     for start in (0..rows.labels.len()).step_by(BLOCK) {
         let block = start..rows.labels.len().min(start + BLOCK);
         let (mut tops, mut totals) = ([0.0; BLOCK], [0.0_f32; BLOCK]);

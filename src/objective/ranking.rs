@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::names::named;
-use super::sorted_rows::{Derivatives, Sample, weighted_mean};
+use super::sorted_rows::{Derivatives, SortedRows, weighted_mean};
 use crate::numeric::math::sigmoid;
 
 /// Which pairs of a group's rows a ranking objective compares.
@@ -39,7 +39,7 @@ pub(crate) struct Ranked {
 }
 
 impl Ranked {
-    pub fn new(sample: &Sample, scores: &[f64], run: &Range<usize>) -> Self {
+    pub fn new(sample: &SortedRows, scores: &[f64], run: &Range<usize>) -> Self {
         let (labels, scores) = (&sample.labels[run.clone()], &scores[run.clone()]);
         let rows = descending(scores);
         let in_order = |values: &[f64]| rows.iter().map(|&row| values[row]).collect();
@@ -136,7 +136,7 @@ impl Lambda {
     /// `draw(row, n)` is the `n`th random number of a row of the sample.
     pub fn gradients(
         self,
-        sample: &Sample,
+        sample: &SortedRows,
         scores: &[f64],
         draw: impl Fn(usize, usize) -> u64 + Sync,
     ) -> Vec<Derivatives> {

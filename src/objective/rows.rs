@@ -17,7 +17,7 @@ pub(crate) struct GradientPair {
 }
 
 /// A run of consecutive rows.
-pub(crate) struct Rows<'a> {
+pub(crate) struct RowBlock<'a> {
     pub labels: &'a [f64],
     pub weights: &'a [f32],
     /// A slice for each output.
@@ -70,7 +70,7 @@ pub(crate) struct RowLoss {
 
 impl RowLoss {
     /// Fills `out`, a slice for each output.
-    pub fn gradients(&self, rows: &Rows, out: &mut [&mut [GradientPair]]) {
+    pub fn gradients(&self, rows: &RowBlock, out: &mut [&mut [GradientPair]]) {
         gradients::fill(self.kind, &self.constants, rows, out);
     }
 }
@@ -82,9 +82,9 @@ pub(crate) mod tests {
 
     pub const WEIGHT: f64 = 2.0;
 
-    pub fn with_row<T>(label: f64, margins: &[f64], f: impl FnOnce(&Rows) -> T) -> T {
+    pub fn with_row<T>(label: f64, margins: &[f64], f: impl FnOnce(&RowBlock) -> T) -> T {
         let margins: Vec<_> = margins.chunks(1).collect();
-        f(&Rows { labels: &[label], weights: &[WEIGHT as f32], margins: &margins })
+        f(&RowBlock { labels: &[label], weights: &[WEIGHT as f32], margins: &margins })
     }
 
     fn gradients(kind: LossKind, constants: &[f64], label: f64, at: &[f64]) -> Vec<[f64; 2]> {

@@ -8,7 +8,7 @@ pub(crate) type Derivatives = (f64, f64);
 /// The training or the validation rows, in an order that does not depend on the input's. Plain
 /// floating-point sums over them therefore repeat exactly.
 #[derive(Debug, Default)]
-pub(crate) struct Sample {
+pub(crate) struct SortedRows {
     pub labels: Vec<f64>,
     pub weights: Vec<f64>,
     /// For survival, the latest that the event can be: the label if it was observed, and infinity if
@@ -18,7 +18,7 @@ pub(crate) struct Sample {
     pub runs: Vec<Range<usize>>,
 }
 
-impl Sample {
+impl SortedRows {
     /// The weight of a group: the mean of its rows'.
     pub fn run_weight(&self, run: &Range<usize>) -> f64 {
         self.weights[run.clone()].iter().sum::<f64>() / run.len() as f64

@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::threshold_search::Ladder;
+use super::threshold_search::ThresholdSearch;
 use crate::data::feature::{Categories, Feature, FeatureId};
 use crate::data::table::SparseRows;
 use crate::error::{Result, bail};
@@ -91,7 +91,7 @@ pub(crate) struct Coding {
     pub features: Vec<FeatureId>,
     /// By feature: its slots, the categorical one last.
     slots_of: Vec<Range<usize>>,
-    ladders: OnceLock<Vec<(Ladder<f32>, Ladder<f64>)>>,
+    searches: OnceLock<Vec<(ThresholdSearch<f32>, ThresholdSearch<f64>)>>,
 }
 
 impl Coding {
@@ -147,12 +147,12 @@ impl Coding {
     }
 
     /// By slot: its thresholds, for values of either width.
-    pub(super) fn ladders(&self) -> &[(Ladder<f32>, Ladder<f64>)] {
+    pub(super) fn searches(&self) -> &[(ThresholdSearch<f32>, ThresholdSearch<f64>)] {
         let both = |slot: &Slot| {
             let thresholds = if slot.is_categorical() { &[] } else { self.thresholds_of(slot) };
-            (Ladder::new(thresholds), Ladder::new(thresholds))
+            (ThresholdSearch::new(thresholds), ThresholdSearch::new(thresholds))
         };
-        self.ladders.get_or_init(|| self.slots.iter().map(both).collect())
+        self.searches.get_or_init(|| self.slots.iter().map(both).collect())
     }
 
     /// The slot that `split` reads, and the codes that it sends left.

@@ -22,7 +22,7 @@ use shap::pairs::Pairs;
 use shap::walks::Walks;
 
 /// The forms that a model's first trees are scored in, each made when it is first needed.
-pub(crate) struct Prepared {
+pub(crate) struct PreparedModel {
     ensemble: Arc<Ensemble>,
     trees: usize,
     used: OnceLock<Vec<bool>>,
@@ -31,7 +31,7 @@ pub(crate) struct Prepared {
     pairs: OnceLock<Arc<Pairs>>,
 }
 
-impl Prepared {
+impl PreparedModel {
     pub fn new(ensemble: Arc<Ensemble>, trees: usize) -> Self {
         let (used, forest, walks, pairs) = Default::default();
         Self { ensemble, trees, used, forest, walks, pairs }
@@ -63,9 +63,9 @@ impl Prepared {
     }
 }
 
-impl fmt::Debug for Prepared {
+impl fmt::Debug for PreparedModel {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.debug_struct("Prepared").field("trees", &self.trees).finish_non_exhaustive()
+        f.debug_struct("PreparedModel").field("trees", &self.trees).finish_non_exhaustive()
     }
 }
 

@@ -1,7 +1,7 @@
 //! The [`codes`](super::codes) of many rows, on the host.
 
 use super::codes::{Coding, Slot};
-use super::threshold_search::Ladder;
+use super::threshold_search::ThresholdSearch;
 use crate::data::column::{Column, Float};
 use crate::data::table::FeatureTable;
 use crate::numeric::simd::vectorised;
@@ -9,7 +9,7 @@ use crate::numeric::simd::vectorised;
 /// The rows whose codes lie together.
 pub(crate) const TILE_ROWS: usize = 512;
 
-/// The values that go down a [`Ladder`] together.
+/// The values that go down a [`ThresholdSearch`] together.
 const GROUP: usize = 64;
 
 /// A column is fetched while so many before it are coded.
@@ -50,7 +50,7 @@ impl<'a> Tiles<'a> {
         let rows = Some(TILE_ROWS.min(self.rows() - first_row)).filter(|&rows| rows > 0)?;
         self.next_row += rows;
         let (mut narrow, mut wide) = ([0.0_f32; TILE_ROWS], [0.0_f64; TILE_ROWS]);
-        let ladders = (rows >= GROUP / 4).then(|| coding.ladders());
+        let searches = (rows >= GROUP / 4).then(|| coding.searches());
         for (position, (slot, codes)) in coding.slots.iter().zip(&mut self.codes).enumerate() {
             let ahead = position + COLUMNS_AHEAD;
             let (ahead, from) = match ahead.checked_sub(self.columns.len()) {
@@ -64,11 +64,11 @@ impl<'a> Tiles<'a> {
                 codes.fill(0);
                 continue;
             };
-            let ladders = ladders.filter(|_| !slot.is_categorical()).map(|all| &all[position]);
-            let source = Source { coding, slot, column, first_row, rows };
+            let searches = searches.filter(|_| !slot.is_categorical()).map(|all| &all[position]);
+            let source = SlotValues { coding, slot, column, first_row, rows };
             match column.is_narrow() {
-                true => source.code(ladders.map(|both| &both.0), &mut narrow, codes),
-                false => source.code(ladders.map(|both| &both.1), &mut wide, codes),
+                true => source.code(searches.map(|both| &both.0), &mut narrow, codes),
+                false => source.code(searches.map(|both| &both.1), &mut wide, codes),
             }
         }
         if let Some(sparse) = &self.table.sparse {
@@ -85,7 +85,7 @@ impl<'a> Tiles<'a> {
 }
 
 /// The values of one slot in a tile.
-struct Source<'a> {
+struct SlotValues<'a> {
     coding: &'a Coding,
     slot: &'a Slot,
     column: &'a Column,
@@ -93,17 +93,17 @@ struct Source<'a> {
     rows: usize,
 }
 
-impl Source<'_> {
+impl SlotValues<'_> {
     /// `values` is scratch space.
     fn code<T: Float>(
         &self,
-        ladder: Option<&Ladder<T>>,
+        search: Option<&ThresholdSearch<T>>,
         values: &mut [T; TILE_ROWS],
         codes: &mut [u16; TILE_ROWS],
     ) {
         self.column.read(self.first_row, &mut values[..self.rows]);
-        if let Some(ladder) = ladder {
-            climb(ladder, &values[..self.rows.next_multiple_of(GROUP)], codes);
+        if let Some(search) = search {
+            search_tile(search, &values[..self.rows.next_multiple_of(GROUP)], codes);
         } else {
             let pairs = values[..self.rows].iter().zip(&mut *codes);
             pairs.for_each(|(&value, code)| *code = self.coding.code(self.slot, value.into()));
@@ -114,10 +114,14 @@ impl Source<'_> {
 
 vectorised!(
     /// [`Coding::code`] for whole groups of numbers.
-    fn climb<T: Float>(ladder: &Ladder<T>, values: &[T], codes: &mut [u16; TILE_ROWS]) {
+    fn search_tile<T: Float>(
+        search: &ThresholdSearch<T>,
+        values: &[T],
+        codes: &mut [u16; TILE_ROWS],
+    ) {
         let groups = values.as_chunks::<GROUP>().0.iter();
         for (values, codes) in groups.zip(codes.as_chunks_mut::<GROUP>().0) {
-            let ranks = ladder.ranks(values);
+            let ranks = search.ranks(values);
             for lane in 0..GROUP {
                 codes[lane] = (ranks[lane] + u32::from(!values[lane].into().is_nan())) as u16;
             }

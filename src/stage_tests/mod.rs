@@ -9,7 +9,7 @@ mod sampling;
 use crate::Device;
 use crate::api::device::Placement;
 use crate::backend::train::{Budget, TrainBackend, TrainingData};
-use crate::collective::Peers;
+use crate::collective::Communicator;
 use crate::data::column::Column;
 use crate::data::feature::Feature;
 use crate::data::table::{FeatureTable, SparseRows};
@@ -22,7 +22,7 @@ use crate::train::grow::Grower;
 
 /// Rows with their gradients.
 #[derive(Clone)]
-struct Sample {
+struct SortedRows {
     /// With NaN for missing.
     columns: Vec<Vec<f64>>,
     features: Vec<Feature>,
@@ -34,7 +34,7 @@ struct Sample {
     budget: Budget,
 }
 
-impl Sample {
+impl SortedRows {
     fn numeric(columns: Vec<Vec<f64>>) -> Self {
         Self {
             features: (0..columns.len()).map(|id| Feature::numeric(format!("f{id}"))).collect(),
@@ -113,7 +113,7 @@ impl Sample {
             budget: self.budget,
             memory: &Memory::new(self.budget.memory_bytes, None, None),
             cancel: &Cancel::new(),
-            peers: Peers::NONE,
+            communicator: Communicator::LOCAL,
         };
         let mut backend = match device.place(0.0, 0.0, &mut Vec::new()).unwrap() {
             Placement::Cpu => crate::cpu::train::prepare(&data).unwrap(),

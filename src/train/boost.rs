@@ -2,9 +2,9 @@
 
 use std::collections::VecDeque;
 
-use super::gradient_step::Learner;
+use super::gradient_step::GradientStep;
 use super::grow::Grower;
-use super::input::Problem;
+use super::input::TrainInput;
 use super::report::{Progress, Score};
 use super::{leak, warnings};
 use crate::backend::train::TrainBackend;
@@ -16,8 +16,8 @@ use crate::model::{Curve, Ensemble, TrainingRecord};
 use crate::params::resolve;
 
 pub(crate) struct Booster<'a> {
-    problem: &'a Problem<'a>,
-    learner: Learner<'a>,
+    input: &'a TrainInput<'a>,
+    gradient_step: GradientStep<'a>,
     grower: Grower,
     cancel: &'a Cancel,
 }
@@ -67,20 +67,20 @@ impl History {
 
 impl<'a> Booster<'a> {
     pub fn new(
-        problem: &'a Problem<'a>,
+        input: &'a TrainInput<'a>,
         backend: &'a mut dyn TrainBackend,
         cancel: &'a Cancel,
     ) -> Result<Self> {
-        Self::of(problem, Learner::new(problem, backend)?, cancel)
+        Self::of(input, GradientStep::new(input, backend)?, cancel)
     }
 
     pub(crate) fn of(
-        problem: &'a Problem<'a>,
-        learner: Learner<'a>,
+        input: &'a TrainInput<'a>,
+        gradient_step: GradientStep<'a>,
         cancel: &'a Cancel,
     ) -> Result<Self> {
-        let grower = Grower::new(learner.backend, &problem.task.settings, cancel)?;
-        Ok(Self { problem, learner, grower, cancel })
+        let grower = Grower::new(gradient_step.backend, &input.task.settings, cancel)?;
+        Ok(Self { input, gradient_step, grower, cancel })
     }
 
     pub fn run(
@@ -89,18 +89,18 @@ impl<'a> Booster<'a> {
         warnings: &mut Vec<String>,
     ) -> Result<Outcome> {
         let History { mut trees, scores, best } = self.boost(on_round)?;
-        let Problem { plan, task, .. } = self.problem;
+        let TrainInput { plan, task, .. } = self.input;
         let rounds = scores.len() - 1;
         let best = plan.params.early_stopping_rounds.map(|_| best);
         let kept = best.unwrap_or(rounds);
         trees.truncate(kept * self.trees_per_round());
-        warnings.extend(warnings::idle_group(self.problem));
-        warnings.extend(warnings::no_splits(self.problem, &trees));
+        warnings.extend(warnings::idle_group(self.input));
+        warnings.extend(warnings::no_splits(self.input, &trees));
         let in_model = || leak::in_model(task.features.len(), &trees, &scores[0], &scores[kept]);
-        warnings.extend(leak::warning(&task.features, self.problem.leak.or_else(in_model)));
+        warnings.extend(leak::warning(&task.features, self.input.leak.or_else(in_model)));
 
         let mut features = task.features.clone();
-        for (feature, summary) in features.iter_mut().zip(self.learner.backend.summaries()) {
+        for (feature, summary) in features.iter_mut().zip(self.gradient_step.backend.summaries()) {
             feature.summary.get_or_insert(summary);
         }
         let roles = &plan.roles;
@@ -112,11 +112,11 @@ impl<'a> Booster<'a> {
             label: Label { name: Some(roles.label.column.clone()), classes: task.classes.clone() },
             objective: task.objective.clone(),
             offset,
-            intercepts: self.learner.intercepts.clone(),
+            intercepts: self.gradient_step.intercepts.clone(),
             trees: earlier.chain(trees).collect(),
             trees_per_round: self.trees_per_round(),
             record: TrainingRecord {
-                rows: self.learner.datasets[0].rows as u64,
+                rows: self.gradient_step.datasets[0].rows as u64,
                 parameters: resolve::record(&plan.params, &task.objective),
                 weight,
                 group,
@@ -125,21 +125,21 @@ impl<'a> Booster<'a> {
             },
         };
         model.validate()?;
-        let validation_rows = self.learner.datasets.get(1).map_or(0, |dataset| dataset.rows);
+        let validation_rows = self.gradient_step.datasets.get(1).map_or(0, |dataset| dataset.rows);
         Ok(Outcome { model, validation_rows, rounds, score: scores[kept].last().copied() })
     }
 
     /// A step scores the round before it, so a round is enqueued with the step that follows it.
     fn boost(&mut self, on_round: &dyn Fn(&Progress)) -> Result<History> {
-        let params = &self.problem.plan.params;
+        let params = &self.input.plan.params;
         let (rounds, earlier) = (params.rounds, self.earlier_rounds());
         let mut history = History::default();
         let mut enqueued = VecDeque::new();
         let mut trees = Vec::new();
         for done in 0..=rounds {
             let next = (done < rounds).then_some(earlier + done);
-            enqueued.push_back((std::mem::take(&mut trees), self.learner.step(next)?));
-            let ahead = if next.is_some() { self.learner.rounds_ahead() } else { 0 };
+            enqueued.push_back((std::mem::take(&mut trees), self.gradient_step.step(next)?));
+            let ahead = if next.is_some() { self.gradient_step.rounds_ahead() } else { 0 };
             for (trees, scores) in enqueued.drain(..enqueued.len().saturating_sub(ahead)) {
                 history.add(trees, scores)?;
                 let round = history.rounds();
@@ -163,30 +163,29 @@ impl<'a> Booster<'a> {
 
     /// `round` counts from the model's first. The parallel trees of an output are adjacent.
     fn grow_round(&mut self, round: usize) -> Result<Vec<Pending<Tree>>> {
-        let (count, parallel) =
-            (self.trees_per_round(), self.problem.plan.params.num_parallel_tree);
+        let (count, parallel) = (self.trees_per_round(), self.input.plan.params.num_parallel_tree);
         let grow = |tree| {
             self.cancel.check()?;
-            self.grower.grow(self.learner.backend, tree / parallel, round * count + tree)
+            self.grower.grow(self.gradient_step.backend, tree / parallel, round * count + tree)
         };
         (0..count).map(grow).collect()
     }
 
     fn trees_per_round(&self) -> usize {
-        self.problem.task.outputs * self.problem.plan.params.num_parallel_tree
+        self.input.task.outputs * self.input.plan.params.num_parallel_tree
     }
 
     fn earlier_rounds(&self) -> usize {
-        self.problem.plan.init.map_or(0, |init| init.model.rounds())
+        self.input.plan.init.map_or(0, |init| init.model.rounds())
     }
 
     /// Each curve continues the initial model's, or is NaN over the rounds for which that has none.
     fn curves(&self, scores: &[Vec<Score>]) -> Vec<Curve> {
-        let earlier = self.problem.plan.init.map_or(&[][..], |init| &init.model.record.history);
+        let earlier = self.input.plan.init.map_or(&[][..], |init| &init.model.record.history);
         let mut curves = Vec::new();
-        for (side, dataset) in self.learner.datasets.iter().enumerate() {
-            for (position, gauge) in self.problem.task.gauges.iter().enumerate() {
-                let (dataset, metric) = (dataset.name.to_owned(), gauge.metric.to_string());
+        for (side, dataset) in self.gradient_step.datasets.iter().enumerate() {
+            for (position, bound) in self.input.task.metrics.iter().enumerate() {
+                let (dataset, metric) = (dataset.name.to_owned(), bound.metric.to_string());
                 let same =
                     earlier.iter().find(|curve| curve.dataset == dataset && curve.metric == metric);
                 let mut values = same.map_or(Vec::new(), |curve| curve.values.clone());

@@ -1,11 +1,11 @@
-//! A back end, set up for a problem: each step scores its margins and gives it the next gradients.
+//! A back end, set up for an input: each step scores its margins and gives it the next gradients.
 
 use rayon::prelude::*;
 
-use super::input::Problem;
+use super::input::TrainInput;
 use super::intercept;
 use super::loss::Loss;
-use super::metrics::{Source, from_mean};
+use super::metrics::{MetricSource, from_mean};
 use super::report::Score;
 use crate::backend::train::{TermSums, TrainBackend};
 use crate::error::{Result, bail};
@@ -19,7 +19,7 @@ use crate::numeric::random::derive;
 use crate::objective::rows::RowLoss;
 
 /// The training or the validation rows.
-pub(crate) struct Dataset {
+pub(crate) struct RowSet {
     pub name: &'static str,
     pub rows: usize,
     pub weight: f64,
@@ -38,8 +38,8 @@ pub(crate) struct Division<'a> {
     pub keys: &'a [u64],
 }
 
-pub(crate) struct Learner<'a> {
-    problem: &'a Problem<'a>,
+pub(crate) struct GradientStep<'a> {
+    input: &'a TrainInput<'a>,
     pub backend: &'a mut dyn TrainBackend,
     /// The held and the validation rows, if they differ.
     masks: Option<[Vec<bool>; 2]>,
@@ -47,43 +47,43 @@ pub(crate) struct Learner<'a> {
     terms: Vec<RowTerm>,
     pub intercepts: Vec<f64>,
     /// The training rows, then the validation rows if there are any.
-    pub datasets: Vec<Dataset>,
+    pub datasets: Vec<RowSet>,
 }
 
-impl<'a> Learner<'a> {
+impl<'a> GradientStep<'a> {
     /// `backend` is as it was made.
-    pub fn new(problem: &'a Problem<'a>, backend: &'a mut dyn TrainBackend) -> Result<Self> {
-        let params = &problem.plan.params;
-        let undrawn = params.validation_fraction.filter(|_| problem.held.is_none());
+    pub fn new(input: &'a TrainInput<'a>, backend: &'a mut dyn TrainBackend) -> Result<Self> {
+        let params = &input.plan.params;
+        let undrawn = params.validation_fraction.filter(|_| input.held.is_none());
 
-        if let (Some(held), Some(_)) = (&problem.held, params.validation_fraction) {
+        if let (Some(held), Some(_)) = (&input.held, params.validation_fraction) {
             backend.hold_out(held)?;
         }
-        let wants_keys = runs_on_host(problem)? || undrawn.is_some();
+        let wants_keys = runs_on_host(input)? || undrawn.is_some();
         if wants_keys || params.subsample < 1.0 {
-            backend.assign_keys(distinctions(problem).as_deref())?;
+            backend.assign_keys(distinctions(input).as_deref())?;
         }
         let keys = if wants_keys { backend.keys()? } else { Vec::new() };
-        let draw = |fraction| holdout::draw(&keys, fraction, params.seed, problem.plan.peers);
+        let draw = |fraction| holdout::draw(&keys, fraction, params.seed, input.plan.communicator);
         let drawn = match undrawn.map(draw).transpose()? {
             Some(None) => bail!(Data, "there are too few rows to hold any out for validation"),
             drawn => drawn.flatten(),
         };
-        let held = drawn.as_deref().or(problem.held.as_deref());
+        let held = drawn.as_deref().or(input.held.as_deref());
         drawn.as_ref().map_or(Ok(()), |held| backend.hold_out(held))?;
-        Self::divided(problem, backend, Division { held, validation: held, keys: &keys })
+        Self::divided(input, backend, Division { held, validation: held, keys: &keys })
     }
 
     /// `backend` has its keys if it needs any, and may have been used before.
     pub fn divided(
-        problem: &'a Problem<'a>,
+        input: &'a TrainInput<'a>,
         backend: &'a mut dyn TrainBackend,
         Division { held, validation, keys }: Division,
     ) -> Result<Self> {
-        let Problem { plan, task, targets, .. } = problem;
-        let (params, on_host) = (&plan.params, runs_on_host(problem)?);
+        let TrainInput { plan, task, targets, .. } = input;
+        let (params, on_host) = (&plan.params, runs_on_host(input)?);
         let loss = Loss::new(params, &task.objective, plan.custom)?;
-        let terms: Vec<_> = task.gauges.iter().filter_map(|gauge| gauge.term()).collect();
+        let terms: Vec<_> = task.metrics.iter().filter_map(|bound| bound.term()).collect();
         let masks = held.zip(validation).filter(|&(held, part)| !std::ptr::eq(held, part));
         let masks = masks.map(|(held, part)| [held.to_vec(), part.to_vec()]);
 
@@ -92,23 +92,23 @@ impl<'a> Learner<'a> {
             Some(init) => init.model.intercepts.clone(),
             None => intercept::fit(params, &task.objective, task.outputs, training)?,
         };
-        start_margins(problem, &intercepts, backend)?;
+        start_margins(input, &intercepts, backend)?;
 
         let dataset = |name, rows: Subset| -> Result<_> {
             let host = on_host.then(|| HostRows::new(rows, keys, &task.objective));
-            Ok(Dataset { name, rows: rows.rows()?, weight: rows.weight()?, host })
+            Ok(RowSet { name, rows: rows.rows()?, weight: rows.weight()?, host })
         };
         let mut datasets = vec![dataset("train", training)?];
         let watched = Subset { targets, held: validation, validation: true };
         datasets.extend(validation.map(|_| dataset("validation", watched)).transpose()?);
-        let learner = Self { problem, backend, masks, loss, terms, intercepts, datasets };
-        learner.check_samples().map(|()| learner)
+        let gradient_step = Self { input, backend, masks, loss, terms, intercepts, datasets };
+        gradient_step.check_samples().map(|()| gradient_step)
     }
 
     /// Refuses rows on which the objective or a metric is not defined.
     fn check_samples(&self) -> Result<()> {
-        let Problem { plan, task, .. } = self.problem;
-        for Dataset { name, host, .. } in &self.datasets {
+        let TrainInput { plan, task, .. } = self.input;
+        for RowSet { name, host, .. } in &self.datasets {
             let Some(HostRows { sample, .. }) = host else { continue };
             let weights_of = |run: &std::ops::Range<usize>| &sample.weights[run.clone()];
             let uneven = sample
@@ -123,10 +123,10 @@ impl<'a> Learner<'a> {
                 bail!(Data, "ranking weighs whole groups, and {role} is both {a} and {b} in one");
             }
             let scores = vec![0.0; sample.labels.len() * task.outputs];
-            for gauge in &task.gauges {
-                if matches!(gauge.source, Source::Host(metric) if metric.of(sample, &scores).is_nan())
+            for bound in &task.metrics {
+                if matches!(bound.source, MetricSource::Host(metric) if metric.of(sample, &scores).is_nan())
                 {
-                    let metric = gauge.metric;
+                    let metric = bound.metric;
                     let lack =
                         if metric == Metric::CoxNloglik { "an event" } else { "two classes" };
                     bail!(Data, "the metric '{metric}' needs {lack} among the {name} rows");
@@ -138,14 +138,14 @@ impl<'a> Learner<'a> {
 
     /// How many rounds may be enqueued beyond the one that is collected.
     pub fn rounds_ahead(&self) -> usize {
-        let waits = self.datasets[0].host.is_some() || self.backend.peers().exist();
+        let waits = self.datasets[0].host.is_some() || self.backend.communicator().is_distributed();
         if waits { 0 } else { self.backend.rounds_ahead() }
     }
 
     /// The score of each metric on the current margins. Unless `next_round` is `None`, the back end
     /// also gets the gradients of that round.
     pub fn step(&mut self, next_round: Option<usize>) -> Result<Pending<Vec<Score>>> {
-        let task = &self.problem.task;
+        let task = &self.input.task;
         let hosts: Vec<&HostRows> =
             self.datasets.iter().flat_map(|dataset| &dataset.host).collect();
         let margins = if hosts.is_empty() { Vec::new() } else { self.backend.margins()? };
@@ -167,11 +167,11 @@ impl<'a> Learner<'a> {
         };
 
         // By metric, its value on each data set; none yet for those that the back end sums.
-        let on_host = task.gauges.iter().map(|gauge| {
-            let Source::Host(metric) = gauge.source else { return (gauge.metric, None) };
+        let on_host = task.metrics.iter().map(|bound| {
+            let MetricSource::Host(metric) = bound.source else { return (bound.metric, None) };
             let values =
                 hosts.iter().zip(&scores).map(|(host, scores)| metric.of(&host.sample, scores));
-            (gauge.metric, Some(values.collect()))
+            (bound.metric, Some(values.collect()))
         });
         let on_host: Vec<(Metric, Option<Vec<f64>>)> = on_host.collect();
         let weights: Vec<f64> = self.datasets.iter().map(|dataset| dataset.weight).collect();
@@ -211,18 +211,18 @@ fn evaluate_apart(
 }
 
 /// Whether the objective or a metric does.
-fn runs_on_host(Problem { plan, task, .. }: &Problem) -> Result<bool> {
+fn runs_on_host(TrainInput { plan, task, .. }: &TrainInput) -> Result<bool> {
     let loss = Loss::new(&plan.params, &task.objective, plan.custom)?;
-    Ok(matches!(loss, Loss::Host(_)) || task.gauges.iter().any(|gauge| gauge.term().is_none()))
+    Ok(matches!(loss, Loss::Host(_)) || task.metrics.iter().any(|bound| bound.term().is_none()))
 }
 
 fn start_margins(
-    problem: &Problem,
+    input: &TrainInput,
     intercepts: &[f64],
     backend: &mut dyn TrainBackend,
 ) -> Result<()> {
     let outputs = intercepts.len();
-    match (&problem.initial_scores, &problem.targets.offsets) {
+    match (&input.initial_scores, &input.targets.offsets) {
         (Some(scores), _) => {
             let of_output = |output| scores.iter().skip(output).step_by(outputs).copied();
             let margins: Vec<f64> = (0..outputs).flat_map(of_output).collect();
@@ -236,8 +236,8 @@ fn start_margins(
 }
 
 /// By row, a hash of all that can tell apart two rows with the same bins, label and weight.
-pub(crate) fn distinctions(problem: &Problem) -> Option<Vec<u64>> {
-    let Problem { targets, initial_scores, .. } = problem;
+pub(crate) fn distinctions(input: &TrainInput) -> Option<Vec<u64>> {
+    let TrainInput { targets, initial_scores, .. } = input;
     let rows = targets.rows();
     let numbers = [&targets.offsets, &targets.uppers, initial_scores].into_iter().flatten();
     let words: Vec<&[u64]> = numbers

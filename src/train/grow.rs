@@ -6,7 +6,7 @@ use super::leaf_limit::LeafLimit;
 use crate::backend::rules::node::{GrownTree, NodeId};
 use crate::backend::rules::sampling::RowDraw;
 use crate::backend::rules::split::GrowRules;
-use crate::backend::train::{BATCH_PAIRS, Batch, Level, TrainBackend, TreeTask};
+use crate::backend::train::{BATCH_PAIRS, Level, NodeBatch, TrainBackend, TreeTask};
 use crate::data::layout::{HistogramLayout, QuantisedFeature};
 use crate::error::{Result, bail};
 use crate::job::{Cancel, Pending};
@@ -16,8 +16,8 @@ use crate::params::tree::{SamplingMethod, TreeSettings};
 
 /// A level of up to this many pairs, and cells, is enqueued as if every node above it had split, so
 /// that the host need not wait. For a larger one, waiting to learn its true size costs less.
-const BLIND_PAIRS: usize = 2048;
-const BLIND_CELLS: usize = 1 << 26;
+const SPECULATIVE_PAIRS: usize = 2048;
+const SPECULATIVE_CELLS: usize = 1 << 26;
 
 /// Tells the draws that shape trees from the others that the seed keys.
 const TREE_STREAM: u64 = 0x7472_6565;
@@ -44,7 +44,7 @@ impl Grower {
         backend.configure(&rules)?;
         let layout = Arc::new(HistogramLayout::new(&features, |_| true)?);
         let mut lack = [!(backend.histogram_budget() as u64)];
-        backend.peers().max(&mut lack)?;
+        backend.communicator().all_reduce_max(&mut lack)?;
         let budget = !lack[0] as usize;
         Ok(Self {
             settings: settings.clone(),
@@ -92,16 +92,16 @@ impl Grower {
             }
             let is_last = frontier.is_last;
             let most = if frontier.depth == 0 { 1 } else { 2 * frontier.pairs };
-            let is_blind = self.settings.max_depth.is_some()
-                && !backend.peers().exist()
-                && most <= BLIND_PAIRS
-                && (is_last || most * cells <= BLIND_CELLS);
+            let is_speculative = self.settings.max_depth.is_some()
+                && !backend.communicator().is_distributed()
+                && most <= SPECULATIVE_PAIRS
+                && (is_last || most * cells <= SPECULATIVE_CELLS);
             let (pairs, chosen) = match &mut limit {
                 Some(limit) => {
                     let chosen = limit.choose(&backend.gains()?);
                     (chosen.iter().filter(|&&chosen| chosen).count(), Some(chosen))
                 }
-                None if is_blind => (most, None),
+                None if is_speculative => (most, None),
                 None => (backend.gains()?.iter().filter(|&&gain| gain > 0.0).count(), None),
             };
             frontier = level(
@@ -117,11 +117,12 @@ impl Grower {
             }
             backend.route_rows(frontier)?;
         }
-        let stand_ins = limit.map(|limit| limit.stand_ins());
-        let grown = backend.finish_tree(stand_ins.as_deref())?;
+        let leaf_redirects = limit.map(|limit| limit.leaf_redirects());
+        let grown = backend.finish_tree(leaf_redirects.as_deref())?;
         let (features, set_words) = (self.features.clone(), self.rules.set_words);
         Ok(Pending::new(move || {
-            let nodes = model_nodes(&grown.wait()?, stand_ins.as_deref(), &features, set_words)?;
+            let nodes =
+                model_nodes(&grown.wait()?, leaf_redirects.as_deref(), &features, set_words)?;
             Ok(Tree { output: output as u32, nodes })
         }))
     }
@@ -137,9 +138,10 @@ impl Grower {
         let uniform = RowDraw { key: derive(stream, 1), chance, ..RowDraw::ALL };
         let rows = match self.settings.sampling_method {
             SamplingMethod::GradientBased if chance < 1.0 => {
-                let expected = chance * backend.peers().total(backend.training_rows())? as f64;
+                let expected =
+                    chance * backend.communicator().total(backend.training_rows())? as f64;
                 let mut magnitudes = backend.magnitudes(output)?;
-                backend.peers().add(std::slice::from_mut(&mut *magnitudes))?;
+                backend.communicator().all_reduce_sum(std::slice::from_mut(&mut *magnitudes))?;
                 RowDraw { certain_from: magnitudes.certain_from(expected), ..uniform }
             }
             _ => uniform,
@@ -165,12 +167,12 @@ fn last_routed_node(settings: &TreeSettings) -> usize {
 }
 
 /// Divides a level so that no batch's histograms take more than `budget` cells.
-fn batches(level: Level, layout: &HistogramLayout, budget: usize) -> Vec<Batch> {
+fn batches(level: Level, layout: &HistogramLayout, budget: usize) -> Vec<NodeBatch> {
     let mut batches = Vec::new();
     let budget = if level.first_slot.is_some() { usize::MAX } else { budget };
     for features in layout.blocks(budget / 2) {
         let step = (budget / (2 * layout.cells(&features).len())).clamp(1, BATCH_PAIRS);
-        batches.extend((0..level.pairs).step_by(step).map(|first| Batch {
+        batches.extend((0..level.pairs).step_by(step).map(|first| NodeBatch {
             level,
             pairs: first..level.pairs.min(first + step),
             features: features.clone(),
@@ -182,7 +184,7 @@ fn batches(level: Level, layout: &HistogramLayout, budget: usize) -> Vec<Batch> 
 /// The nodes that stand for themselves, with thresholds in place of bins.
 fn model_nodes(
     grown: &GrownTree,
-    stand_ins: Option<&[NodeId]>,
+    leaf_redirects: Option<&[NodeId]>,
     features: &[QuantisedFeature],
     set_words: usize,
 ) -> Result<Vec<Node>> {
@@ -193,7 +195,9 @@ fn model_nodes(
              Rescale the label or the weights, lower eta, or set max_delta_step"
         );
     }
-    let is_kept = |node: NodeId| stand_ins.is_none_or(|stand_ins| stand_ins[node as usize] == node);
+    let is_kept = |node: NodeId| {
+        leaf_redirects.is_none_or(|leaf_redirects| leaf_redirects[node as usize] == node)
+    };
     let mut made = 1;
     let kept = grown.nodes.iter().enumerate().filter(|(id, _)| is_kept(*id as NodeId));
     let nodes = kept.map(|(id, node)| {

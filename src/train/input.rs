@@ -6,8 +6,8 @@ use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use arrow::datatypes::Schema;
 
 use super::leak;
-use super::metrics::Gauge;
-use super::plan::{Plan, bind, in_validation};
+use super::metrics::BoundMetric;
+use super::plan::{TrainPlan, bind, in_validation};
 use crate::backend::cost::TrainingSize;
 use crate::backend::train::{Budget, TrainingData};
 use crate::data::feature::Feature;
@@ -24,18 +24,18 @@ use crate::params::resolve::tree_settings;
 use crate::params::tree::TreeSettings;
 
 /// What is learned, as the training input or the initial model shows it.
-pub(crate) struct Task {
+pub(crate) struct LearningTask {
     pub objective: Objective,
     pub classes: Option<ArrayRef>,
     pub outputs: usize,
     pub features: Vec<Feature>,
-    pub gauges: Vec<Gauge>,
+    pub metrics: Vec<BoundMetric>,
     pub settings: TreeSettings,
 }
 
-pub(crate) struct Problem<'a> {
-    pub(crate) plan: Plan<'a>,
-    pub(crate) task: Task,
+pub(crate) struct TrainInput<'a> {
+    pub(crate) plan: TrainPlan<'a>,
+    pub(crate) task: LearningTask,
     pub(crate) targets: Targets,
     /// The rows that come before those of a validation relation.
     pub(crate) input_rows: usize,
@@ -48,17 +48,17 @@ pub(crate) struct Problem<'a> {
 }
 
 /// One input, read for a task.
-struct Input {
+struct ReadRows {
     targets: Targets,
     table: FeatureTable,
     initial_scores: Option<Vec<f64>>,
 }
 
-impl<'a> Problem<'a> {
+impl<'a> TrainInput<'a> {
     /// `validation` has the batches of the plan's validation relation, if it has one. The table is
     /// apart, so that it can be dropped once a back end has quantised it, and with it `leases`.
     pub fn read(
-        plan: Plan<'a>,
+        plan: TrainPlan<'a>,
         batches: Vec<RecordBatch>,
         validation: &[RecordBatch],
         memory: &Memory,
@@ -71,12 +71,12 @@ impl<'a> Problem<'a> {
             batches,
             "training",
             memory,
-            plan.peers,
+            plan.communicator,
             warnings,
         )?;
         leases.append(&mut rows.leases);
-        let task = Task::new(&plan, &rows, warnings)?;
-        let Input { mut targets, mut table, mut initial_scores } =
+        let task = LearningTask::new(&plan, &rows, warnings)?;
+        let ReadRows { mut targets, mut table, mut initial_scores } =
             task.read(&plan, plan.schema, &plan.roles, &rows, memory)?;
         let input_rows = targets.rows();
         let leak = leak::in_sample(&table, &targets.labels.column, task.classes.is_some());
@@ -93,7 +93,7 @@ impl<'a> Problem<'a> {
                 validation.to_vec(),
                 "validation",
                 memory,
-                plan.peers,
+                plan.communicator,
                 warnings,
             )
             .and_then(|rows| task.read(&plan, schema, roles, &rows, memory))
@@ -125,7 +125,7 @@ impl<'a> Problem<'a> {
             budget: Budget { memory_bytes: memory.gpu_limit(budget.memory_bytes), ..budget },
             memory,
             cancel,
-            peers: self.plan.peers,
+            communicator: self.plan.communicator,
         }
     }
 
@@ -141,8 +141,8 @@ impl<'a> Problem<'a> {
     }
 }
 
-impl Task {
-    fn new(plan: &Plan, rows: &UsableRows, warnings: &mut Vec<String>) -> Result<Self> {
+impl LearningTask {
+    fn new(plan: &TrainPlan, rows: &UsableRows, warnings: &mut Vec<String>) -> Result<Self> {
         let params = &plan.params;
         let objective = match &params.objective {
             Some(objective) => objective.clone(),
@@ -153,23 +153,23 @@ impl Task {
         let classes = classes.transpose()?;
         plan.check_objective(&objective)?;
         let outputs = plan.outputs(&objective, classes.as_ref().map_or(0, |classes| classes.len()));
-        let gauges = Gauge::all(params, &objective, outputs)?;
+        let metrics = BoundMetric::all(params, &objective, outputs)?;
         let features = match plan.init {
             Some(init) => kept_features(plan, &init.model.features, warnings)?,
             None => plan.selection().discover(plan.schema, &rows.batches, warnings)?,
         };
         let settings = tree_settings(params, &objective, &features)?;
-        Ok(Self { objective, classes, outputs, features, gauges, settings })
+        Ok(Self { objective, classes, outputs, features, metrics, settings })
     }
 
     fn read(
         &self,
-        plan: &Plan,
+        plan: &TrainPlan,
         schema: &Schema,
         roles: &Roles,
         rows: &UsableRows,
         memory: &Memory,
-    ) -> Result<Input> {
+    ) -> Result<ReadRows> {
         let labels = match &self.classes {
             Some(classes) => rows.labels.encode(classes)?,
             None => rows.labels.numbers.clone(),
@@ -179,14 +179,14 @@ impl Task {
         let offset = roles.offset.as_ref().map(|role| role.column.as_str());
         let initial_scores = plan.init.map(|init| (init.raw_scores)(&rows.batches, offset));
         let table = bind(&self.features, schema)?.read_within(&rows.batches, memory)?;
-        Ok(Input { targets, table, initial_scores: initial_scores.transpose()? })
+        Ok(ReadRows { targets, table, initial_scores: initial_scores.transpose()? })
     }
 
     /// Refuses labels that the objective or a metric cannot take.
-    pub fn check_labels(&self, plan: &Plan, roles: &Roles, targets: &Targets) -> Result<()> {
+    pub fn check_labels(&self, plan: &TrainPlan, roles: &Roles, targets: &Targets) -> Result<()> {
         let domain = Domain::of(&self.objective, plan.params.ndcg_exp_gain);
         domain.check(&roles.label, &targets.labels, &format!("'{}'", self.objective))?;
-        for Gauge { metric, domain, .. } in &self.gauges {
+        for BoundMetric { metric, domain, .. } in &self.metrics {
             domain.check(&roles.label, &targets.labels, &format!("the metric '{metric}'"))?;
         }
         Ok(())
@@ -194,7 +194,7 @@ impl Task {
 }
 
 fn classes(
-    plan: &Plan,
+    plan: &TrainPlan,
     labels: &Labels,
     objective: &Objective,
     warnings: &mut Vec<String>,
@@ -211,7 +211,7 @@ fn classes(
 
 /// The initial model's features, with a warning for the chosen columns that are not among them.
 fn kept_features(
-    plan: &Plan,
+    plan: &TrainPlan,
     features: &[Feature],
     warnings: &mut Vec<String>,
 ) -> Result<Vec<Feature>> {

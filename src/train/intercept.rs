@@ -78,7 +78,7 @@ fn quantiles(rows: Subset, levels: &[f64]) -> Result<Vec<f64>> {
         .filter(|&(row, _)| rows.contains(row))
         .map(|(row, label)| (label - rows.offset(row), rows.targets.weight(row)))
         .collect();
-    weighted_quantiles(points, levels, &rows.targets.peers)
+    weighted_quantiles(points, levels, &rows.targets.communicator)
 }
 
 fn log_odds(rows: Subset, positive_factor: f64) -> Result<f64> {

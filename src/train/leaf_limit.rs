@@ -60,16 +60,16 @@ impl LeafLimit {
     }
 
     /// By node: itself, or the ancestor that is a leaf of the final tree.
-    pub fn stand_ins(&self) -> Vec<NodeId> {
+    pub fn leaf_redirects(&self) -> Vec<NodeId> {
         let taken = self.taken();
-        let mut stand_ins: Vec<_> = (0..self.made as NodeId).collect();
+        let mut leaf_redirects: Vec<_> = (0..self.made as NodeId).collect();
         for (node, &(_, left)) in self.nodes.iter().enumerate() {
             if let Some(left) = left.filter(|_| !taken[node]) {
-                let leaf = stand_ins[node];
-                stand_ins[left..left + 2].fill(leaf);
+                let leaf = leaf_redirects[node];
+                leaf_redirects[left..left + 2].fill(leaf);
             }
         }
-        stand_ins
+        leaf_redirects
     }
 }
 
@@ -84,7 +84,7 @@ mod tests {
         assert_eq!(limit.choose(&[1.0, 5.0]), [true, true]);
         assert_eq!(limit.choose(&[8.0, 0.0, 2.0, 3.0]), [false, false, false, true]);
         assert_eq!(limit.choose(&[7.0, 7.0]), [false, false]);
-        assert_eq!(limit.stand_ins(), [0, 1, 2, 1, 1, 5, 6, 7, 8]);
+        assert_eq!(limit.leaf_redirects(), [0, 1, 2, 1, 1, 5, 6, 7, 8]);
     }
 
     #[test]

@@ -9,7 +9,7 @@ use crate::objective::custom::CustomObjective;
 use crate::objective::ranking::Lambda;
 use crate::objective::ranking::Quality;
 use crate::objective::rows::{LossKind, RowLoss};
-use crate::objective::sorted_rows::{Derivatives, Sample};
+use crate::objective::sorted_rows::{Derivatives, SortedRows};
 use crate::objective::{Objective, cox};
 use crate::params::Params;
 
@@ -109,7 +109,7 @@ impl HostLoss<'_> {
     /// Weighted, and usable by a back end. `round` counts from the model's first.
     pub fn gradients(
         &self,
-        sample: &Sample,
+        sample: &SortedRows,
         scores: &[f64],
         round: usize,
     ) -> Result<Vec<Derivatives>> {

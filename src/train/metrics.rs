@@ -9,17 +9,17 @@ use crate::objective::aft;
 use crate::objective::aft::Aft;
 use crate::objective::ranking::PairMethod;
 use crate::objective::ranking::Quality;
-use crate::objective::sorted_rows::Sample;
+use crate::objective::sorted_rows::SortedRows;
 use crate::objective::{Link, Objective, cox};
 use crate::params::Params;
 
-pub(crate) struct Gauge {
+pub(crate) struct BoundMetric {
     pub metric: Metric,
     pub domain: Domain,
-    pub source: Source,
+    pub source: MetricSource,
 }
 
-pub(crate) enum Source {
+pub(crate) enum MetricSource {
     /// The weighted mean of a term that the back end sums.
     Term(RowTerm),
     Host(HostMetric),
@@ -35,7 +35,7 @@ pub(crate) enum HostMetric {
 }
 
 impl HostMetric {
-    pub fn of(self, sample: &Sample, scores: &[f64]) -> f64 {
+    pub fn of(self, sample: &SortedRows, scores: &[f64]) -> f64 {
         match self {
             Self::Area(area) => area.of(sample, scores, scores.len() / sample.labels.len()),
             Self::Cox => cox::loss(sample, scores),
@@ -67,7 +67,7 @@ fn usual_metric(params: &Params, objective: &Objective) -> Option<Metric> {
     })
 }
 
-impl Gauge {
+impl BoundMetric {
     /// Those of `eval_metric`, or the objective's usual one.
     pub fn all(params: &Params, objective: &Objective, outputs: usize) -> Result<Vec<Self>> {
         let usual = usual_metric(params, objective);
@@ -76,8 +76,8 @@ impl Gauge {
         if metrics.is_empty() && params.early_stopping_rounds.is_some() {
             bail!(Parameter, "early stopping with a custom objective needs eval_metric");
         }
-        let gauge = |&metric| match Self::new(metric, params, objective, outputs) {
-            Some(Self { source: Source::Host(HostMetric::Ranking(..)), .. })
+        let bound = |&metric| match Self::new(metric, params, objective, outputs) {
+            Some(Self { source: MetricSource::Host(HostMetric::Ranking(..)), .. })
                 if params.group.is_none() =>
             {
                 bail!(
@@ -85,7 +85,7 @@ impl Gauge {
                     "the metric '{metric}' needs group, the column that says which rows compete"
                 )
             }
-            Some(gauge) => Ok(gauge),
+            Some(bound) => Ok(bound),
             None => {
                 let hint =
                     usual.map_or(String::new(), |usual| format!(", whose usual one is '{usual}'"));
@@ -95,7 +95,7 @@ impl Gauge {
                 )
             }
         };
-        metrics.iter().map(gauge).collect()
+        metrics.iter().map(bound).collect()
     }
 
     /// `None` if the metric does not suit the objective.
@@ -106,9 +106,10 @@ impl Gauge {
         let binary = single && (custom || objective.link() == Link::Sigmoid);
         let multi = outputs > 1 && (custom || *objective == Objective::Softmax);
         let link = f64::from(objective.link() as u8);
-        let term =
-            |kind, constants: &[f64]| Source::Term(RowTerm { kind, constants: constants.into() });
-        let ranking = |quality, top| Source::Host(HostMetric::Ranking(quality, top));
+        let term = |kind, constants: &[f64]| {
+            MetricSource::Term(RowTerm { kind, constants: constants.into() })
+        };
+        let ranking = |quality, top| MetricSource::Host(HostMetric::Ranking(quality, top));
         let area = if metric == M::Auc { Area::Roc } else { Area::PrecisionRecall };
         let exponential_gain = params.ndcg_exp_gain;
         let slope = if let Objective::PseudoHuber { slope } = objective { *slope } else { 1.0 };
@@ -130,7 +131,7 @@ impl Gauge {
             }
             (M::Auc | M::AucPr, _) if single || multi => {
                 let domain = if multi { D::Classes(outputs) } else { D::Probability };
-                (domain, Source::Host(HostMetric::Area(area)))
+                (domain, MetricSource::Host(HostMetric::Area(area)))
             }
             (M::PoissonNloglik, _) if single => (D::NotNegative, term(T::PoissonLoss, &[link])),
             (M::GammaNloglik, _) if single => (D::Positive, term(T::GammaLoss, &[link])),
@@ -138,12 +139,12 @@ impl Gauge {
             (M::TweedieNloglik(power), _) if single => {
                 (D::NotNegative, term(T::TweedieLoss, &[link, power]))
             }
-            (M::CoxNloglik, Objective::Cox) => (D::Any, Source::Host(HostMetric::Cox)),
+            (M::CoxNloglik, Objective::Cox) => (D::Any, MetricSource::Host(HostMetric::Cox)),
             (M::AftNloglik, &Objective::Aft { distribution, scale }) => {
-                (D::Any, Source::Host(HostMetric::Aft(Aft { distribution, scale })))
+                (D::Any, MetricSource::Host(HostMetric::Aft(Aft { distribution, scale })))
             }
             (M::IntervalAccuracy, Objective::Aft { .. }) => {
-                (D::Any, Source::Host(HostMetric::IntervalAccuracy))
+                (D::Any, MetricSource::Host(HostMetric::IntervalAccuracy))
             }
             (M::Ndcg(top), _) if single => {
                 let domain = D::of(&Objective::RankNdcg, exponential_gain);
@@ -158,8 +159,8 @@ impl Gauge {
 
     pub fn term(&self) -> Option<RowTerm> {
         match &self.source {
-            Source::Term(term) => Some(term.clone()),
-            Source::Host(_) => None,
+            MetricSource::Term(term) => Some(term.clone()),
+            MetricSource::Host(_) => None,
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Parameters, and the boosting driver.
 //!
-//! A [`plan::Plan`] checks the parameters against the schemas, a [`problem::Problem`] reads the
+//! A [`plan::TrainPlan`] checks the parameters against the schemas, a [`input::TrainInput`] reads the
 //! rows, and a [`boost::Booster`] runs the rounds on a back end.
 
 pub(crate) mod boost;

@@ -6,8 +6,8 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 
 use super::loss::Loss;
-use super::metrics::Gauge;
-use crate::collective::Peers;
+use super::metrics::BoundMetric;
+use crate::collective::Communicator;
 use crate::data::bind::{Binding, Unseen};
 use crate::data::discover::Selection;
 use crate::data::feature::{Categories, Feature};
@@ -29,28 +29,28 @@ pub(crate) type RawScores<'a> =
 
 /// The model that training continues.
 #[derive(Clone, Copy)]
-pub(crate) struct Init<'a> {
+pub(crate) struct InitModel<'a> {
     pub model: &'a Ensemble,
     pub raw_scores: &'a RawScores<'a>,
 }
 
-pub(crate) struct Plan<'a> {
+pub(crate) struct TrainPlan<'a> {
     /// With the objective and the offset that the initial model or a custom objective imply.
     pub(crate) params: Cow<'a, Params>,
-    pub(crate) init: Option<Init<'a>>,
+    pub(crate) init: Option<InitModel<'a>>,
     pub(crate) custom: Option<&'a dyn CustomObjective>,
     pub(crate) schema: &'a Schema,
     pub(crate) roles: Roles,
     pub(crate) holdout: Holdout,
     pub(crate) feature_columns: Vec<usize>,
     pub(crate) validation: Option<(&'a Schema, Roles)>,
-    pub(crate) peers: &'a Peers,
+    pub(crate) communicator: &'a Communicator,
 }
 
-impl<'a> Plan<'a> {
+impl<'a> TrainPlan<'a> {
     pub fn new(
         params: &'a Params,
-        init: Option<Init<'a>>,
+        init: Option<InitModel<'a>>,
         custom: Option<&'a dyn CustomObjective>,
         schema: &'a Schema,
         validation: Option<&'a Schema>,
@@ -75,21 +75,21 @@ impl<'a> Plan<'a> {
             custom,
             schema,
             roles,
-            peers: Peers::NONE,
+            communicator: Communicator::LOCAL,
         };
         plan.check_features()?;
         if let Some(objective) = &plan.params.objective {
             plan.check_objective(objective)?;
             Loss::new(&plan.params, objective, custom)?;
             // How many classes there are does not change which metrics suit them.
-            Gauge::all(&plan.params, objective, plan.outputs(objective, 2))?;
+            BoundMetric::all(&plan.params, objective, plan.outputs(objective, 2))?;
         }
         Ok(plan)
     }
 
     /// The plan of one shard among others.
-    pub fn among(self, peers: &'a Peers) -> Self {
-        Self { peers, ..self }
+    pub fn among(self, communicator: &'a Communicator) -> Self {
+        Self { communicator, ..self }
     }
 
     pub(crate) fn selection(&self) -> Selection<'_> {
@@ -97,7 +97,7 @@ impl<'a> Plan<'a> {
             columns: &self.feature_columns,
             categorical: &self.params.categorical,
             max_categories: self.params.max_categories,
-            peers: self.peers,
+            communicator: self.communicator,
         }
     }
 

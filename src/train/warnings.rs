@@ -1,6 +1,6 @@
 //! Warnings about a model that is probably not what its user wanted.
 
-use super::input::Problem;
+use super::input::TrainInput;
 use crate::model::tree::Tree;
 
 /// Labels that differ by less than this give gains near the least that a split needs.
@@ -12,29 +12,29 @@ fn rounded(value: f64) -> f64 {
 }
 
 /// Says that `group` only kept its column out of the features.
-pub(super) fn idle_group(problem: &Problem) -> Option<String> {
-    let Problem { plan, task, .. } = problem;
+pub(super) fn idle_group(input: &TrainInput) -> Option<String> {
+    let TrainInput { plan, task, .. } = input;
     let used = task.objective.ranks()
         || plan.params.validation_fraction.is_some()
-        || task.gauges.iter().any(|gauge| gauge.term().is_none());
+        || task.metrics.iter().any(|bound| bound.term().is_none());
     let (group, objective) = (plan.roles.group.as_ref().filter(|_| !used)?, &task.objective);
     Some(format!("{group} has no effect on '{objective}': to rank, give the objective 'rank:ndcg'"))
 }
 
 /// Says that no tree has a split, with the likeliest reason.
-pub(super) fn no_splits(problem: &Problem, trees: &[Tree]) -> Option<String> {
+pub(super) fn no_splits(input: &TrainInput, trees: &[Tree]) -> Option<String> {
     if trees.iter().any(|tree| tree.nodes.len() > 1) {
         return None;
     }
-    let (params, span) = (&problem.plan.params, problem.targets.labels.span);
+    let (params, span) = (&input.plan.params, input.targets.labels.span);
     let cover = trees.iter().map(|tree| tree.nodes[0].cover).fold(0.0, f64::max);
     let (spread, least) = (span.max - span.min, params.min_child_weight);
     let reason = if spread == 0.0 {
         "the label is the same in every row".to_owned()
-    } else if cover == 0.0 && problem.task.objective.ranks() && params.subsample == 1.0 {
+    } else if cover == 0.0 && input.task.objective.ranks() && params.subsample == 1.0 {
         "no group has two rows with different labels, so there is nothing to rank".to_owned()
     } else if cover < 2.0 * least {
-        let remedy = match problem.targets.weights {
+        let remedy = match input.targets.weights {
             _ if params.subsample < 1.0 => "raise subsample, or ",
             Some(_) => "scale the weights up, or ",
             None => "",

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::backend::cost::Adapter;
-use crate::backend::score::{ScoreBackend, ScoreJob, Wanted};
+use crate::backend::score::{RequestedScores, ScoreBackend, ScoreJob};
 use crate::error::{Result, bail};
 
 fn refuse<T>(ordinal: usize) -> Result<T> {
@@ -21,7 +21,7 @@ pub(crate) fn adapter(ordinal: usize) -> Result<Adapter> {
 pub(crate) fn scorer(
     ordinal: usize,
     _: &Arc<ScoreJob>,
-    _: &Wanted,
+    _: &RequestedScores,
 ) -> Result<Box<dyn ScoreBackend>> {
     refuse(ordinal)
 }

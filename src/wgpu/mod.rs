@@ -14,7 +14,7 @@ mod score;
 use std::sync::Arc;
 
 use crate::backend::cost::Adapter;
-use crate::backend::score::{ScoreBackend, ScoreJob, Wanted};
+use crate::backend::score::{RequestedScores, ScoreBackend, ScoreJob};
 use crate::error::Result;
 #[cfg(test)]
 pub(crate) use {runtime::Gpus, score::WgpuScorer};
@@ -29,7 +29,7 @@ pub(crate) fn adapter(ordinal: usize) -> Result<Adapter> {
 pub(crate) fn scorer(
     ordinal: usize,
     job: &Arc<ScoreJob>,
-    wanted: &Wanted,
+    wanted: &RequestedScores,
 ) -> Result<Box<dyn ScoreBackend>> {
     Ok(Box::new(score::WgpuScorer::new(&GPUS, ordinal, job.clone(), wanted)?))
 }

@@ -2,7 +2,7 @@
 
 use super::runtime::{Gpu, Group, Program, Stage, Tables, source};
 use crate::backend::floats::Floats;
-use crate::backend::score::{Scores, Wanted};
+use crate::backend::score::{RequestedScores, Scores};
 use crate::error::Result;
 use crate::score::forest::Forest;
 
@@ -78,7 +78,7 @@ pub(super) fn stage(
 }
 
 /// Copies what is wanted of the kernel's results.
-pub(super) fn collect(raw: &[u8], leaves: &[u8], wanted: &Wanted, scores: &mut Scores) {
+pub(super) fn collect(raw: &[u8], leaves: &[u8], wanted: &RequestedScores, scores: &mut Scores) {
     if wanted.raw {
         scores.raw = Floats::zeros(raw.len() / size_of::<f64>());
         bytemuck::cast_slice_mut(&mut scores.raw).copy_from_slice(raw);

@@ -8,7 +8,7 @@ use super::predict::ForestTables;
 use super::runtime::{Gpu, Gpus, Lane, Sizes, Stage, Tables, lock};
 use super::{codes, explain, predict};
 use crate::backend::score::{
-    Algorithm, Appetite, MAX_CHUNK_ROWS, ScoreBackend, ScoreJob, Scores, Wanted,
+    Algorithm, ChunkLimits, MAX_CHUNK_ROWS, RequestedScores, ScoreBackend, ScoreJob, Scores,
 };
 use crate::data::table::FeatureTable;
 use crate::error::Result;
@@ -37,7 +37,7 @@ pub(crate) struct WgpuScorer {
     ordinal: usize,
     job: Arc<ScoreJob>,
     /// The most that a call may want.
-    wanted: Wanted,
+    wanted: RequestedScores,
     loaded: Mutex<Option<Arc<Loaded>>>,
     /// How many times longer a row takes than the job estimates.
     slowdown: f64,
@@ -45,7 +45,7 @@ pub(crate) struct WgpuScorer {
 }
 
 impl Loaded {
-    fn new(gpu: Arc<Gpu>, job: &ScoreJob, wanted: &Wanted) -> Result<Self> {
+    fn new(gpu: Arc<Gpu>, job: &ScoreJob, wanted: &RequestedScores) -> Result<Self> {
         let (forest, mut tables) = (&*job.forest, Tables::default());
         let [fixed, input] = Input::most_bytes(job);
         let results = result_bytes(job, wanted).iter().sum();
@@ -78,7 +78,7 @@ impl Loaded {
         job: &ScoreJob,
         table: &FeatureTable,
         offsets: Option<&[f64]>,
-        wanted: &Wanted,
+        wanted: &RequestedScores,
     ) -> Result<Scores> {
         let (gpu, rows, slots) = (&*self.gpu, table.rows, job.forest.coding.slots.len());
         let [raw, leaves, sums] = result_bytes(job, wanted).map(|bytes| bytes * rows);
@@ -108,7 +108,7 @@ impl Loaded {
 }
 
 /// What a row's raw scores, leaves and sums take on the device.
-fn result_bytes(job: &ScoreJob, wanted: &Wanted) -> [usize; 3] {
+fn result_bytes(job: &ScoreJob, wanted: &RequestedScores) -> [usize; 3] {
     let explanation = job.explanation.as_ref().filter(|_| wanted.explains());
     [
         usize::from(wanted.routes()) * 8 * job.forest.outputs(),
@@ -123,7 +123,7 @@ impl WgpuScorer {
         gpus: &'static Gpus,
         ordinal: usize,
         job: Arc<ScoreJob>,
-        wanted: &Wanted,
+        wanted: &RequestedScores,
     ) -> Result<Self> {
         let loaded = Loaded::new(gpus.open(ordinal)?, &job, wanted)?;
         Ok(Self {
@@ -149,13 +149,13 @@ impl WgpuScorer {
 }
 
 impl ScoreBackend for WgpuScorer {
-    fn appetite(&self, wanted: &Wanted) -> Appetite {
+    fn chunk_limits(&self, wanted: &RequestedScores) -> ChunkLimits {
         let results: usize = result_bytes(&self.job, wanted).iter().sum();
         let bytes = Input::most_bytes(&self.job)[1] + results;
         let seconds = self.job.row_cost(wanted).gpu * self.slowdown;
         let [fewest, most] =
             CHUNK_SECONDS.map(|chunk| ((chunk / seconds) as usize).max(explain::THREADS));
-        Appetite {
+        ChunkLimits {
             fewest_rows: fewest,
             most_rows: (CHUNK_BYTES / bytes).clamp(1, most.min(MAX_CHUNK_ROWS)),
             workers: self.workers,
@@ -166,7 +166,7 @@ impl ScoreBackend for WgpuScorer {
         &self,
         table: &FeatureTable,
         offsets: Option<&[f64]>,
-        wanted: &Wanted,
+        wanted: &RequestedScores,
     ) -> Result<Scores> {
         self.job.cancel.check()?;
         self.loaded()?.score(&self.job, table, offsets, wanted).inspect_err(|_| {

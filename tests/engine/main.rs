@@ -37,6 +37,7 @@ mod damage;
 mod explanations;
 mod export;
 mod import;
+mod layers;
 mod limits;
 mod model_file;
 mod training;

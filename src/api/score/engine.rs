@@ -6,16 +6,16 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rayon::prelude::*;
 
-use super::input::Rows;
+use super::input::BatchRows;
 use super::options::{Offset, ScoreColumn, ScoreOptions};
 use super::request::{RANKED_BYTES, Request};
 use crate::api::device::{Device, Placement};
-use crate::backend::score::{Algorithm, Explanation, ScoreBackend, ScoreJob, Wanted};
+use crate::backend::score::{Algorithm, Explanation, RequestedScores, ScoreBackend, ScoreJob};
 use crate::cpu::score::CpuScorer;
 use crate::cuda::score::CudaScorer;
 use crate::data::bind::Binding;
 use crate::error::{Error, Result, bail};
-use crate::score::Prepared;
+use crate::score::PreparedModel;
 use crate::score::shap::background::Background;
 use crate::score::shap::method::Method;
 use crate::score::shap::pairs;
@@ -35,21 +35,21 @@ const ROW_MULTIPLES: [usize; 4] = [512, 256, 128, 16];
 const CALL_BYTES: usize = 256 << 20;
 const CALL_SECONDS: f64 = 0.25;
 
-pub(super) struct Engine {
+pub(super) struct ChunkScorer {
     pub job: Arc<ScoreJob>,
     pub backend: Box<dyn ScoreBackend>,
     pub device: Device,
     /// What the request's columns need.
-    pub wanted: Wanted,
+    pub wanted: RequestedScores,
     /// By explained output: the trees' part of the baseline.
     pub means: Vec<f64>,
     /// What a row's rankings take, with the zeros that the back end knows nothing of.
     ranking_bytes: usize,
 }
 
-impl Engine {
+impl ChunkScorer {
     pub fn new(
-        prepared: &Prepared,
+        prepared: &PreparedModel,
         request: &Request,
         options: &ScoreOptions,
         rows: usize,
@@ -64,7 +64,7 @@ impl Engine {
             Some(Algorithm::Interventional(_, background)) => background.means(),
             _ => forest.means[request.outputs.clone()].to_vec(),
         };
-        let wanted = Wanted {
+        let wanted = RequestedScores {
             raw: request.has(&[
                 Prediction,
                 Probability,
@@ -97,12 +97,12 @@ impl Engine {
     }
 
     pub fn batch_rows(&self) -> usize {
-        let (appetite, cost) =
-            (self.backend.appetite(&self.wanted), self.job.row_cost(&self.wanted));
-        let workers = appetite.workers.min(rayon::current_num_threads());
+        let (chunk_limits, cost) =
+            (self.backend.chunk_limits(&self.wanted), self.job.row_cost(&self.wanted));
+        let workers = chunk_limits.workers.min(rayon::current_num_threads());
         let seconds = if self.device == Device::Cpu { cost.cpu / workers as f64 } else { cost.gpu };
         let bytes = 4 * self.job.forest.coding.slots.len() + self.job.result_bytes(&self.wanted);
-        (appetite.most_rows * workers * CHUNKS_PER_WORKER)
+        (chunk_limits.most_rows * workers * CHUNKS_PER_WORKER)
             .min(CALL_BYTES / (bytes + self.ranking_bytes).max(1))
             .min((CALL_SECONDS / seconds) as usize)
             .max(1)
@@ -112,23 +112,23 @@ impl Engine {
     /// The error, if there are several, is that of the earliest rows.
     pub fn map_chunks<T: Send>(
         &self,
-        input: &Rows,
-        wanted: &Wanted,
+        input: &BatchRows,
+        wanted: &RequestedScores,
         score: impl Fn(Range<usize>) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
-        let (rows, mut appetite) = (input.len(), self.backend.appetite(wanted));
+        let (rows, mut chunk_limits) = (input.len(), self.backend.chunk_limits(wanted));
         if wanted.top.is_some() {
-            appetite.most_rows =
-                (CALL_BYTES / self.ranking_bytes.max(1)).clamp(1, appetite.most_rows);
+            chunk_limits.most_rows =
+                (CALL_BYTES / self.ranking_bytes.max(1)).clamp(1, chunk_limits.most_rows);
         }
-        if rows <= appetite.fewest_rows.min(appetite.most_rows) {
+        if rows <= chunk_limits.fewest_rows.min(chunk_limits.most_rows) {
             return (rows > 0).then(|| score(0..rows)).into_iter().collect();
         }
-        let workers = appetite.workers.min(rayon::current_num_threads());
-        let size = rows.div_ceil(workers * CHUNKS_PER_WORKER).max(appetite.fewest_rows);
-        let size = size.min(appetite.most_rows);
+        let workers = chunk_limits.workers.min(rayon::current_num_threads());
+        let size = rows.div_ceil(workers * CHUNKS_PER_WORKER).max(chunk_limits.fewest_rows);
+        let size = size.min(chunk_limits.most_rows);
         let multiple = ROW_MULTIPLES.into_iter().find(|&multiple| multiple <= size).unwrap_or(1);
-        let ranges = input.chunks(size / multiple * multiple, appetite.most_rows);
+        let ranges = input.chunks(size / multiple * multiple, chunk_limits.most_rows);
         let next = AtomicUsize::new(0);
         let work = |_| {
             let chunk = |range: &Range<usize>| {
@@ -153,7 +153,7 @@ impl Engine {
 fn open(
     device: Device,
     job: &Arc<ScoreJob>,
-    wanted: &Wanted,
+    wanted: &RequestedScores,
     rows: usize,
 ) -> Result<(Device, Box<dyn ScoreBackend>)> {
     let (cost, mut warnings) = (job.row_cost(wanted), Vec::new());
@@ -180,7 +180,7 @@ fn open(
 }
 
 fn explanation(
-    prepared: &Prepared,
+    prepared: &PreparedModel,
     request: &Request,
     options: &ScoreOptions,
 ) -> Result<Explanation> {
@@ -210,7 +210,7 @@ fn explanation(
 }
 
 fn background(
-    prepared: &Prepared,
+    prepared: &PreparedModel,
     request: &Request,
     options: &ScoreOptions,
 ) -> Result<Background> {

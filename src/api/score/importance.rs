@@ -3,9 +3,9 @@
 use arrow::array::RecordBatch;
 
 use super::Scorer;
-use super::input::Rows;
+use super::input::BatchRows;
 use super::options::ScoreColumn;
-use crate::backend::score::{MAGNITUDE_UNITS, Wanted};
+use crate::backend::score::{MAGNITUDE_UNITS, RequestedScores};
 use crate::error::{Result, bail};
 
 /// The mean absolute contribution of each feature, over the rows added so far. The sums are
@@ -34,7 +34,7 @@ impl Scorer {
         batches: &[RecordBatch],
         importance: &mut Importance,
     ) -> Result<()> {
-        let rows = Rows::new(batches);
+        let rows = BatchRows::new(batches);
         let engine = self.engine(rows.len())?;
         let explains = self.request.has(&[ScoreColumn::Contributions, ScoreColumn::Reasons]);
         let Some(explanation) = engine.job.explanation.as_ref().filter(|_| explains) else {
@@ -50,7 +50,7 @@ impl Scorer {
                 "this importance holds another model's contributions: start a new one"
             );
         }
-        let wanted = Wanted { magnitudes: true, ..Wanted::default() };
+        let wanted = RequestedScores { magnitudes: true, ..RequestedScores::default() };
         let chunks = engine.map_chunks(&rows, &wanted, |range| {
             let table = self.binding.read_required(&rows.slices(range))?;
             Ok(engine.backend.score(&table, None, &wanted)?.magnitudes)

@@ -13,13 +13,13 @@ use crate::error::{Result, bail};
 use crate::model::Ensemble;
 
 /// The rows of several batches, numbered through.
-pub(super) struct Rows<'a> {
+pub(super) struct BatchRows<'a> {
     batches: &'a [RecordBatch],
     /// By batch.
     ends: Vec<usize>,
 }
 
-impl<'a> Rows<'a> {
+impl<'a> BatchRows<'a> {
     pub fn new(batches: &'a [RecordBatch]) -> Self {
         let ends = batches.iter().scan(0, |end, batch| {
             *end += batch.num_rows();

@@ -25,9 +25,9 @@ use super::model::Model;
 use super::train::IntoBatch;
 use crate::data::bind::Binding;
 use crate::error::Result;
-use crate::score::{Prepared, get_or_make};
-use engine::Engine;
-use input::{OffsetColumn, Rows, slice};
+use crate::score::{PreparedModel, get_or_make};
+use engine::ChunkScorer;
+use input::{BatchRows, OffsetColumn, slice};
 use options::{ScoreColumn, ScoreOptions};
 use request::Request;
 
@@ -39,12 +39,12 @@ const ASSUMED_ROWS: usize = 1_000_000;
 /// On one device, a row's results do not depend on the batch that it comes in. Raw scores, and all
 /// that follows from them, are the same on every device.
 pub struct Scorer {
-    prepared: Arc<Prepared>,
+    prepared: Arc<PreparedModel>,
     options: ScoreOptions,
     request: Request,
     binding: Binding,
     offset: Option<OffsetColumn>,
-    engine: OnceLock<Engine>,
+    engine: OnceLock<ChunkScorer>,
 }
 
 impl Model {
@@ -66,7 +66,7 @@ impl Model {
         let request = Request::new(ensemble, &options)?;
         let prepared = match request.trees == ensemble.trees.len() {
             true => self.prepared().clone(),
-            false => Arc::new(Prepared::new(ensemble.clone(), request.trees)),
+            false => Arc::new(PreparedModel::new(ensemble.clone(), request.trees)),
         };
         Ok(Scorer {
             binding: Binding::new(
@@ -171,7 +171,7 @@ impl Scorer {
         &self,
         batches: &[RecordBatch],
     ) -> Result<impl Iterator<Item = (RecordBatch, RecordBatch)> + use<>> {
-        let rows = Rows::new(batches);
+        let rows = BatchRows::new(batches);
         let engine = self.engine(if rows.len() > 0 { rows.len() } else { ASSUMED_ROWS })?;
         let chunks = engine.map_chunks(&rows, &engine.wanted, |range| {
             self.options.cancel.check()?;
@@ -191,10 +191,10 @@ impl Scorer {
         Ok(chunks.into_iter().flatten())
     }
 
-    fn engine(&self, rows: usize) -> Result<&Engine> {
+    fn engine(&self, rows: usize) -> Result<&ChunkScorer> {
         get_or_make(&self.engine, || {
             let rows = self.options.expected_rows.unwrap_or(rows);
-            Engine::new(&self.prepared, &self.request, &self.options, rows)
+            ChunkScorer::new(&self.prepared, &self.request, &self.options, rows)
         })
     }
 }

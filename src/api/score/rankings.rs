@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, UInt32Array};
 
 use super::Scorer;
-use super::engine::Engine;
+use super::engine::ChunkScorer;
 use super::results::floats;
 use crate::backend::score::Algorithm;
 use crate::score::shap::method::Direction;
@@ -14,7 +14,7 @@ use crate::score::shap::top_k::Ranked;
 /// The length of each row's list, and the columns of their entries.
 pub(super) fn rankings(
     scorer: &Scorer,
-    engine: &Engine,
+    engine: &ChunkScorer,
     rows: usize,
     ranked: &[Ranked],
 ) -> (Vec<usize>, Vec<ArrayRef>) {

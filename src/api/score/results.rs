@@ -11,7 +11,7 @@ use arrow::compute::take;
 use arrow::datatypes::DataType;
 
 use super::Scorer;
-use super::engine::Engine;
+use super::engine::ChunkScorer;
 use super::options::ScoreColumn;
 use super::rankings::rankings;
 use crate::backend::floats::Floats;
@@ -22,7 +22,7 @@ use crate::objective::Link;
 
 pub(super) fn assemble(
     scorer: &Scorer,
-    engine: &Engine,
+    engine: &ChunkScorer,
     rows: usize,
     offsets: Option<&[f64]>,
     scores: Scores,
@@ -81,7 +81,7 @@ struct Predictions {
 }
 
 impl Predictions {
-    fn new(scorer: &Scorer, engine: &Engine, mut raw: Floats, linked: bool) -> Self {
+    fn new(scorer: &Scorer, engine: &ChunkScorer, mut raw: Floats, linked: bool) -> Self {
         use ScoreColumn::*;
         let (request, ensemble) = (&scorer.request, scorer.prepared.ensemble());
         let (link, outputs) = (ensemble.objective.link(), ensemble.outputs());
@@ -170,7 +170,12 @@ vectorised!(
 );
 
 /// By row and explained output.
-fn baselines(scorer: &Scorer, engine: &Engine, rows: usize, offsets: Option<&[f64]>) -> ArrayRef {
+fn baselines(
+    scorer: &Scorer,
+    engine: &ChunkScorer,
+    rows: usize,
+    offsets: Option<&[f64]>,
+) -> ArrayRef {
     let intercepts = &engine.job.intercepts[scorer.request.outputs.clone()];
     let mut baselines = Vec::with_capacity(rows * intercepts.len());
     for row in 0..rows {
@@ -184,7 +189,7 @@ fn baselines(scorer: &Scorer, engine: &Engine, rows: usize, offsets: Option<&[f6
 
 /// A column of `len` values for each feature. Those that no tree uses share their zeros.
 fn contributions(
-    engine: &Engine,
+    engine: &ChunkScorer,
     features: usize,
     len: usize,
     values: &ScalarBuffer<f64>,

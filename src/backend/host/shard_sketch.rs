@@ -37,7 +37,7 @@ pub(crate) fn agree_on_cuts(
                 break;
             }
             let mut counted = open.par_iter().map(count).collect::<Vec<_>>().concat();
-            Bucket::merge_across(data.peers, &mut counted)?;
+            Bucket::merge_across(data.communicator, &mut counted)?;
             let mut rest = &counted[..];
             for (_, sketch) in open {
                 let own;

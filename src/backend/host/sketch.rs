@@ -18,8 +18,8 @@ pub(crate) const TASK_ROWS: usize = 1 << 18;
 const READ_ROWS: usize = 1 << 10;
 
 pub(crate) fn sketch_features(data: &TrainingData) -> Result<Vec<QuantisedFeature>> {
-    let units = WeightUnits::across(data.peers, data.weights, data.sketched_rows)?;
-    if data.peers.exist() {
+    let units = WeightUnits::across(data.communicator, data.weights, data.sketched_rows)?;
+    if data.communicator.is_distributed() {
         return shard_sketch::agree_on_cuts(data, units);
     }
     let sparse = SparseColumns::new(data, units);

@@ -5,7 +5,7 @@ pub(crate) mod predict;
 
 use std::sync::Arc;
 
-use crate::backend::score::{Appetite, ScoreBackend, ScoreJob, Scores, Wanted};
+use crate::backend::score::{ChunkLimits, RequestedScores, ScoreBackend, ScoreJob, Scores};
 use crate::data::table::FeatureTable;
 use crate::error::Result;
 use crate::score::tiles::{TILE_ROWS, Tiles};
@@ -23,12 +23,12 @@ const COLUMN_SECONDS: f64 = 2e-6;
 pub(crate) struct CpuScorer(pub Arc<ScoreJob>);
 
 impl ScoreBackend for CpuScorer {
-    fn appetite(&self, wanted: &Wanted) -> Appetite {
+    fn chunk_limits(&self, wanted: &RequestedScores) -> ChunkLimits {
         let slots = self.0.forest.coding.slots.len();
         let bytes = self.0.result_bytes(wanted);
         let shortest = SHORTEST_CHUNK_SECONDS + slots as f64 * COLUMN_SECONDS;
         let fewest = (shortest / self.0.row_cost(wanted).cpu) as usize;
-        Appetite {
+        ChunkLimits {
             fewest_rows: fewest.max(if wanted.explains() { explain::LANES } else { TILE_ROWS }),
             most_rows: (CHUNK_BYTES / bytes.max(1)).clamp(1, CHUNK_ROWS),
             workers: usize::MAX,
@@ -39,7 +39,7 @@ impl ScoreBackend for CpuScorer {
         &self,
         table: &FeatureTable,
         offsets: Option<&[f64]>,
-        wanted: &Wanted,
+        wanted: &RequestedScores,
     ) -> Result<Scores> {
         let job = &*self.0;
         let tiles = || Tiles::new(&job.forest.coding, table);

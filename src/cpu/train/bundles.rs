@@ -9,15 +9,15 @@ use super::quantise::{BinColumn, Bins};
 use crate::data::feature::FeatureId;
 use crate::numeric::simd::vectorised;
 
-/// The cells of a lane: one for every byte, which needs no bounds check, and some more to spread the
-/// lanes over the cache.
-pub(super) const LANE_CELLS: usize = 256 + 8;
+/// The cells of a bundle: one for every byte, which needs no bounds check, and some more to spread the
+/// bundles over the cache.
+pub(super) const BUNDLE_CELLS: usize = 256 + 8;
 
-/// The bytes that a row of so many lanes takes: whole words, and if it costs little, a whole part of
+/// The bytes that a row of so many bundles takes: whole words, and if it costs little, a whole part of
 /// a cache line.
-pub(super) const fn row_bytes(lanes: usize) -> usize {
-    let part = lanes.next_power_of_two();
-    if 4 * lanes > 3 * part { part } else { lanes }.next_multiple_of(4)
+pub(super) const fn row_bytes(bundles: usize) -> usize {
+    let part = bundles.next_power_of_two();
+    if 4 * bundles > 3 * part { part } else { bundles }.next_multiple_of(4)
 }
 
 #[derive(Clone, Copy)]
@@ -31,26 +31,26 @@ pub(super) struct Digit {
     pub first_cell: usize,
 }
 
-/// The least significant digit first. A feature that is alone keeps its bins, and the lane's cells.
-pub(super) struct Lane(pub Vec<Digit>);
+/// The least significant digit first. A feature that is alone keeps its bins, and the bundle's cells.
+pub(super) struct FeatureBundle(pub Vec<Digit>);
 
-/// Puts each digit in a lane: the largest that is left, with as many of the smallest as fit.
-pub(super) fn share(digits: impl Iterator<Item = Digit>) -> Vec<Lane> {
+/// Puts each digit in a bundle: the largest that is left, with as many of the smallest as fit.
+pub(super) fn share(digits: impl Iterator<Item = Digit>) -> Vec<FeatureBundle> {
     let mut digits: VecDeque<_> = digits.collect();
     digits.make_contiguous().sort_by_key(|digit| std::cmp::Reverse(digit.base));
-    let mut lanes = Vec::new();
+    let mut bundles = Vec::new();
     while let Some(largest) = digits.pop_front() {
-        let (mut lane, mut values) = (vec![largest], largest.base);
+        let (mut bundle, mut values) = (vec![largest], largest.base);
         while let Some(digit) = digits.pop_back_if(|digit| values * digit.base <= 256) {
             values *= digit.base;
-            lane.push(digit);
+            bundle.push(digit);
         }
-        lanes.push(Lane(lane));
+        bundles.push(FeatureBundle(bundle));
     }
-    lanes
+    bundles
 }
 
-impl Lane {
+impl FeatureBundle {
     pub fn is_shared(&self) -> bool {
         self.0.len() > 1
     }
@@ -71,20 +71,20 @@ impl Lane {
 }
 
 /// Fills `packed` with a page's rows.
-pub(super) fn interleave(lanes: &[Lane], bins: &Bins, packed: &mut [u32]) {
-    /// So many rows stay in the cache until every lane has passed over them.
+pub(super) fn interleave(bundles: &[FeatureBundle], bins: &Bins, packed: &mut [u32]) {
+    /// So many rows stay in the cache until every bundle has passed over them.
     const BLOCK_ROWS: usize = 1 << 9;
-    let words = row_bytes(lanes.len()) / 4;
+    let words = row_bytes(bundles.len()) / 4;
     for (packed, start) in packed.chunks_mut(BLOCK_ROWS * words).zip((0..).step_by(BLOCK_ROWS)) {
         let count = packed.len() / words;
-        for (word, lanes) in lanes.chunks(4).enumerate() {
+        for (word, bundles) in bundles.chunks(4).enumerate() {
             let mut bytes = [[0; BLOCK_ROWS]; 4];
-            for (lane, bytes) in lanes.iter().zip(&mut bytes) {
-                lane.bytes(bins, start..start + count, &mut bytes[..count]);
+            for (bundle, bytes) in bundles.iter().zip(&mut bytes) {
+                bundle.bytes(bins, start..start + count, &mut bytes[..count]);
             }
             let mut joined = [0; BLOCK_ROWS];
             for (row, joined) in joined.iter_mut().enumerate() {
-                *joined = u32::from_le_bytes([0, 1, 2, 3].map(|lane| bytes[lane][row]));
+                *joined = u32::from_le_bytes([0, 1, 2, 3].map(|bundle| bytes[bundle][row]));
             }
             packed.chunks_exact_mut(words).zip(joined).for_each(|(row, joined)| row[word] = joined);
         }
@@ -92,15 +92,15 @@ pub(super) fn interleave(lanes: &[Lane], bins: &Bins, packed: &mut [u32]) {
 }
 
 vectorised!(
-    /// Sums the cells of the lanes that are shared into those of their features.
-    pub(super) fn unfold<C: Cell>(lanes: &[Lane], cells: &mut [C]) {
+    /// Sums the cells of the bundles that are shared into those of their features.
+    pub(super) fn unfold<C: Cell>(bundles: &[FeatureBundle], cells: &mut [C]) {
         let sum = |cells: &[C]| cells.iter().fold(C::zeroed(), |sum, &cell| sum.plus(cell));
-        let first_own = lanes.len() * LANE_CELLS;
+        let first_own = bundles.len() * BUNDLE_CELLS;
         let (table, own) = cells.split_at_mut(first_own);
-        let shared = lanes.iter().zip(table.chunks_mut(LANE_CELLS));
-        for (lane, joint) in shared.filter(|(lane, _)| lane.is_shared()) {
-            let mut joint = &mut joint[..lane.0.iter().map(|digit| digit.base).product()];
-            for digit in lane.0.iter().rev() {
+        let shared = bundles.iter().zip(table.chunks_mut(BUNDLE_CELLS));
+        for (bundle, joint) in shared.filter(|(bundle, _)| bundle.is_shared()) {
+            let mut joint = &mut joint[..bundle.0.iter().map(|digit| digit.base).product()];
+            for digit in bundle.0.iter().rev() {
                 let own = &mut own[digit.first_cell - first_own + usize::from(digit.lowest)..];
                 if joint.len() == digit.base {
                     own[..digit.base].copy_from_slice(joint);

@@ -3,7 +3,7 @@
 use super::page::Page;
 use crate::metric::terms::RowTerm;
 use crate::numeric::exact_sum::ExactSum;
-use crate::objective::rows::{RowLoss, Rows};
+use crate::objective::rows::{RowBlock, RowLoss};
 use crate::parallel;
 
 /// So many rows stay in the cache from one formula to the next.
@@ -37,7 +37,7 @@ fn evaluate_page(page: &mut Page, loss: Option<&RowLoss>, terms: &[RowTerm]) -> 
         let block = start..count.min(start + BLOCK_ROWS);
         let margins: Vec<_> = page.margins.chunks(count).map(|all| &all[block.clone()]).collect();
         let weights = page.weights.get(block.clone()).unwrap_or(&ones[..block.len()]);
-        let rows = Rows { labels: &page.labels[block.clone()], weights, margins: &margins };
+        let rows = RowBlock { labels: &page.labels[block.clone()], weights, margins: &margins };
         if let Some(loss) = loss {
             let outputs = page.gradients.chunks_mut(count).map(|all| &mut all[block.clone()]);
             loss.gradients(&rows, &mut outputs.collect::<Vec<_>>());

@@ -87,7 +87,7 @@ mod tests {
 
     #[test]
     fn bins_are_those_of_the_cuts_whatever_their_spread() {
-        let spreads: [Vec<f64>; _] = [
+        let distributions: [Vec<f64>; _] = [
             vec![],
             vec![3.0],
             vec![f64::INFINITY],
@@ -98,7 +98,7 @@ mod tests {
             (-300..300).map(|cut| 1.5_f64.powi(cut)).collect(),
             (1..Bin::MAX).map(f64::from).collect(),
         ];
-        for cuts in spreads.map(Cuts::new) {
+        for cuts in distributions.map(Cuts::new) {
             let near = cuts.values().iter().flat_map(|&cut| [cut.next_down(), cut, cut.next_up()]);
             let values: Vec<_> = near.chain([f64::NAN, -0.0, f64::MAX, f64::INFINITY]).collect();
             let mut bins = vec![0; values.len()];

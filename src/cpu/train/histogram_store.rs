@@ -33,7 +33,7 @@ impl Histogram {
     }
 }
 
-pub(super) struct Store {
+pub(super) struct HistogramStore {
     memory: Memory,
     /// All three count `Sums`.
     budget: usize,
@@ -46,7 +46,7 @@ pub(super) struct Store {
     pub parents: HashMap<usize, Histogram>,
 }
 
-impl Store {
+impl HistogramStore {
     pub fn new(memory: Memory, bytes: usize) -> Self {
         let (budget, kept, parents) = (bytes / size_of::<Sums>(), <_>::default(), <_>::default());
         Self { memory, budget, lent: 0, allocated: 0, free: Vec::new(), kept, parents }

@@ -1,10 +1,10 @@
 //! Summing one node's gradients by bin, for one strip of features.
 
-use super::bundles::{LANE_CELLS, row_bytes, unfold};
+use super::bundles::{BUNDLE_CELLS, row_bytes, unfold};
 use super::cells::{Cell, PACKED_ROWS, Packed};
 use super::page::{Page, Row, rows_in};
 use super::scratch::with_scratch;
-use super::strips::{ENTRY_BLOCK, MOST_LANES, Strip, StripRows};
+use super::strips::{ENTRY_BLOCK, MOST_BUNDLES, Strip, StripRows};
 use crate::backend::rules::rounding::{RoundedPair, Sums};
 use crate::numeric::simd::{prefetch, vectorised};
 
@@ -65,9 +65,12 @@ impl Builder {
             let (rows, pairs) = (page.active_rows(self.node), page.active_pairs(self.node));
             match &page.strips[self.strip] {
                 _ if rows.is_empty() => {}
-                StripRows::Dense { lanes, words, first } => {
-                    add_dense(rows, pairs, &words[*first..], &mut cells.as_chunks_mut().0[..*lanes])
-                }
+                StripRows::Dense { bundles, words, first } => add_dense(
+                    rows,
+                    pairs,
+                    &words[*first..],
+                    &mut cells.as_chunks_mut().0[..*bundles],
+                ),
                 StripRows::Listed { offsets, entries } => {
                     add_listed(rows, pairs, offsets, entries, cells)
                 }
@@ -81,8 +84,8 @@ impl Builder {
         let rows = page.active_rows(self.node).iter().take(AHEAD).map(|&row| usize::from(row));
         prefetch(page.active_pairs(self.node), 0);
         match &page.strips[self.strip] {
-            StripRows::Dense { lanes, words, first } => {
-                let (words, width) = (&words[*first..], row_bytes(*lanes) / 4);
+            StripRows::Dense { bundles, words, first } => {
+                let (words, width) = (&words[*first..], row_bytes(*bundles) / 4);
                 rows.for_each(|row| prefetch_row(words, row, width))
             }
             StripRows::Listed { offsets, .. } => rows.for_each(|row| prefetch(offsets, row)),
@@ -90,10 +93,10 @@ impl Builder {
     }
 }
 
-/// Follows the last rows: unfolds the shared lanes, and gives each unlisted bin what the others leave
+/// Follows the last rows: unfolds the shared bundles, and gives each unlisted bin what the others leave
 /// of `total`.
 pub(super) fn complete<C: Cell>(strip: &Strip, total: Sums, cells: &mut [C]) {
-    unfold(&strip.lanes, cells);
+    unfold(&strip.bundles, cells);
     for member in strip.members.iter().filter(|member| member.unlisted != 0) {
         let cells = &mut cells[member.first_cell..][..=member.bins];
         let rest = cells.iter().fold(C::from_sums(total), |rest, &cell| rest.minus(cell));
@@ -114,17 +117,17 @@ fn add_dense<C: Cell>(
     rows: &[Row],
     pairs: &[RoundedPair],
     words: &[u32],
-    table: &mut [[C; LANE_CELLS]],
+    table: &mut [[C; BUNDLE_CELLS]],
 ) {
-    macro_rules! by_lanes {
-        ($($lanes:literal)*) => {
+    macro_rules! by_bundles {
+        ($($bundles:literal)*) => {
             match table.len() {
-                $($lanes => add_rows::<C, $lanes>(rows, pairs, words, table),)*
-                _ => add_rows::<C, MOST_LANES>(rows, pairs, words, table),
+                $($bundles => add_rows::<C, $bundles>(rows, pairs, words, table),)*
+                _ => add_rows::<C, MOST_BUNDLES>(rows, pairs, words, table),
             }
         };
     }
-    by_lanes!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31)
+    by_bundles!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31)
 }
 
 /// A row of `width` words may span two cache lines, unless that is a power of two.
@@ -138,22 +141,23 @@ fn prefetch_row(words: &[u32], row: usize, width: usize) {
 
 /// Loads are what limits this loop, so it takes four bins with each.
 #[inline(never)]
-fn add_rows<C: Cell, const LANES: usize>(
+fn add_rows<C: Cell, const BUNDLES: usize>(
     rows: &[Row],
     pairs: &[RoundedPair],
     words: &[u32],
-    table: &mut [[C; LANE_CELLS]],
+    table: &mut [[C; BUNDLE_CELLS]],
 ) {
-    let table: &mut [_; LANES] = table.try_into().expect("there is a loop for each width");
-    let width = const { row_bytes(LANES) / 4 };
+    let table: &mut [_; BUNDLES] = table.try_into().expect("there is a loop for each width");
+    let width = const { row_bytes(BUNDLES) / 4 };
     for (place, (&row, &pair)) in rows.iter().zip(pairs).enumerate() {
         if let Some(&later) = rows.get(place + AHEAD) {
             prefetch_row(words, later.into(), width);
         }
         let first = usize::from(row) * width;
         let (pair, words) = (C::from(pair), &words[first..first + width]);
-        for lane in 0..LANES {
-            let cell = &mut table[lane][usize::from((words[lane / 4] >> (lane % 4 * 8)) as u8)];
+        for bundle in 0..BUNDLES {
+            let cell =
+                &mut table[bundle][usize::from((words[bundle / 4] >> (bundle % 4 * 8)) as u8)];
             *cell = cell.plus(pair);
         }
     }

@@ -10,12 +10,12 @@ use std::sync::atomic::AtomicU32;
 use bytemuck::{cast_slice_mut, fill_zeroes};
 
 use super::cells::{Cell, PACKED_ROWS, Packed};
-use super::histogram_store::{Histogram, Store, room};
+use super::histogram_store::{Histogram, HistogramStore, room};
 use super::histograms::{Builder, complete, subtract};
 use super::page;
 use super::page::{Page, rows_in};
 use super::scratch::with_scratch;
-use super::splits::{Found, Search};
+use super::splits::{FoundSplit, Search};
 use super::strips::{Strip, StripRows};
 use crate::backend::rules::node::GrownTree;
 use crate::backend::rules::rounding::Sums;
@@ -33,7 +33,11 @@ pub(super) const LEAST_TASK_ROWS: usize = 4096;
 
 /// The nodes of `pairs` that may be built from rows: the smaller of each, and the other too unless
 /// their parent's histogram is kept.
-pub(super) fn built_nodes(pages: &[Page], pairs: &[Range<usize>], store: &Store) -> Vec<usize> {
+pub(super) fn built_nodes(
+    pages: &[Page],
+    pairs: &[Range<usize>],
+    store: &HistogramStore,
+) -> Vec<usize> {
     let built = |nodes: &Range<usize>| {
         let smaller = nodes.clone().min_by_key(|&node| rows_in(pages, node));
         let only = smaller.filter(|_| store.parents.contains_key(&nodes.start));
@@ -56,11 +60,11 @@ pub(super) struct LevelSearch<'a> {
 
 /// The root, or those of two siblings that need cells. One that is subtracted comes second.
 struct Pair {
-    members: Vec<Member>,
+    members: Vec<SiblingNode>,
     is_packed: bool,
 }
 
-struct Member {
+struct SiblingNode {
     node: usize,
     rows: usize,
     can_split: bool,
@@ -73,7 +77,7 @@ struct Member {
 }
 
 /// A member, with its histogram's part for one strip if it has one.
-struct Part<'a> {
+struct StripHistogram<'a> {
     node: usize,
     can_split: bool,
     is_subtracted: bool,
@@ -81,15 +85,19 @@ struct Part<'a> {
     top: &'a AtomicU32,
 }
 
-struct Task<'a> {
+struct StripTask<'a> {
     strip: usize,
     is_packed: bool,
-    parts: [Option<Part<'a>>; 2],
+    parts: [Option<StripHistogram<'a>>; 2],
 }
 
 impl LevelSearch<'_> {
     /// The best split of each strip, for the nodes of `pairs`. Their [`built_nodes`] are gathered.
-    pub fn run(&self, pairs: Vec<Range<usize>>, store: &mut Store) -> Result<Vec<(usize, Found)>> {
+    pub fn run(
+        &self,
+        pairs: Vec<Range<usize>>,
+        store: &mut HistogramStore,
+    ) -> Result<Vec<(usize, FoundSplit)>> {
         let (cells, row_cycles) = (self.cells(), self.row_cycles());
         let (mut group, mut found) = (Vec::new(), Vec::new());
         for nodes in pairs {
@@ -124,7 +132,7 @@ impl LevelSearch<'_> {
         nodes: Range<usize>,
         cells: usize,
         row_cycles: usize,
-        store: &mut Store,
+        store: &mut HistogramStore,
     ) -> Option<Pair> {
         let scale = &self.tree.scale;
         let member = |node: usize| {
@@ -132,7 +140,15 @@ impl LevelSearch<'_> {
             let can_split =
                 rows > 1 && own.sum.h / 2 >= self.rules.split.ranking(own, scale).least_h();
             let (histogram, top) = (None, AtomicU32::new(0));
-            Member { node, rows, can_split, is_subtracted: false, is_kept: false, histogram, top }
+            SiblingNode {
+                node,
+                rows,
+                can_split,
+                is_subtracted: false,
+                is_kept: false,
+                histogram,
+                top,
+            }
         };
         let mut members: Vec<_> = nodes.clone().map(member).collect();
         members.sort_by_key(|member| member.rows);
@@ -162,7 +178,11 @@ impl LevelSearch<'_> {
         (!members.is_empty()).then_some(Pair { members, is_packed })
     }
 
-    fn run_group(&self, mut pairs: Vec<Pair>, store: &mut Store) -> Result<Vec<(usize, Found)>> {
+    fn run_group(
+        &self,
+        mut pairs: Vec<Pair>,
+        store: &mut HistogramStore,
+    ) -> Result<Vec<(usize, FoundSplit)>> {
         let members = || pairs.iter().flat_map(|pair| &pair.members);
         let rows: usize = members().filter(|it| !it.is_subtracted).map(|it| it.rows).sum();
         let cycles = rows * self.row_cycles() + members().count() * self.cells() * SEARCH_CYCLES;
@@ -178,7 +198,7 @@ impl LevelSearch<'_> {
                     (rows * self.strips.len() / (2 * threads)).max(LEAST_TASK_ROWS)
                 }
             };
-            let step = Step { pages, task_rows, is_first: place == 0, is_last: place == last };
+            let step = PageWave { pages, task_rows, is_first: place == 0, is_last: place == last };
             found = parallel::map(self.tasks(&mut pairs), cycles, |task| match task.is_packed {
                 true => self.run_task::<Packed>(task, &step),
                 false => self.run_task::<Sums>(task, &step),
@@ -197,9 +217,9 @@ impl LevelSearch<'_> {
     }
 
     /// Strip by strip, so that a thread's next task finds the strip's rows in its cache.
-    fn tasks<'a>(&self, pairs: &'a mut [Pair]) -> Vec<Task<'a>> {
+    fn tasks<'a>(&self, pairs: &'a mut [Pair]) -> Vec<StripTask<'a>> {
         let whole = |pair: &'a mut Pair| {
-            let mut parts = pair.members.iter_mut().map(|member| Part {
+            let mut parts = pair.members.iter_mut().map(|member| StripHistogram {
                 node: member.node,
                 can_split: member.can_split,
                 is_subtracted: member.is_subtracted,
@@ -216,15 +236,19 @@ impl LevelSearch<'_> {
                     let rest = rest.as_mut()?;
                     let len = room(*cells, is_packed);
                     let room = rest.room.as_mut().and_then(|rest| rest.split_off_mut(..len));
-                    Some(Part { room, ..*rest })
+                    Some(StripHistogram { room, ..*rest })
                 });
-                tasks.push(Task { strip, is_packed, parts });
+                tasks.push(StripTask { strip, is_packed, parts });
             }
         }
         tasks
     }
 
-    fn run_task<C: Cell>(&self, task: Task, step: &Step) -> [Option<(usize, Found)>; 2] {
+    fn run_task<C: Cell>(
+        &self,
+        task: StripTask,
+        step: &PageWave,
+    ) -> [Option<(usize, FoundSplit)>; 2] {
         let (strip, mut found) = (&self.strips[task.strip], [None, None]);
         with_scratch(strip.cells, |scratch: &mut [C]| {
             let mut sibling: Option<&mut [C]> = None;
@@ -261,7 +285,7 @@ impl LevelSearch<'_> {
         found
     }
 
-    fn build<C: Cell>(&self, node: usize, strip: usize, step: &Step, cells: &mut [C]) {
+    fn build<C: Cell>(&self, node: usize, strip: usize, step: &PageWave, cells: &mut [C]) {
         if step.is_first {
             fill_zeroes(cells);
         }
@@ -284,7 +308,8 @@ impl LevelSearch<'_> {
             }
             None => {
                 let mut cells = vec![Sums::ZERO; range.len()];
-                let step = Step { pages: self.pages, task_rows: 0, is_first: true, is_last: true };
+                let step =
+                    PageWave { pages: self.pages, task_rows: 0, is_first: true, is_last: true };
                 self.build(node, strip, &step, &mut cells);
                 cells
             }
@@ -293,7 +318,7 @@ impl LevelSearch<'_> {
 }
 
 /// The pages that the tasks add. After the last of them, they search.
-struct Step<'a> {
+struct PageWave<'a> {
     pages: &'a [Page],
     task_rows: usize,
     is_first: bool,

@@ -32,9 +32,9 @@ use crate::backend::rules::rounding::Sums;
 use crate::backend::rules::sampling::Magnitudes;
 use crate::backend::rules::split::GrowRules;
 use crate::backend::train::{
-    Batch, Level, RowStages, TermSums, TrainBackend, TrainingData, TreeStages, TreeTask,
+    Level, NodeBatch, RowStages, TermSums, TrainBackend, TrainingData, TreeStages, TreeTask,
 };
-use crate::collective::Peers;
+use crate::collective::Communicator;
 use crate::data::feature::{FeatureId, Summary};
 use crate::data::layout::{HistogramLayout, QuantisedFeature, page_ranges};
 use crate::error::Result;
@@ -43,13 +43,13 @@ use crate::memory::Memory;
 use crate::metric::terms::RowTerm;
 use crate::objective::rows::{GradientPair, RowLoss};
 use crate::parallel;
-use histogram_store::Store;
+use histogram_store::HistogramStore;
 use level::{LevelSearch, built_nodes};
 use page::Page;
 use route::Router;
 use shard::{Nodes, Slots};
-use splits::Found;
-use strips::{Spread, Strip, StripRows};
+use splits::FoundSplit;
+use strips::{BinDistribution, Strip, StripRows};
 
 /// Histograms take a quarter of the memory limit, and no more than this.
 const HISTOGRAM_BYTES: usize = 1 << 30;
@@ -65,17 +65,17 @@ const ROUTE_CYCLES: usize = 4;
 
 struct CpuTrainer {
     features: Arc<[QuantisedFeature]>,
-    spreads: Vec<Spread>,
+    distributions: Vec<BinDistribution>,
     pages: Vec<Page>,
     rows: usize,
     training_rows: usize,
     outputs: usize,
     memory: Memory,
     cancel: Cancel,
-    peers: Peers,
-    /// The histograms are in the slots if there are peers, and otherwise in the store.
+    communicator: Communicator,
+    /// The histograms are in the slots if there are other shards, and otherwise in the store.
     slots: Slots,
-    store: Store,
+    store: HistogramStore,
     rules: Option<Arc<GrowRules>>,
     /// The tree that is growing, or the last one.
     task: Option<TreeTask>,
@@ -102,21 +102,21 @@ pub(crate) fn prepare(data: &TrainingData) -> Result<Box<dyn TrainBackend>> {
         |range| data.cancel.check().and_then(|()| Page::new(data, &features, &places, range));
     let pages: Vec<_> =
         page_ranges(rows, page_rows).into_par_iter().map(page).collect::<Result<_>>()?;
-    let spread = |(id, feature): (usize, &QuantisedFeature)| {
-        Spread::of(id as FeatureId, feature.cuts.bins(), &pages)
+    let distribution = |(id, feature): (usize, &QuantisedFeature)| {
+        BinDistribution::of(id as FeatureId, feature.cuts.bins(), &pages)
     };
     let histogram_bytes = HISTOGRAM_BYTES.min(memory.limit().unwrap_or(usize::MAX) / 4);
     let histogram_bytes = data.budget.histogram_bytes.unwrap_or(histogram_bytes);
     Ok(Box::new(CpuTrainer {
-        spreads: features.par_iter().enumerate().with_min_len(64).map(spread).collect(),
+        distributions: features.par_iter().enumerate().with_min_len(64).map(distribution).collect(),
         pages,
         features,
         rows,
         training_rows: data.sketched_rows,
         outputs: data.outputs,
-        peers: data.peers.clone(),
+        communicator: data.communicator.clone(),
         slots: Slots::new(histogram_bytes),
-        store: Store::new(memory.clone(), histogram_bytes),
+        store: HistogramStore::new(memory.clone(), histogram_bytes),
         memory,
         cancel: data.cancel.clone(),
         rules: None,
@@ -139,7 +139,7 @@ impl CpuTrainer {
     }
 
     fn pack(&mut self, layout: &HistogramLayout) -> Result<()> {
-        self.strips = strips::divide(layout, &self.features, &self.spreads, self.rows);
+        self.strips = strips::divide(layout, &self.features, &self.distributions, self.rows);
         let cycles = self.rows * layout.features.len();
         self.pages.iter_mut().for_each(|page| page.strips.clear());
         let pack = |page: &mut Page| {
@@ -165,7 +165,7 @@ impl CpuTrainer {
         &'a mut self,
         rules: &'a GrowRules,
         is_last: bool,
-    ) -> (LevelSearch<'a>, &'a mut Store) {
+    ) -> (LevelSearch<'a>, &'a mut HistogramStore) {
         let tree_key = self.task().key;
         let Self { pages, wave, strips, tree, cancel, store, .. } = self;
         (LevelSearch { pages, wave: *wave, strips, rules, tree, tree_key, is_last, cancel }, store)
@@ -173,8 +173,8 @@ impl CpuTrainer {
 }
 
 impl RowStages for CpuTrainer {
-    fn peers(&self) -> &Peers {
-        &self.peers
+    fn communicator(&self) -> &Communicator {
+        &self.communicator
     }
 
     fn summaries(&self) -> Vec<Summary> {
@@ -222,7 +222,7 @@ impl RowStages for CpuTrainer {
         terms: &[RowTerm],
     ) -> Result<Pending<Vec<TermSums>>> {
         let sums = gradients::evaluate(&mut self.pages, loss, terms);
-        TermSums::across(&self.peers, sums).map(Pending::ready)
+        TermSums::across(&self.communicator, sums).map(Pending::ready)
     }
 
     fn set_gradients(&mut self, gradients: &[GradientPair]) -> Result<()> {
@@ -250,9 +250,9 @@ impl TreeStages for CpuTrainer {
         self.training_rows
     }
 
-    /// On one machine the driver need not divide a level: [`Store`] keeps to the budget.
+    /// On one machine the driver need not divide a level: [`HistogramStore`] keeps to the budget.
     fn histogram_budget(&self) -> usize {
-        if self.peers.exist() { self.slots.budget } else { usize::MAX }
+        if self.communicator.is_distributed() { self.slots.budget } else { usize::MAX }
     }
 
     fn configure(&mut self, rules: &Arc<GrowRules>) -> Result<()> {
@@ -261,7 +261,11 @@ impl TreeStages for CpuTrainer {
     }
 
     fn reserve(&mut self, _nodes: usize, cells: usize) -> Result<()> {
-        if self.peers.exist() { self.slots.reserve(cells, &self.memory) } else { Ok(()) }
+        if self.communicator.is_distributed() {
+            self.slots.reserve(cells, &self.memory)
+        } else {
+            Ok(())
+        }
     }
 
     fn magnitudes(&mut self, output: usize) -> Result<Box<Magnitudes>> {
@@ -278,7 +282,7 @@ impl TreeStages for CpuTrainer {
         }
         let rules = self.rules();
         let (scale, sum) =
-            rounding::round(&mut self.pages, task, rules.gradient_bits, &self.peers)?;
+            rounding::round(&mut self.pages, task, rules.gradient_bits, &self.communicator)?;
         let nodes = vec![rules.split.root(sum, task.key, &scale)];
         self.tree = GrownTree { scale, nodes, sets: vec![0; rules.set_words] };
         (self.frontier, self.routed) = (0..1, 0..1);
@@ -286,18 +290,18 @@ impl TreeStages for CpuTrainer {
     }
 
     /// On one machine the search builds the cells, a strip at a time, so as to find them in the cache.
-    fn build_histograms(&mut self, batch: &Batch) -> Result<()> {
-        if !self.peers.exist() {
+    fn build_histograms(&mut self, batch: &NodeBatch) -> Result<()> {
+        if !self.communicator.is_distributed() {
             return Ok(());
         }
         let (task, frontier) = (&self.task(), self.frontier.clone());
         let nodes = Nodes { batch, frontier, task, tree: &mut self.tree };
-        self.slots.build(&nodes, &mut self.pages, &self.strips, &self.peers)
+        self.slots.build(&nodes, &mut self.pages, &self.strips, &self.communicator)
     }
 
-    fn search_splits(&mut self, batch: &Batch) -> Result<()> {
+    fn search_splits(&mut self, batch: &NodeBatch) -> Result<()> {
         let (rules, frontier) = (self.rules(), self.frontier.clone());
-        if self.peers.exist() {
+        if self.communicator.is_distributed() {
             let task = &self.task();
             self.slots.search(Nodes { batch, frontier, task, tree: &mut self.tree }, &rules);
             return Ok(());
@@ -309,7 +313,7 @@ impl TreeStages for CpuTrainer {
         let pairs: Vec<_> = pairs.collect();
         self.gather(&built_nodes(&self.pages, &pairs, &self.store));
         let (search, store) = self.search(&rules, batch.level.is_last);
-        let mut best: Vec<Option<Found>> = frontier.clone().map(|_| None).collect();
+        let mut best: Vec<Option<FoundSplit>> = frontier.clone().map(|_| None).collect();
         for (node, found) in search.run(pairs, store)? {
             let best = &mut best[node - frontier.start];
             if best.as_ref().is_none_or(|best| found.rank() > best.rank()) {
@@ -356,13 +360,13 @@ impl TreeStages for CpuTrainer {
         Ok(())
     }
 
-    fn finish_tree(&mut self, stand_ins: Option<&[NodeId]>) -> Result<Pending<GrownTree>> {
+    fn finish_tree(&mut self, leaf_redirects: Option<&[NodeId]>) -> Result<Pending<GrownTree>> {
         self.store.clear();
         let output = self.task().output;
         let router = Router::new(&self.tree, &self.rules(), self.routed.clone());
         let add = |page: &mut Page| {
             router.route(page);
-            router.add_leaves(page, stand_ins, output);
+            router.add_leaves(page, leaf_redirects, output);
         };
         parallel::map(&mut self.pages, ROUTE_CYCLES * self.rows, add);
         let (nodes, sets) =

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::cells::PACKED_ROWS;
-use super::quantise::{Bins, Place};
+use super::quantise::{Bins, ColumnPosition};
 use super::strips::StripRows;
 use crate::backend::rules::rounding::RoundedPair;
 use crate::backend::train::TrainingData;
@@ -66,7 +66,7 @@ impl Page {
     pub fn new(
         data: &TrainingData,
         features: &[QuantisedFeature],
-        places: &Arc<[Place]>,
+        places: &Arc<[ColumnPosition]>,
         range: Range<usize>,
     ) -> Result<Self> {
         let (rows, memory) = (range.len(), data.memory);

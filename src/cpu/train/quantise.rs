@@ -20,9 +20,9 @@ const READ_ROWS: usize = 1 << 10;
 const PADDING: usize = 3;
 
 /// A feature's storage, and its position among the features with that storage.
-pub(super) type Place = (Storage, usize);
+pub(super) type ColumnPosition = (Storage, usize);
 
-pub(super) fn places(features: &[QuantisedFeature]) -> Arc<[Place]> {
+pub(super) fn places(features: &[QuantisedFeature]) -> Arc<[ColumnPosition]> {
     let mut counts = [0; 3];
     let place = |feature: &QuantisedFeature| {
         counts[feature.storage as usize] += 1;
@@ -33,7 +33,7 @@ pub(super) fn places(features: &[QuantisedFeature]) -> Arc<[Place]> {
 
 /// One page's bins.
 pub(super) struct Bins {
-    places: Arc<[Place]>,
+    places: Arc<[ColumnPosition]>,
     rows: usize,
     /// Column by column, each [`stride`] long.
     bytes: Stored<u8>,
@@ -70,7 +70,7 @@ impl Bins {
     pub fn new(
         data: &TrainingData,
         quantised: &[QuantisedFeature],
-        places: &Arc<[Place]>,
+        places: &Arc<[ColumnPosition]>,
         rows: &Range<usize>,
     ) -> Result<Self> {
         let of = |storage| (0..places.len()).filter(move |&id| places[id].0 == storage);

@@ -8,7 +8,7 @@ use super::page::{self, Page, Row, Segment};
 use crate::backend::rules::rounding::{Exponents, RoundedPair, Scale, Sums};
 use crate::backend::rules::sampling::Magnitudes;
 use crate::backend::train::TreeTask;
-use crate::collective::Peers;
+use crate::collective::Communicator;
 use crate::error::Result;
 use crate::numeric::simd::vectorised;
 use crate::objective::rows::GradientPair;
@@ -44,7 +44,7 @@ pub(super) fn round(
     pages: &mut [Page],
     task: &TreeTask,
     bits: GradientBits,
-    peers: &Peers,
+    communicator: &Communicator,
 ) -> Result<(Scale, Sums)> {
     let cycles = ROW_CYCLES * page::rows(pages);
     // If some rows drop out, the gradients as drawn wait in `rounded`.
@@ -65,7 +65,7 @@ pub(super) fn round(
     };
     let parts = parallel::map(&mut *pages, cycles, draw).into_iter();
     let mut counted = [parts.fold(Exponents::zeroed(), Exponents::merged)];
-    peers.add(&mut counted)?;
+    communicator.all_reduce_sum(&mut counted)?;
     let scale = Scale::choose(&counted[0], bits);
 
     let round_page = |page: &mut Page| {
@@ -87,7 +87,7 @@ pub(super) fn round(
         sum
     };
     let mut sum = [parallel::map(pages, cycles, round_page).into_iter().sum()];
-    peers.add(&mut sum).map(|()| (scale, sum[0]))
+    communicator.all_reduce_sum(&mut sum).map(|()| (scale, sum[0]))
 }
 
 fn exponents(pairs: &[GradientPair]) -> Exponents {

@@ -76,11 +76,11 @@ impl<'a> Router<'a> {
     }
 
     /// Adds each row's leaf, which it has reached, to its margin of `output`.
-    pub fn add_leaves(&self, page: &mut Page, stand_ins: Option<&[NodeId]>, output: usize) {
+    pub fn add_leaves(&self, page: &mut Page, leaf_redirects: Option<&[NodeId]>, output: usize) {
         let (output, nodes) = (page.output(output), &self.tree.nodes);
         let margins = &mut page.margins[output];
         let value =
-            |id: usize| f64::from(nodes[stand_ins.map_or(id, |all| all[id] as usize)].value);
+            |id: usize| f64::from(nodes[leaf_redirects.map_or(id, |all| all[id] as usize)].value);
         let rows = |id: usize| {
             let Segment { start, end, .. } = page.segments[id];
             &page.order[start as usize..end as usize]

@@ -18,8 +18,8 @@ use super::strips::Strip;
 use crate::backend::rules::node::GrownTree;
 use crate::backend::rules::rounding::Sums;
 use crate::backend::rules::split::GrowRules;
-use crate::backend::train::{Batch, TreeTask};
-use crate::collective::Peers;
+use crate::backend::train::{NodeBatch, TreeTask};
+use crate::collective::Communicator;
 use crate::data::layout::overlap;
 use crate::error::Result;
 use crate::memory::{Memory, Stored, Use};
@@ -36,7 +36,7 @@ pub(super) struct Slots {
 
 /// A batch's part of the growing tree.
 pub(super) struct Nodes<'a> {
-    pub batch: &'a Batch,
+    pub batch: &'a NodeBatch,
     pub frontier: Range<usize>,
     pub task: &'a TreeTask,
     pub tree: &'a mut GrownTree,
@@ -83,7 +83,7 @@ impl Slots {
         nodes: &Nodes,
         pages: &mut [Page],
         strips: &[Strip],
-        peers: &Peers,
+        communicator: &Communicator,
     ) -> Result<()> {
         let (layout, features, cells) = (&nodes.task.layout, &nodes.batch.features, nodes.cells());
         let slots = nodes.batch.built_slots();
@@ -128,7 +128,7 @@ impl Slots {
                 }
             })
         });
-        peers.add(room)
+        communicator.all_reduce_sum(room)
     }
 
     /// Each node adopts the batch's best split, unless it has a better one.

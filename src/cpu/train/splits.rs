@@ -16,14 +16,14 @@ use crate::numeric::simd::vectorised;
 const LEAST_SCANNED_BINS: usize = 5;
 
 /// A strip's best split.
-pub(super) struct Found {
+pub(super) struct FoundSplit {
     feature: FeatureId,
     candidate: Candidate,
     /// The categories that go left.
     codes: Vec<usize>,
 }
 
-impl Found {
+impl FoundSplit {
     pub fn rank(&self) -> u64 {
         rank(&self.candidate, self.feature)
     }
@@ -54,7 +54,7 @@ enum Kind {
 }
 
 impl Search<'_> {
-    pub fn strip<C: Cell>(&self, strip: &Strip, cells: &[C]) -> Option<Found> {
+    pub fn strip<C: Cell>(&self, strip: &Strip, cells: &[C]) -> Option<FoundSplit> {
         let cells_of = |member: &Member| &cells[member.first_cell + 1..][..member.bins];
         let rules_of = |member: &Member| &self.rules.features[member.id as usize];
         let most_bins = strip.members.iter().map(|member| member.bins).max()?;
@@ -82,7 +82,7 @@ impl Search<'_> {
             Kind::OneHot => last.checked_sub(1).into_iter().collect(),
             Kind::Sorted => self.sorted_codes(cells_of(member)).take(last).collect(),
         };
-        Some(Found { feature: member.id, candidate, codes })
+        Some(FoundSplit { feature: member.id, candidate, codes })
     }
 
     fn kind(&self, feature: &FeatureRules) -> Kind {

@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use super::bundles;
-use super::bundles::{Digit, LANE_CELLS, Lane, row_bytes};
+use super::bundles::{BUNDLE_CELLS, Digit, FeatureBundle, row_bytes};
 use super::page::Page;
 use super::quantise::{BinColumn, Bins};
 use crate::backend::rules::split::GrowRules;
@@ -14,8 +14,8 @@ use crate::data::layout::{HistogramLayout, QuantisedFeature, Storage};
 use crate::error::{Result, bail};
 use crate::memory::{Memory, Stored, Use};
 
-/// The most lanes of a dense strip.
-pub(super) const MOST_LANES: usize = 32;
+/// The most bundles of a dense strip.
+pub(super) const MOST_BUNDLES: usize = 32;
 
 /// Up to this many rows a strip's bins stay in the cache, and so narrower strips are faster: their
 /// cells fit the innermost one. Beyond it, what counts is to load few lines for a row.
@@ -28,16 +28,16 @@ pub(super) const ENTRY_BLOCK: usize = 16;
 const LISTED_CELLS: usize = 1 << 14;
 const LISTED_ENTRIES: f32 = 9.0;
 
-/// What adding a row costs, in lanes of a dense strip: for each listed entry, and for a listed strip.
-const ENTRY_LANES: f32 = 3.0;
-const LISTED_LANES: f32 = 6.0;
+/// What adding a row costs, in bundles of a dense strip: for each listed entry, and for a listed strip.
+const ENTRY_BUNDLES: f32 = 3.0;
+const LISTED_BUNDLES: f32 = 6.0;
 
 /// Each strip of sparse features takes four bytes a row, however few values there are.
 const MOST_SPARSE_STRIPS: usize = 16;
 
 /// How a feature's rows fall in its bins.
 #[derive(Clone, Copy)]
-pub(super) struct Spread {
+pub(super) struct BinDistribution {
     /// The commonest bin, and the share of the rows that are in others. They are estimated, which
     /// bears only on speed.
     commonest: Bin,
@@ -46,7 +46,7 @@ pub(super) struct Spread {
     lowest: u8,
 }
 
-impl Spread {
+impl BinDistribution {
     pub fn of(feature: FeatureId, bins: usize, pages: &[Page]) -> Self {
         const PAGES: usize = 8;
         const ROWS_OF_EACH: usize = 128;
@@ -71,7 +71,7 @@ impl Spread {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
-    /// A byte for each lane.
+    /// A byte for each bundle.
     Dense,
     /// The cells of the bins that are not their column's commonest.
     Listed,
@@ -84,7 +84,7 @@ pub(super) struct Strip {
     /// They ascend.
     pub members: Vec<Member>,
     /// Empty unless it is dense. Their cells come first.
-    pub lanes: Vec<Lane>,
+    pub bundles: Vec<FeatureBundle>,
     /// An even count.
     pub cells: usize,
 }
@@ -101,26 +101,26 @@ pub(super) struct Member {
 pub(super) fn divide(
     layout: &HistogramLayout,
     features: &[QuantisedFeature],
-    spreads: &[Spread],
+    distributions: &[BinDistribution],
     rows: usize,
 ) -> Vec<Strip> {
     let mut ids = layout.features.clone();
     ids.sort_unstable();
     let bins = |id: FeatureId| features[id as usize].cuts.bins();
     let digit = |id: FeatureId| {
-        let lowest = spreads[id as usize].lowest;
+        let lowest = distributions[id as usize].lowest;
         Digit { id, lowest, base: bins(id) + 1 - usize::from(lowest), first_cell: 0 }
     };
-    // The lanes that listing a feature saves, which together must pay for a listed strip.
+    // The bundles that listing a feature saves, which together must pay for a listed strip.
     let saving = |id: FeatureId| match features[id as usize].storage {
         Storage::Byte => {
             let share = (digit(id).base as f32).log2() / 8.0;
-            (share - ENTRY_LANES * spreads[id as usize].others).max(0.0)
+            (share - ENTRY_BUNDLES * distributions[id as usize].others).max(0.0)
         }
         Storage::Wide => f32::INFINITY,
         Storage::Sparse => 0.0,
     };
-    let lists = ids.iter().map(|&id| saving(id)).sum::<f32>() > LISTED_LANES;
+    let lists = ids.iter().map(|&id| saving(id)).sum::<f32>() > LISTED_BUNDLES;
     let kind = |id: FeatureId| match features[id as usize].storage {
         Storage::Sparse => Kind::Sparse,
         _ if lists && saving(id) > 0.0 => Kind::Listed,
@@ -128,19 +128,19 @@ pub(super) fn divide(
     };
     let of = |wanted| ids.iter().copied().filter(move |&id| kind(id) == wanted);
 
-    let mut lanes = bundles::share(of(Kind::Dense).map(digit)).into_iter();
-    let widest = if rows <= CACHED_ROWS { MOST_LANES / 2 } else { MOST_LANES };
-    let width = lanes.len().div_ceil(lanes.len().div_ceil(widest).max(1));
+    let mut bundles = bundles::share(of(Kind::Dense).map(digit)).into_iter();
+    let widest = if rows <= CACHED_ROWS { MOST_BUNDLES / 2 } else { MOST_BUNDLES };
+    let width = bundles.len().div_ceil(bundles.len().div_ceil(widest).max(1));
     let mut strips = Vec::new();
-    while lanes.len() > 0 {
-        strips.push(Strip::dense(lanes.by_ref().take(width).collect(), bins));
+    while bundles.len() > 0 {
+        strips.push(Strip::dense(bundles.by_ref().take(width).collect(), bins));
     }
     let sparse_cells = LISTED_CELLS.max(layout.cells(&layout.sparse).len() / MOST_SPARSE_STRIPS);
     for kind in [Kind::Listed, Kind::Sparse] {
         let (mut strip, mut entries) = (Strip::new(kind), 0.0);
         for id in of(kind) {
-            strip.add(id, bins(id), spreads[id as usize].commonest);
-            entries += spreads[id as usize].others;
+            strip.add(id, bins(id), distributions[id as usize].commonest);
+            entries += distributions[id as usize].others;
             let is_full = match kind {
                 Kind::Listed => strip.cells >= LISTED_CELLS || entries >= LISTED_ENTRIES,
                 _ => strip.cells >= sparse_cells,
@@ -157,23 +157,23 @@ pub(super) fn divide(
 
 impl Strip {
     fn new(kind: Kind) -> Self {
-        Self { kind, members: Vec::new(), lanes: Vec::new(), cells: 0 }
+        Self { kind, members: Vec::new(), bundles: Vec::new(), cells: 0 }
     }
 
-    fn dense(mut lanes: Vec<Lane>, bins: impl Fn(FeatureId) -> usize) -> Self {
-        let mut strip = Self { cells: lanes.len() * LANE_CELLS, ..Self::new(Kind::Dense) };
-        for (lane, first_cell) in lanes.iter_mut().zip((0..).step_by(LANE_CELLS)) {
-            if let [Digit { id, .. }] = lane.0[..] {
+    fn dense(mut bundles: Vec<FeatureBundle>, bins: impl Fn(FeatureId) -> usize) -> Self {
+        let mut strip = Self { cells: bundles.len() * BUNDLE_CELLS, ..Self::new(Kind::Dense) };
+        for (bundle, first_cell) in bundles.iter_mut().zip((0..).step_by(BUNDLE_CELLS)) {
+            if let [Digit { id, .. }] = bundle.0[..] {
                 strip.members.push(Member { id, first_cell, bins: bins(id), unlisted: 0 });
                 continue;
             }
-            for digit in &mut lane.0 {
+            for digit in &mut bundle.0 {
                 digit.first_cell = strip.cells;
                 strip.add(digit.id, bins(digit.id), 0);
             }
         }
         strip.members.sort_unstable_by_key(|member| member.id);
-        Self { lanes, ..strip }
+        Self { bundles, ..strip }
     }
 
     /// Only for searching: the features at `positions`, in a slot that starts at the layout's cell `first`.
@@ -202,7 +202,7 @@ impl Strip {
 /// One page's rows of a strip.
 pub(super) enum StripRows {
     /// The rows start at the word `first`, which begins a cache line.
-    Dense { lanes: usize, words: Stored<u32>, first: usize },
+    Dense { bundles: usize, words: Stored<u32>, first: usize },
     /// Row `i` owns the entries `offsets[i]..offsets[i + 1]`, each a cell of the strip.
     Listed { offsets: Stored<u32>, entries: Stored<u32> },
 }
@@ -219,11 +219,12 @@ impl StripRows {
         let (offsets, mut entries) = match strip.kind {
             Kind::Dense => {
                 const LINE: usize = 64;
-                let (lanes, len) = (strip.lanes.len(), rows * row_bytes(strip.lanes.len()) / 4);
+                let (bundles, len) =
+                    (strip.bundles.len(), rows * row_bytes(strip.bundles.len()) / 4);
                 let mut words = memory.zeroed::<u32>(Use::Pages, len + LINE / 4)?;
                 let first = words.as_ptr().addr().wrapping_neg() % LINE / 4;
-                bundles::interleave(&strip.lanes, bins, &mut words[first..][..len]);
-                return Ok(Self::Dense { lanes, words, first });
+                bundles::interleave(&strip.bundles, bins, &mut words[first..][..len]);
+                return Ok(Self::Dense { bundles, words, first });
             }
             Kind::Listed => list_columns(strip, &columns, rows),
             Kind::Sparse => list_sparse(strip, layout, bins, rows),

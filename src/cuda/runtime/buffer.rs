@@ -6,8 +6,8 @@ use std::ops::Range;
 use bytemuck::{Pod, Zeroable};
 use cudarc::driver::{result, sys};
 
-use super::{OrDeviceError, Place, Stream};
-use crate::collective::Peers;
+use super::{MemoryKind, OrDeviceError, Stream};
+use crate::collective::Communicator;
 use crate::error::Result;
 use crate::memory::{Memory, Stored};
 
@@ -244,16 +244,16 @@ impl<T: Pod> Buffer<T> {
     }
 
     /// Adds to these elements, which are 64-bit integers, those of the other shards, if there are any.
-    pub fn add_across(&self, range: Range<usize>, peers: &Peers) -> Result<()>
+    pub fn add_across(&self, range: Range<usize>, communicator: &Communicator) -> Result<()>
     where
         T: Send + Sync,
     {
-        if !peers.exist() {
+        if !communicator.is_distributed() {
             return Ok(());
         }
         let mut values = bytemuck::zeroed_vec(range.len());
         self.read(range.start, &mut values)?;
-        peers.add(&mut values)?;
+        communicator.all_reduce_sum(&mut values)?;
         self.write(range.start, &values)
     }
 
@@ -279,7 +279,7 @@ pub(crate) trait Swap {
 
 impl<T> Swap for Buffer<T> {
     fn swap_out(&mut self, memory: &Memory) -> Result<()> {
-        if self.stream.place() == Place::Device || self.bytes == 0 {
+        if self.stream.place() == MemoryKind::Device || self.bytes == 0 {
             return Ok(());
         }
         self.stream.synchronize()?;

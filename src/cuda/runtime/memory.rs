@@ -10,19 +10,19 @@ use crate::error::{Error, Result, bail};
 
 /// Where a stream's buffers lie.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Place {
+pub(crate) enum MemoryKind {
     Device,
     /// Pinned host memory. Kernels use it as they would the card's, at the speed of the bus.
     Host,
 }
 
 /// The device memory that a job's streams hold.
-pub(super) struct Meter {
+pub(super) struct MemoryUsage {
     limit: usize,
     used: AtomicUsize,
 }
 
-impl Meter {
+impl MemoryUsage {
     pub fn new(limit: usize) -> Self {
         Self { limit, used: AtomicUsize::new(0) }
     }
@@ -73,7 +73,7 @@ impl Stream {
             return Ok(Address::NULL);
         }
         let stream = self.bound()?;
-        if self.place() == Place::Host {
+        if self.place() == MemoryKind::Host {
             // SAFETY: the context is current. With unified addressing, kernels use the host's pointer.
             return match unsafe { result::malloc_host(bytes, CU_MEMHOSTALLOC_DEVICEMAP) } {
                 Ok(pointer) => Ok(Address(pointer as u64)),
@@ -84,7 +84,7 @@ impl Stream {
                 )),
             };
         }
-        self.meter().take(bytes)?;
+        self.usage().take(bytes)?;
         // SAFETY: the stream is live.
         let address = unsafe {
             match self.gpu().context.has_async_alloc() {
@@ -92,7 +92,7 @@ impl Stream {
                 false => result::malloc_sync(bytes),
             }
         };
-        address.map(Address).or_device_error().inspect_err(|_| self.meter().give_back(bytes))
+        address.map(Address).or_device_error().inspect_err(|_| self.usage().give_back(bytes))
     }
 
     /// Frees after the work that is enqueued. An error here is a lost device, which the job's next call
@@ -102,13 +102,13 @@ impl Stream {
     /// `address` and `bytes` are those of an allocation of this stream's, which is not used again.
     pub(super) unsafe fn free(&self, address: Address, bytes: usize) {
         let (1.., Ok(stream)) = (bytes, self.bound()) else { return };
-        let is_host = self.place() == Place::Host;
+        let is_host = self.place() == MemoryKind::Host;
         let is_ordered = !is_host && self.gpu().context.has_async_alloc();
         if !is_ordered {
             let _ = self.synchronize();
         }
         if !is_host {
-            self.meter().give_back(bytes);
+            self.usage().give_back(bytes);
         }
         // SAFETY: the caller's promise; each kind of memory goes back to its own allocator.
         let _ = unsafe {
@@ -142,7 +142,7 @@ mod tests {
         let held = stream.sibling().unwrap().alloc::<u8>(600).unwrap();
         let error = stream.alloc::<u8>(600).err().unwrap();
         assert!(error.to_string().contains("memory_limit of 1000 bytes"), "{error}");
-        stream.placed(Place::Host).alloc::<u8>(600).unwrap();
+        stream.placed(MemoryKind::Host).alloc::<u8>(600).unwrap();
         drop(held);
         stream.alloc::<u8>(1000).unwrap();
     }

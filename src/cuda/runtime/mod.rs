@@ -17,7 +17,7 @@ use cudarc::driver::{CudaContext, DriverError, result, sys};
 pub(crate) use buffer::{Address, Buffer, Swap};
 pub(crate) use compile::Program;
 pub(crate) use kernel::{Grid, Kernel};
-pub(crate) use memory::Place;
+pub(crate) use memory::MemoryKind;
 pub(crate) use staging::Piece;
 pub(crate) use stream::{Event, Stream};
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use cudarc::driver::sys::CUstream;
 use cudarc::driver::{CudaEvent, CudaStream};
 
-use super::memory::{Meter, Place};
+use super::memory::{MemoryKind, MemoryUsage};
 use super::{Gpu, OrDeviceError};
 use crate::error::Result;
 
@@ -14,8 +14,8 @@ use crate::error::Result;
 pub(crate) struct Stream {
     gpu: Arc<Gpu>,
     stream: Arc<CudaStream>,
-    meter: Arc<Meter>,
-    place: Place,
+    usage: Arc<MemoryUsage>,
+    place: MemoryKind,
 }
 
 /// A point in a stream.
@@ -28,9 +28,9 @@ impl Stream {
 
     /// A stream that, with its siblings, holds at most `limit` bytes of device memory.
     pub fn with_limit(gpu: &Arc<Gpu>, limit: usize) -> Result<Self> {
-        let (stream, meter) =
-            (gpu.context.new_stream().or_device_error()?, Arc::new(Meter::new(limit)));
-        Ok(Self { gpu: gpu.clone(), stream, meter, place: Place::Device })
+        let (stream, usage) =
+            (gpu.context.new_stream().or_device_error()?, Arc::new(MemoryUsage::new(limit)));
+        Ok(Self { gpu: gpu.clone(), stream, usage, place: MemoryKind::Device })
     }
 
     /// Another queue of the same job.
@@ -39,21 +39,21 @@ impl Stream {
     }
 
     /// The same queue, allocating in `place`.
-    pub fn placed(&self, place: Place) -> Self {
+    pub fn placed(&self, place: MemoryKind) -> Self {
         Self { place, ..self.clone() }
     }
 
     /// The same queue, allocating on the host unless `bytes` fit in `room`.
     pub fn within(&self, room: usize, bytes: usize) -> Self {
-        self.placed(if bytes <= room { Place::Device } else { Place::Host })
+        self.placed(if bytes <= room { MemoryKind::Device } else { MemoryKind::Host })
     }
 
-    pub fn place(&self) -> Place {
+    pub fn place(&self) -> MemoryKind {
         self.place
     }
 
-    pub(super) fn meter(&self) -> &Meter {
-        &self.meter
+    pub(super) fn usage(&self) -> &MemoryUsage {
+        &self.usage
     }
 
     pub fn gpu(&self) -> &Arc<Gpu> {

@@ -27,10 +27,10 @@ impl DeviceCodes {
     }
 }
 
-/// `Source` in codes.cu.
+/// `SlotSource` in codes.cu.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Source {
+struct SlotSource {
     column: RawColumn,
     slot: u64,
 }
@@ -68,7 +68,7 @@ impl Coder {
         let codes = if columns.len() == slots { stream.alloc(len) } else { stream.zeros(len) }?;
         let codes = DeviceCodes { rows, slots, codes };
         let raw = RawColumns::upload(stream, &columns, 0..rows)?;
-        let source = |(position, slot)| Source { column: raw.column(position), slot };
+        let source = |(position, slot)| SlotSource { column: raw.column(position), slot };
         let sources =
             stream.send(&targets.into_iter().enumerate().map(source).collect::<Vec<_>>())?;
         // SAFETY: each source has `rows` values, and one of the slots of `codes`.

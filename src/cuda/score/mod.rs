@@ -8,7 +8,9 @@ mod predict;
 use std::sync::{Arc, Mutex};
 
 use super::runtime::{Gpu, Stream, lock};
-use crate::backend::score::{Appetite, MAX_CHUNK_ROWS, ScoreBackend, ScoreJob, Scores, Wanted};
+use crate::backend::score::{
+    ChunkLimits, MAX_CHUNK_ROWS, RequestedScores, ScoreBackend, ScoreJob, Scores,
+};
 use crate::data::table::FeatureTable;
 use crate::error::Result;
 use codes::Coder;
@@ -50,7 +52,7 @@ pub(crate) struct CudaScorer {
 
 impl CudaScorer {
     /// Uploads what the job needs to give the `wanted` results, and its explanation's.
-    pub fn new(gpu: &Arc<Gpu>, job: Arc<ScoreJob>, wanted: &Wanted) -> Result<Self> {
+    pub fn new(gpu: &Arc<Gpu>, job: Arc<ScoreJob>, wanted: &RequestedScores) -> Result<Self> {
         let stream = idle_stream(gpu)?;
         let coder = Coder::new(&stream, &job.forest.coding)?;
         let predictor =
@@ -69,7 +71,7 @@ impl CudaScorer {
         stream: &Stream,
         table: &FeatureTable,
         offsets: Option<&[f64]>,
-        wanted: &Wanted,
+        wanted: &RequestedScores,
     ) -> Result<Scores> {
         let codes = self.coder.code(stream, &self.job.forest.coding, table)?;
         let mut scores = Scores::default();
@@ -87,7 +89,7 @@ impl CudaScorer {
 }
 
 impl ScoreBackend for CudaScorer {
-    fn appetite(&self, wanted: &Wanted) -> Appetite {
+    fn chunk_limits(&self, wanted: &RequestedScores) -> ChunkLimits {
         let explanation = self.job.explanation.as_ref().filter(|_| wanted.explains());
         let sums =
             explanation.map_or(0, |explanation| explanation.cells() * explanation.outputs.len());
@@ -95,7 +97,7 @@ impl ScoreBackend for CudaScorer {
         let seconds = self.job.row_cost(wanted).gpu;
         let [fewest, most] =
             CHUNK_SECONDS.map(|chunk| ((chunk / seconds) as usize).max(FEWEST_ROWS));
-        Appetite {
+        ChunkLimits {
             fewest_rows: fewest,
             most_rows: (self.chunk_bytes / bytes.max(1)).clamp(1, most.min(MAX_CHUNK_ROWS)),
             workers: WORKERS,
@@ -106,7 +108,7 @@ impl ScoreBackend for CudaScorer {
         &self,
         table: &FeatureTable,
         offsets: Option<&[f64]>,
-        wanted: &Wanted,
+        wanted: &RequestedScores,
     ) -> Result<Scores> {
         self.job.cancel.check()?;
         let stream = idle_stream(&self.gpu)?;

@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::codes::DeviceCodes;
 use crate::backend::floats::Floats;
-use crate::backend::score::{ScoreJob, Scores, Wanted};
+use crate::backend::score::{RequestedScores, ScoreJob, Scores};
 use crate::cuda::runtime::{Address, Buffer, Grid, Kernel, Program, Stream};
 use crate::error::Result;
 use crate::objective::Link;
@@ -89,7 +89,7 @@ impl Predictor {
         stream: &Stream,
         codes: &DeviceCodes,
         offsets: Option<&[f64]>,
-        wanted: &Wanted,
+        wanted: &RequestedScores,
         scores: &mut Scores,
     ) -> Result<()> {
         let (rows, outputs, trees) = (codes.rows, self.intercepts.len(), self.forest.roots.len());

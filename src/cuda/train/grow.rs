@@ -1,7 +1,7 @@
 //! The stages that grow a tree on a GPU.
 //!
-//! A tree grows in a lane: a stream, with histograms and scratch space of its own. A small job with
-//! several outputs has several lanes, so that the trees of a round grow side by side.
+//! A tree grows on a [`TreeStream`]: a stream, with histograms and scratch space of its own. A small job with
+//! several outputs has several of them, so that the trees of a round grow side by side.
 
 use std::sync::Arc;
 
@@ -21,7 +21,7 @@ use crate::backend::rules::node::{GrownTree, NodeId};
 use crate::backend::rules::rounding::Sums;
 use crate::backend::rules::sampling::{Magnitudes, RowDraw};
 use crate::backend::rules::split::{FeatureRules, GrowRules};
-use crate::backend::train::{Batch, Level, TreeStages, TreeTask};
+use crate::backend::train::{Level, NodeBatch, TreeStages, TreeTask};
 use crate::cuda::runtime::{Buffer, Stream};
 use crate::data::layout::QuantisedFeature;
 use crate::error::Result;
@@ -29,20 +29,20 @@ use crate::job::Pending;
 
 const IN_ORDER: &str = "the back end is configured, and a tree started, before it grows";
 
-pub(super) struct Growth {
-    /// The job's own stream, which is also the first lane's.
+pub(super) struct TreeGrowth {
+    /// The job's own stream, which is also the first tree stream's.
     stream: Stream,
     rules: Arc<GrowRules>,
     feature_rules: Buffer<FeatureRules>,
     router: Router,
     builder: Option<Builder>,
-    lanes: Vec<Lane>,
-    growing: Option<Growing>,
+    tree_streams: Vec<TreeStream>,
+    growing: Option<GrowingTree>,
     /// The most nodes that a tree has needed.
     tree_capacity: usize,
 }
 
-struct Lane {
+struct TreeStream {
     stream: Stream,
     histograms: Histograms,
     rounding: Rounding,
@@ -51,11 +51,11 @@ struct Lane {
     is_forked: bool,
 }
 
-struct Growing {
+struct GrowingTree {
     tree: DeviceTree,
-    lane: usize,
+    tree_stream: usize,
     output: usize,
-    rows: Rows,
+    rows: TreeRows,
     levels: usize,
     /// No fewer than the nodes in the frontier, in the level above it, and in all levels above it.
     frontier: usize,
@@ -64,7 +64,7 @@ struct Growing {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Rows {
+enum TreeRows {
     All,
     /// Those drawn, where they are.
     Drawn,
@@ -72,33 +72,38 @@ enum Rows {
     Compacted,
 }
 
-impl Growth {
+impl TreeGrowth {
     pub fn join(&mut self) -> Result<()> {
-        for lane in self.lanes.iter_mut().skip(1).filter(|lane| lane.is_forked) {
-            self.stream.follow(&lane.stream.mark()?)?;
-            lane.is_forked = false;
+        for tree_stream in
+            self.tree_streams.iter_mut().skip(1).filter(|tree_stream| tree_stream.is_forked)
+        {
+            self.stream.follow(&tree_stream.stream.mark()?)?;
+            tree_stream.is_forked = false;
         }
         Ok(())
     }
 
-    /// All lanes fork at once: later, the job's stream holds the first lane's tree.
+    /// All tree streams fork at once: later, the job's stream holds the first tree stream's tree.
     fn fork(&mut self) -> Result<()> {
-        for lane in self.lanes.iter_mut().skip(1).filter(|lane| !lane.is_forked) {
-            lane.stream.follow(&self.stream.mark()?)?;
-            lane.is_forked = true;
+        for tree_stream in
+            self.tree_streams.iter_mut().skip(1).filter(|tree_stream| !tree_stream.is_forked)
+        {
+            tree_stream.stream.follow(&self.stream.mark()?)?;
+            tree_stream.is_forked = true;
         }
         Ok(())
     }
 
-    /// The growing tree, its lane, and the tree as the kernels see it.
-    fn parts(&mut self) -> (&mut Growing, &mut Lane, TreeView) {
+    /// The growing tree, its tree stream, and the tree as the kernels see it.
+    fn parts(&mut self) -> (&mut GrowingTree, &mut TreeStream, TreeView) {
         let growing = self.growing.as_mut().expect(IN_ORDER);
-        let (lane, view) = (&mut self.lanes[growing.lane], growing.tree.view(&self.feature_rules));
-        (growing, lane, view)
+        let (tree_stream, view) =
+            (&mut self.tree_streams[growing.tree_stream], growing.tree.view(&self.feature_rules));
+        (growing, tree_stream, view)
     }
 }
 
-impl Drop for Growth {
+impl Drop for TreeGrowth {
     fn drop(&mut self) {
         let _ = self.join();
     }
@@ -108,19 +113,19 @@ impl Drop for Growth {
 fn tree_pages<'a>(
     pages: &'a mut [Page],
     sample: &'a mut Option<Page>,
-    rows: Rows,
+    rows: TreeRows,
 ) -> &'a mut [Page] {
-    if rows == Rows::Compacted { sample.as_mut_slice() } else { pages }
+    if rows == TreeRows::Compacted { sample.as_mut_slice() } else { pages }
 }
 
 impl CudaTrainer {
-    fn growth(&mut self) -> &mut Growth {
+    fn growth(&mut self) -> &mut TreeGrowth {
         self.growth.as_mut().expect(IN_ORDER)
     }
 
-    fn draw_rows(&mut self, task: &TreeTask) -> Result<Rows> {
+    fn draw_rows(&mut self, task: &TreeTask) -> Result<TreeRows> {
         if task.rows.takes_all() {
-            return Ok(Rows::All);
+            return Ok(TreeRows::All);
         }
         assert!(self.pages.iter().all(|page| page.keys.is_some()), "sampling needs keys");
         let is_compacted = match (&mut self.streamer, &self.sample) {
@@ -129,7 +134,7 @@ impl CudaTrainer {
             }
             _ => false,
         };
-        Ok(if is_compacted { Rows::Compacted } else { Rows::Drawn })
+        Ok(if is_compacted { TreeRows::Compacted } else { TreeRows::Drawn })
     }
 }
 
@@ -156,12 +161,14 @@ impl TreeStages for CudaTrainer {
             Builder::program_for(gpu, &self.features),
         ])?;
         for page in self.pages.iter_mut().chain(&mut self.sample) {
-            page.with_memory(|page| page.make_scratch(self.plan.lanes, route::node_bytes(rules)))?;
+            page.with_memory(|page| {
+                page.make_scratch(self.plan.tree_streams, route::node_bytes(rules))
+            })?;
         }
-        let lane = |number| {
+        let tree_stream = |number| {
             let stream = if number == 0 { stream.clone() } else { stream.sibling()? };
             let (rounding, splitter) = (Rounding::new(&stream)?, Splitter::new(&stream, rules)?);
-            Ok(Lane {
+            Ok(TreeStream {
                 histograms: Histograms::new(&stream)?,
                 rounding,
                 splitter,
@@ -169,13 +176,13 @@ impl TreeStages for CudaTrainer {
                 is_forked: false,
             })
         };
-        self.growth = Some(Growth {
+        self.growth = Some(TreeGrowth {
             stream: stream.clone(),
             rules: rules.clone(),
             feature_rules: stream.upload(&rules.features)?,
             router: Router::new(gpu, &routing)?,
             builder: None,
-            lanes: (0..self.plan.lanes).map(lane).collect::<Result<_>>()?,
+            tree_streams: (0..self.plan.tree_streams).map(tree_stream).collect::<Result<_>>()?,
             growing: None,
             tree_capacity: 1,
         });
@@ -185,9 +192,9 @@ impl TreeStages for CudaTrainer {
     fn reserve(&mut self, nodes: usize, cells: usize) -> Result<()> {
         let growth = self.growth();
         growth.tree_capacity = growth.tree_capacity.max(nodes);
-        let (growing, lane, _) = growth.parts();
+        let (growing, tree_stream, _) = growth.parts();
         growing.tree.reserve(nodes)?;
-        lane.histograms.cells.grow(cells)
+        tree_stream.histograms.cells.grow(cells)
     }
 
     fn magnitudes(&mut self, output: usize) -> Result<Box<Magnitudes>> {
@@ -210,36 +217,36 @@ impl TreeStages for CudaTrainer {
             tree_pages(&mut self.pages, &mut self.sample, rows),
         );
         for page in pages.iter_mut().filter(|page| page.is_resident()) {
-            if is_new || self.streamer.is_some() && rows != Rows::All {
+            if is_new || self.streamer.is_some() && rows != TreeRows::All {
                 self.stream.reserve(&mut page.groups, builder.group_words() * page.pitch)?;
                 builder.pack(&self.stream, &page.view())?;
             }
         }
         growth.fork()?;
 
-        let number = task.output % growth.lanes.len();
-        let lane = &mut growth.lanes[number];
-        lane.histograms.start_tree()?;
+        let number = task.output % growth.tree_streams.len();
+        let tree_stream = &mut growth.tree_streams[number];
+        tree_stream.histograms.start_tree()?;
         let tree = DeviceTree::new(
-            &lane.stream,
+            &tree_stream.stream,
             growth.tree_capacity,
             growth.rules.set_words,
             pages.len(),
         )?;
         let drawn = TreeTask { output: 0, rows: RowDraw::ALL, ..task.clone() };
-        let own_task = if rows == Rows::Compacted { &drawn } else { task };
-        lane.rounding.start(
+        let own_task = if rows == TreeRows::Compacted { &drawn } else { task };
+        tree_stream.rounding.start(
             pages,
             number,
             &tree.view(&growth.feature_rules),
             &growth.rules,
             own_task,
-            &self.peers,
+            &self.communicator,
         )?;
-        tree.add_roots(&self.peers)?;
-        growth.growing = Some(Growing {
+        tree.add_roots(&self.communicator)?;
+        growth.growing = Some(GrowingTree {
             tree,
-            lane: number,
+            tree_stream: number,
             output: task.output,
             rows,
             levels: 0,
@@ -250,35 +257,37 @@ impl TreeStages for CudaTrainer {
         Ok(())
     }
 
-    fn build_histograms(&mut self, batch: &Batch) -> Result<()> {
+    fn build_histograms(&mut self, batch: &NodeBatch) -> Result<()> {
         let growth = self.growth.as_mut().expect(IN_ORDER);
         let (growing, builder) =
             (growth.growing.as_ref().expect(IN_ORDER), growth.builder.as_ref().expect(IN_ORDER));
-        let (Lane { stream, histograms, .. }, tree) =
-            (&mut growth.lanes[growing.lane], growing.tree.view(&growth.feature_rules));
+        let (TreeStream { stream, histograms, .. }, tree) = (
+            &mut growth.tree_streams[growing.tree_stream],
+            growing.tree.view(&growth.feature_rules),
+        );
         let pages = tree_pages(&mut self.pages, &mut self.sample, growing.rows);
         let is_root = batch.level.depth == 0;
-        let is_listed = !is_root || growing.rows == Rows::Drawn;
-        let only_page =
-            matches!(pages, [page] if page.is_resident()).then(|| pages[0].lane_view(growing.lane));
+        let is_listed = !is_root || growing.rows == TreeRows::Drawn;
+        let only_page = matches!(pages, [page] if page.is_resident())
+            .then(|| pages[0].tree_view(growing.tree_stream));
         let view = builder.clear(
             stream,
             histograms,
             &tree,
             batch,
-            // Cells that are left unwritten would be sent to the peers.
-            only_page.filter(|_| !self.peers.exist()).map(|page| (page, is_listed)),
+            // Cells that are left unwritten would be sent to other shards.
+            only_page.filter(|_| !self.communicator.is_distributed()).map(|page| (page, is_listed)),
         )?;
         let is_first = batch.pairs.start == 0 && batch.features.start == 0;
         let is_whole =
             batch.pairs.len() == batch.level.pairs && batch.features == builder.layout.all();
         each_page(pages, |page| {
-            let mut own = page.lane_view(growing.lane);
+            let mut own = page.tree_view(growing.tree_stream);
             let Some(streamer) = self.streamer.as_mut().filter(|_| !page.is_resident()) else {
                 return builder.add(stream, &own, &tree, &view, batch, is_listed);
             };
             // A page that streams is routed and summed in one visit.
-            own = streamer.equip(own, &tree, builder.group_words())?;
+            own = streamer.stage_scratch(own, &tree, builder.group_words())?;
             if !is_whole && !is_root {
                 own.list = page.lasting_list()?;
             }
@@ -291,29 +300,30 @@ impl TreeStages for CudaTrainer {
             })
         })?;
         let (slots, cells) = (batch.built_slots(), view.cells as usize);
-        histograms.cells.add_across(slots.start * cells..slots.end * cells, &self.peers)
+        histograms.cells.add_across(slots.start * cells..slots.end * cells, &self.communicator)
     }
 
-    fn search_splits(&mut self, batch: &Batch) -> Result<()> {
+    fn search_splits(&mut self, batch: &NodeBatch) -> Result<()> {
         let growth = self.growth();
-        let lane = &growth.lanes[growth.growing.as_ref().expect(IN_ORDER).lane];
-        let view = growth.builder.as_ref().expect(IN_ORDER).view(&lane.histograms, batch);
-        let (_, lane, tree) = growth.parts();
-        lane.splitter.search(&tree, view, batch)
+        let tree_stream =
+            &growth.tree_streams[growth.growing.as_ref().expect(IN_ORDER).tree_stream];
+        let view = growth.builder.as_ref().expect(IN_ORDER).view(&tree_stream.histograms, batch);
+        let (_, tree_stream, tree) = growth.parts();
+        tree_stream.splitter.search(&tree, view, batch)
     }
 
     fn gains(&mut self) -> Result<Vec<f64>> {
-        let (growing, lane, tree) = self.growth().parts();
-        lane.splitter.settle(&tree)?;
-        growing.tree.gains(&lane.stream)
+        let (growing, tree_stream, tree) = self.growth().parts();
+        tree_stream.splitter.settle(&tree)?;
+        growing.tree.gains(&tree_stream.stream)
     }
 
     fn split_nodes(&mut self, chosen: Option<&[bool]>, next: Level) -> Result<()> {
-        let (growing, lane, tree) = self.growth().parts();
+        let (growing, tree_stream, tree) = self.growth().parts();
         growing.parents = std::mem::replace(&mut growing.frontier, 2 * next.pairs);
         growing.ancestors += growing.parents;
         growing.levels += 1;
-        lane.splitter.decide(
+        tree_stream.splitter.decide(
             &tree,
             growing.parents.div_ceil(2),
             chosen,
@@ -324,13 +334,15 @@ impl TreeStages for CudaTrainer {
     fn route_rows(&mut self, level: Level) -> Result<()> {
         let growth = self.growth.as_ref().expect(IN_ORDER);
         let growing = growth.growing.as_ref().expect(IN_ORDER);
-        let (stream, tree) =
-            (&growth.lanes[growing.lane].stream, growing.tree.view(&growth.feature_rules));
+        let (stream, tree) = (
+            &growth.tree_streams[growing.tree_stream].stream,
+            growing.tree.view(&growth.feature_rules),
+        );
         let pages = tree_pages(&mut self.pages, &mut self.sample, growing.rows).iter();
         pages.filter(|page| page.is_resident()).try_for_each(|page| {
             growth.router.route(
                 stream,
-                &page.lane_view(growing.lane),
+                &page.tree_view(growing.tree_stream),
                 &tree,
                 growing.parents,
                 level,
@@ -338,31 +350,34 @@ impl TreeStages for CudaTrainer {
         })
     }
 
-    fn finish_tree(&mut self, stand_ins: Option<&[NodeId]>) -> Result<Pending<GrownTree>> {
+    fn finish_tree(&mut self, leaf_redirects: Option<&[NodeId]>) -> Result<Pending<GrownTree>> {
         let growth = self.growth.as_mut().expect(IN_ORDER);
         let growing = growth.growing.take().expect(IN_ORDER);
-        let (stream, tree) =
-            (&growth.lanes[growing.lane].stream, growing.tree.view(&growth.feature_rules));
-        let stand_ins = stand_ins.map(|stand_ins| stream.upload(stand_ins)).transpose()?;
-        let is_routed = growing.levels > 1 && growing.rows != Rows::Compacted;
+        let (stream, tree) = (
+            &growth.tree_streams[growing.tree_stream].stream,
+            growing.tree.view(&growth.feature_rules),
+        );
+        let leaf_redirects =
+            leaf_redirects.map(|leaf_redirects| stream.upload(leaf_redirects)).transpose()?;
+        let is_routed = growing.levels > 1 && growing.rows != TreeRows::Compacted;
         let steps =
-            LastSteps::new(growing.output, (!is_routed).then_some(growing.levels), &stand_ins);
+            LastSteps::new(growing.output, (!is_routed).then_some(growing.levels), &leaf_redirects);
         let add = |view: PageView| {
             growth.router.add_leaves(stream, &view, &tree, growing.ancestors, &steps)
         };
         let reads = if is_routed { 1 } else { growing.levels };
         each_page(&mut self.pages, |page| match &mut self.streamer {
             Some(streamer) if is_worth_copying(page, reads) => {
-                streamer.visit(page, page.lane_view(growing.lane), add)
+                streamer.visit(page, page.tree_view(growing.tree_stream), add)
             }
-            _ => add(page.lane_view(growing.lane)),
+            _ => add(page.tree_view(growing.tree_stream)),
         })?;
         growing.tree.collect(stream, &self.results)
     }
 
     #[cfg(test)]
     fn histograms(&mut self, cells: usize) -> Result<Vec<Sums>> {
-        let (_, lane, _) = self.growth().parts();
-        lane.histograms.cells.to_vec_on(&lane.stream, cells)
+        let (_, tree_stream, _) = self.growth().parts();
+        tree_stream.histograms.cells.to_vec_on(&tree_stream.stream, cells)
     }
 }

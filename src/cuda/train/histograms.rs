@@ -9,7 +9,7 @@ use super::page::PageView;
 use super::quantise::pack_groups;
 use super::tree::TreeView;
 use crate::backend::rules::rounding::Sums;
-use crate::backend::train::Batch;
+use crate::backend::train::NodeBatch;
 use crate::cuda::runtime::{Address, Buffer, Gpu, Grid, Kernel, Program, Stream};
 use crate::data::layout::{GROUP_FEATURES, HistogramLayout, QuantisedFeature, Storage, overlap};
 use crate::error::Result;
@@ -22,10 +22,10 @@ const LEAST_SHARE: usize = 2048;
 /// Histograms larger than this are out of cache by the time that they are filled.
 const CACHED_BYTES: usize = 16 << 20;
 
-/// `Batch` in kernels/cuda/training.cuh.
+/// `NodeBatch` in kernels/cuda/training.cuh.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct BatchView {
+pub(super) struct NodeBatchView {
     histograms: Address,
     features: Address,
     first_cells: Address,
@@ -70,7 +70,7 @@ impl Shape {
     }
 }
 
-/// A lane's slots.
+/// A tree stream's slots.
 pub(super) struct Histograms {
     pub cells: Buffer<Sums>,
     /// The cells that the last tree used, and those that are known to be zero.
@@ -157,9 +157,9 @@ impl Builder {
     }
 
     /// Without the candidates, which the search adds.
-    pub fn view(&self, histograms: &Histograms, batch: &Batch) -> BatchView {
+    pub fn view(&self, histograms: &Histograms, batch: &NodeBatch) -> NodeBatchView {
         let (count, cells) = (self.layout.features.len(), self.layout.cells(&batch.features));
-        BatchView {
+        NodeBatchView {
             histograms: histograms.cells.address(),
             features: self.tables.address(),
             first_cells: self.tables.at(count),
@@ -186,9 +186,9 @@ impl Builder {
         stream: &Stream,
         histograms: &mut Histograms,
         tree: &TreeView,
-        batch: &Batch,
+        batch: &NodeBatch,
         only_page: Option<(PageView, bool)>,
-    ) -> Result<BatchView> {
+    ) -> Result<NodeBatchView> {
         let mut view = self.view(histograms, batch);
         let (slots, cells) = (batch.built_slots(), view.cells as usize);
         let cells = slots.start * cells..slots.end * cells;
@@ -219,8 +219,8 @@ impl Builder {
         stream: &Stream,
         page: &PageView,
         tree: &TreeView,
-        view: &BatchView,
-        batch: &Batch,
+        view: &NodeBatchView,
+        batch: &NodeBatch,
         listed: bool,
     ) -> Result<()> {
         let (layout, shared) = (&self.layout, self.shape.shared_bytes());
@@ -252,7 +252,7 @@ impl Builder {
     }
 
     /// The fewest shares of the rows with which `strips` strips nearly fill each wave of blocks.
-    fn shares(&self, strips: usize, page: &PageView, batch: &Batch) -> usize {
+    fn shares(&self, strips: usize, page: &PageView, batch: &NodeBatch) -> usize {
         let is_full = |shares: &usize| {
             10 * strips * shares >= 9 * (strips * shares).next_multiple_of(self.resident_blocks)
         };

@@ -21,10 +21,10 @@ const SCRATCH_ROW_BYTES: usize = 8 + 4 + 8;
 
 /// The trees of a round grow side by side, up to this many, if one has no more values than this to sum:
 /// such a tree spends its time between kernels rather than in them.
-const MOST_LANES: usize = 8;
+const MOST_TREE_STREAMS: usize = 8;
 const SMALL_TREE_VALUES: usize = 1 << 27;
 
-pub(super) struct Plan {
+pub(super) struct MemoryPlan {
     pub pages: Vec<Range<usize>>,
     /// The first pages, which stay on the card. The others stay on the host, and stream through it.
     pub resident: usize,
@@ -37,7 +37,7 @@ pub(super) struct Plan {
     /// For what is needed only before the first tree.
     pub working_bytes: usize,
     /// How many trees grow at once.
-    pub lanes: usize,
+    pub tree_streams: usize,
     /// Room for a tree's sampled rows in a page of their own, where that pays and there is room.
     pub sample_rows: Option<usize>,
     /// Whether the pages on the host keep their gradients on the card, where drawing a sample reads
@@ -45,9 +45,9 @@ pub(super) struct Plan {
     pub resident_gradients: bool,
 }
 
-impl Plan {
+impl MemoryPlan {
     pub fn new(gpu: &Gpu, data: &TrainingData) -> Result<Self> {
-        let (budget, rows, sizes) = (data.budget, data.table.rows, Sizes::new(data));
+        let (budget, rows, sizes) = (data.budget, data.table.rows, RowSizes::new(data));
         let room = budget.memory_bytes.unwrap_or(usize::MAX).min(gpu.free_memory()? / 20 * 19);
         // Histograms are copied when they grow, and their candidates can take as much again.
         let histograms = (gpu.total_memory()? / 16).min(room / 8);
@@ -56,7 +56,7 @@ impl Plan {
         let most_rows = budget.page_rows.unwrap_or(usize::MAX).min(MOST_PAGE_ROWS);
         let mut pages = page_ranges(rows, most_rows);
         let all: usize = pages.iter().map(|page| sizes.page(page)).sum();
-        let (mut resident, mut lanes, mut resident_gradients) = (pages.len(), 1, false);
+        let (mut resident, mut tree_streams, mut resident_gradients) = (pages.len(), 1, false);
         // A sample is a sum of independent draws: eight standard deviations are never exceeded.
         let expected = data.subsample * rows as f64;
         let sample = (1.02 * expected + 8.0 * expected.sqrt()) as usize + 1;
@@ -66,8 +66,10 @@ impl Plan {
         if all <= for_pages && budget.resident_pages.is_none() {
             let is_small = rows * data.features.len() <= SMALL_TREE_VALUES;
             if is_small {
-                let lane_bytes = rows.next_multiple_of(TILE_ROWS) * pages.len() * SCRATCH_ROW_BYTES;
-                lanes = data.outputs.min(MOST_LANES).min(1 + (for_pages - all) / lane_bytes);
+                let scratch_bytes =
+                    rows.next_multiple_of(TILE_ROWS) * pages.len() * SCRATCH_ROW_BYTES;
+                tree_streams =
+                    data.outputs.min(MOST_TREE_STREAMS).min(1 + (for_pages - all) / scratch_bytes);
             }
             // Copying a sample's bins costs less than routing every row only if both are few.
             let pays = !is_small && data.subsample <= 0.25 && sizes.bins <= 2 * GROUP_FEATURES;
@@ -90,7 +92,7 @@ impl Plan {
             resident = resident.min(budget.resident_pages.unwrap_or(usize::MAX));
         }
         let host_bytes = pages[resident..].iter().map(|page| sizes.on_host(page)).collect();
-        let histogram_bytes = budget.histogram_bytes.unwrap_or(histograms / lanes);
+        let histogram_bytes = budget.histogram_bytes.unwrap_or(histograms / tree_streams);
         Ok(Self {
             pages,
             resident,
@@ -98,7 +100,7 @@ impl Plan {
             bin_bytes: sizes.bins,
             histogram_bytes,
             working_bytes,
-            lanes,
+            tree_streams,
             sample_rows,
             resident_gradients,
         })
@@ -106,7 +108,7 @@ impl Plan {
 }
 
 /// Upper bounds on what rows take on the card, in bytes.
-struct Sizes<'a> {
+struct RowSizes<'a> {
     bins: usize,
     /// What growing a tree needs of a row: its bins, by column and by group, and the scratch space.
     tree_row: usize,
@@ -116,7 +118,7 @@ struct Sizes<'a> {
     sparse_offsets: Option<&'a [usize]>,
 }
 
-impl<'a> Sizes<'a> {
+impl<'a> RowSizes<'a> {
     fn new(data: &TrainingData<'a>) -> Self {
         let dense =
             data.features.iter().zip(&data.table.dense).filter(|(_, column)| column.is_some());

@@ -19,9 +19,9 @@ mod tree;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::runtime::{Buffer, Gpu, Place, Stream};
+use super::runtime::{Buffer, Gpu, MemoryKind, Stream};
 use crate::backend::train::{RowStages, TermSums, TrainBackend, TrainingData};
-use crate::collective::Peers;
+use crate::collective::Communicator;
 use crate::data::feature::Summary;
 use crate::data::layout::QuantisedFeature;
 use crate::error::Result;
@@ -29,8 +29,8 @@ use crate::job::Pending;
 use crate::memory::{Lease, Use};
 use crate::metric::terms::RowTerm;
 use crate::objective::rows::{GradientPair, RowLoss};
-use grow::Growth;
-use memory_plan::Plan;
+use grow::TreeGrowth;
+use memory_plan::MemoryPlan;
 use page::{Columns, Page};
 use streaming::Streamer;
 use swap::each_page;
@@ -40,10 +40,10 @@ const ROUNDS_AHEAD: usize = 3;
 
 struct CudaTrainer {
     /// First, so that its streams have joined `stream` before the pages are freed on that.
-    pub growth: Option<Growth>,
+    pub growth: Option<TreeGrowth>,
     pub stream: Stream,
     pub results: Stream,
-    pub plan: Plan,
+    pub plan: MemoryPlan,
     pub features: Arc<[QuantisedFeature]>,
     pub dense: Buffer<[u32; 2]>,
     pub pages: Vec<Page>,
@@ -52,7 +52,7 @@ struct CudaTrainer {
     /// The rows of the growing tree, if the plan has room for them.
     pub sample: Option<Page>,
     pub training_rows: usize,
-    pub peers: Peers,
+    pub communicator: Communicator,
     rows: usize,
     outputs: usize,
     _host_pages: Vec<Lease>,
@@ -61,16 +61,16 @@ struct CudaTrainer {
 /// Uploads, sketches and quantises `data`.
 pub(crate) fn prepare(gpu: &Arc<Gpu>, data: &TrainingData) -> Result<Box<dyn TrainBackend>> {
     gpu.load(&[sketch::program(), quantise::program(), rounding::program()])?;
-    let plan = Plan::new(gpu, data)?;
+    let plan = MemoryPlan::new(gpu, data)?;
     let stream = Stream::with_limit(gpu, data.budget.memory_bytes.unwrap_or(usize::MAX))?;
     let columns = Arc::new(Columns { offsets: stream.zeros(data.features.len())? });
     let (mut pages, mut host_pages) = (Vec::new(), Vec::new());
     for (number, range) in plan.pages.iter().enumerate() {
-        let place = if number < plan.resident { Place::Device } else { Place::Host };
-        let gradients = if plan.resident_gradients { Place::Device } else { place };
+        let place = if number < plan.resident { MemoryKind::Device } else { MemoryKind::Host };
+        let gradients = if plan.resident_gradients { MemoryKind::Device } else { place };
         let mut page = Page::bare(&stream.placed(place), &columns, range.clone(), plan.bin_bytes)?
             .with_rows(data, number, gradients)?;
-        if place == Place::Host {
+        if place == MemoryKind::Host {
             match data.memory.lease(Use::Pages, plan.host_bytes[number - plan.resident]) {
                 Some(lease) => host_pages.push(lease),
                 None => page.swap_to(data.memory)?,
@@ -95,7 +95,7 @@ pub(crate) fn prepare(gpu: &Arc<Gpu>, data: &TrainingData) -> Result<Box<dyn Tra
         dense: quantise::dense_features(&stream, &features)?,
         sample: plan.sample_rows.map(sample).transpose()?,
         training_rows: data.sketched_rows,
-        peers: data.peers.clone(),
+        communicator: data.communicator.clone(),
         rows: data.table.rows,
         outputs: data.outputs,
         _host_pages: host_pages,
@@ -110,7 +110,7 @@ pub(crate) fn prepare(gpu: &Arc<Gpu>, data: &TrainingData) -> Result<Box<dyn Tra
 impl CudaTrainer {
     /// Makes what is enqueued next wait for every tree that has been started.
     pub fn join_trees(&mut self) -> Result<()> {
-        self.growth.as_mut().map_or(Ok(()), Growth::join)
+        self.growth.as_mut().map_or(Ok(()), TreeGrowth::join)
     }
 
     /// Calls `work` for each page and output, with the place of the page's rows in a slice of all
@@ -129,8 +129,8 @@ impl CudaTrainer {
 }
 
 impl RowStages for CudaTrainer {
-    fn peers(&self) -> &Peers {
-        &self.peers
+    fn communicator(&self) -> &Communicator {
+        &self.communicator
     }
 
     fn summaries(&self) -> Vec<Summary> {
@@ -181,10 +181,10 @@ impl RowStages for CudaTrainer {
         terms: &[RowTerm],
     ) -> Result<Pending<Vec<TermSums>>> {
         self.join_trees()?;
-        let (stream, peers) = (&self.stream, self.peers.clone());
+        let (stream, communicator) = (&self.stream, self.communicator.clone());
         let sums =
             gradients::evaluate(stream, &self.results, &mut self.pages, self.outputs, loss, terms)?;
-        Ok(Pending::new(move || TermSums::across(&peers, sums.wait()?)))
+        Ok(Pending::new(move || TermSums::across(&communicator, sums.wait()?)))
     }
 
     fn set_gradients(&mut self, gradients: &[GradientPair]) -> Result<()> {

@@ -9,7 +9,7 @@ use bytemuck::{Pod, Zeroable};
 use crate::backend::host::sparse_bins::SparseBins;
 use crate::backend::train::TrainingData;
 use crate::cuda::raw::RawColumns;
-use crate::cuda::runtime::{Address, Buffer, Place, Stream, Swap};
+use crate::cuda::runtime::{Address, Buffer, MemoryKind, Stream, Swap};
 use crate::error::Result;
 use crate::memory::Memory;
 use crate::objective::rows::GradientPair;
@@ -125,7 +125,7 @@ impl Page {
         mut self,
         data: &TrainingData,
         number: usize,
-        gradients: Place,
+        gradients: MemoryKind,
     ) -> Result<Self> {
         let (stream, range, pitch) = (&self.stream, &self.range, self.pitch);
         self.number = number;
@@ -146,7 +146,7 @@ impl Page {
     }
 
     pub fn is_resident(&self) -> bool {
-        self.stream.place() == Place::Device
+        self.stream.place() == MemoryKind::Device
     }
 
     /// All that are the page's own.
@@ -185,7 +185,7 @@ impl Page {
         self.held_out.insert(self.stream.zeros(self.pitch)?).write(0, held)
     }
 
-    pub fn make_scratch(&mut self, lanes: usize, node_bytes: usize) -> Result<()> {
+    pub fn make_scratch(&mut self, tree_streams: usize, node_bytes: usize) -> Result<()> {
         let (stream, pitch) = (&self.stream, self.pitch);
         let scratch = |_| {
             let list = self.is_resident().then(|| stream.alloc(pitch)).transpose()?;
@@ -195,11 +195,11 @@ impl Page {
                 list,
             })
         };
-        self.scratch = (0..lanes).map(scratch).collect::<Result<_>>()?;
+        self.scratch = (0..tree_streams).map(scratch).collect::<Result<_>>()?;
         Ok(())
     }
 
-    /// The page's own list, for the first lane, which is the only one when pages stream.
+    /// The page's own list, for the first tree stream, which is the only one when pages stream.
     pub fn lasting_list(&mut self) -> Result<Address> {
         self.stream.reserve(&mut self.scratch[0].list, self.pitch)
     }
@@ -229,9 +229,9 @@ impl Page {
         }
     }
 
-    /// For the tree that grows in `lane`. A page that streams has no list in it.
-    pub fn lane_view(&self, lane: usize) -> PageView {
-        let Scratch { rounded, nodes, list } = &self.scratch[lane];
+    /// For the tree that grows in `tree_stream`. A page that streams has no list in it.
+    pub fn tree_view(&self, tree_stream: usize) -> PageView {
+        let Scratch { rounded, nodes, list } = &self.scratch[tree_stream];
         let list = if self.is_resident() { address_of(list) } else { Address::NULL };
         PageView {
             high: rounded.address(),

@@ -9,7 +9,7 @@ use std::sync::{Mutex, PoisonError};
 use bytemuck::{Pod, Zeroable};
 use rayon::prelude::*;
 
-use super::memory_plan::Plan;
+use super::memory_plan::MemoryPlan;
 use super::page::{Columns, Page, PageView, TILE_ROWS};
 use super::sketch::Sketcher;
 use super::swap::each_page;
@@ -30,11 +30,11 @@ const THREADS: usize = 256;
 /// The raw values of a block take at most this much, unless it is one feature.
 const BLOCK_BYTES: usize = 1 << 27;
 
-const BLOCKS_IN_HAND: usize = 4;
+const BLOCKS_AT_ONCE: usize = 4;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Quantising {
+struct QuantiseJob {
     column: RawColumn,
     first_cut: u64,
     offset: u32,
@@ -49,12 +49,13 @@ pub(super) fn program() -> Program {
 pub(super) fn fill_pages(
     stream: &Stream,
     data: &TrainingData,
-    plan: &Plan,
+    plan: &MemoryPlan,
     columns: &Columns,
     pages: &mut [Page],
 ) -> Result<Vec<QuantisedFeature>> {
-    let units = WeightUnits::across(data.peers, data.weights, data.sketched_rows)?;
-    let agreed = data.peers.exist().then(|| agree_on_cuts(data, units)).transpose()?;
+    let units = WeightUnits::across(data.communicator, data.weights, data.sketched_rows)?;
+    let agreed =
+        data.communicator.is_distributed().then(|| agree_on_cuts(data, units)).transpose()?;
     let mut features = match &agreed {
         Some(all) => all.iter().cloned().map(Some).collect(),
         None => sketch_sparse(data, units)?,
@@ -68,15 +69,15 @@ pub(super) fn fill_pages(
     let room = plan.working_bytes / 2;
     // Swapped pages take one block at a time, on their own stream.
     let swaps = pages.iter().any(Page::is_swapped);
-    let hands =
-        if swaps { 1 } else { (room / column_bytes.max(BLOCK_BYTES)).clamp(1, BLOCKS_IN_HAND) };
+    let block_streams =
+        if swaps { 1 } else { (room / column_bytes.max(BLOCK_BYTES)).clamp(1, BLOCKS_AT_ONCE) };
     let blocks: Vec<_> =
-        dense.chunks(((room / hands).min(BLOCK_BYTES) / column_bytes).max(1)).collect();
+        dense.chunks(((room / block_streams).min(BLOCK_BYTES) / column_bytes).max(1)).collect();
     let weights = data
         .weights
         .map(|weights| stream.within(room / 2, size_of_val(weights)).upload(weights))
         .transpose()?;
-    let filler = Filler {
+    let filler = PageFiller {
         data,
         agreed: agreed.as_deref(),
         pages: Mutex::new(pages),
@@ -87,13 +88,14 @@ pub(super) fn fill_pages(
     let work = |_| {
         let own = if swaps { stream.clone() } else { stream.sibling()? };
         own.follow(&ready)?;
-        let mut sketcher = Sketcher::new(&own, data, units, weights.as_ref(), room / 2 / hands)?;
+        let mut sketcher =
+            Sketcher::new(&own, data, units, weights.as_ref(), room / 2 / block_streams)?;
         let done = filler.fill(&own, &own.within(room, column_bytes), &mut sketcher, &blocks);
         stream.follow(&own.mark()?)?;
         done
     };
     let filled: Vec<_> =
-        (0..hands.min(blocks.len())).into_par_iter().map(work).collect::<Result<_>>()?;
+        (0..block_streams.min(blocks.len())).into_par_iter().map(work).collect::<Result<_>>()?;
     let row_bytes = filler.row_bytes.into_inner().max(1);
     let mut offsets = vec![0; features.len()];
     for (id, feature, offset) in filled.into_iter().flatten() {
@@ -119,7 +121,7 @@ fn sketch_sparse(data: &TrainingData, units: WeightUnits) -> Result<Vec<Option<Q
     data.table.dense.par_iter().enumerate().with_min_len(64).map(sketch).collect()
 }
 
-struct Filler<'a> {
+struct PageFiller<'a> {
     data: &'a TrainingData<'a>,
     /// Every feature, if the shards have sketched them together.
     agreed: Option<&'a [QuantisedFeature]>,
@@ -129,7 +131,7 @@ struct Filler<'a> {
     row_bytes: AtomicUsize,
 }
 
-impl Filler<'_> {
+impl PageFiller<'_> {
     /// Takes blocks until none is left. Gives each feature's id, what it became, and its column's offset.
     fn fill(
         &self,
@@ -152,7 +154,7 @@ impl Filler<'_> {
                 let width = if feature.storage == Storage::Byte { 1 } else { 2 };
                 let (offset, bins) =
                     (self.row_bytes.fetch_add(width, Relaxed) as u32, feature.cuts.bins() as u32);
-                jobs.push(Quantising {
+                jobs.push(QuantiseJob {
                     column: raw.column(position),
                     first_cut: cuts.len() as u64,
                     offset,

@@ -8,7 +8,7 @@ use crate::backend::rules::rounding::Exponents;
 use crate::backend::rules::sampling::Magnitudes;
 use crate::backend::rules::split::GrowRules;
 use crate::backend::train::TreeTask;
-use crate::collective::Peers;
+use crate::collective::Communicator;
 use crate::cuda::runtime::{Buffer, Grid, Kernel, Program, Stream};
 use crate::error::Result;
 
@@ -41,24 +41,24 @@ impl Rounding {
     pub fn start(
         &self,
         pages: &mut [Page],
-        lane: usize,
+        tree_stream: usize,
         tree: &TreeView,
         rules: &GrowRules,
         task: &TreeTask,
-        peers: &Peers,
+        communicator: &Communicator,
     ) -> Result<()> {
         let (stream, output, exponents) =
             (&self.stream, task.output as u32, self.exponents.address());
         let bits = rules.gradient_bits as u32;
         each_page(pages, |page| {
-            let page = page.lane_view(lane);
+            let page = page.tree_view(tree_stream);
             let grid = pass_grid(stream, &page, 4);
             // SAFETY: as the kernel declares.
             unsafe {
                 stream.launch(self.count_exponents, grid, &[&page, &output, &task.rows, &exponents])
             }
         })?;
-        self.exponents.add_across(0..1, peers)?;
+        self.exponents.add_across(0..1, communicator)?;
         // SAFETY: as the kernel declares; the tree has room for its root.
         unsafe {
             stream.launch(
@@ -68,7 +68,7 @@ impl Rounding {
             )
         }?;
         each_page(pages, |page| {
-            let page = page.lane_view(lane);
+            let page = page.tree_view(tree_stream);
             let grid = pass_grid(stream, &page, 4);
             // SAFETY: as the kernel declares.
             unsafe {

@@ -35,7 +35,7 @@ pub(super) fn program_for(rules: &GrowRules, features: &[QuantisedFeature]) -> P
 #[derive(Clone, Copy, NoUninit)]
 #[repr(C)]
 pub(super) struct LastSteps {
-    stand_ins: Address,
+    leaf_redirects: Address,
     output: u32,
     from_root: u32,
 }
@@ -45,10 +45,10 @@ impl LastSteps {
     pub fn new(
         output: usize,
         from_root: Option<usize>,
-        stand_ins: &Option<Buffer<NodeId>>,
+        leaf_redirects: &Option<Buffer<NodeId>>,
     ) -> Self {
         Self {
-            stand_ins: address_of(stand_ins),
+            leaf_redirects: address_of(leaf_redirects),
             output: output as u32,
             from_root: from_root.unwrap_or(0) as u32,
         }

@@ -2,12 +2,12 @@
 
 use bytemuck::Zeroable;
 
-use super::histograms::BatchView;
+use super::histograms::NodeBatchView;
 use super::page::address_of;
 use super::tree::TreeView;
 use crate::backend::rules::rounding::Sums;
 use crate::backend::rules::split::{Candidate, GrowRules, SplitRules};
-use crate::backend::train::Batch;
+use crate::backend::train::NodeBatch;
 use crate::cuda::runtime::{Buffer, Grid, Kernel, Program, Stream};
 use crate::error::{Result, bail};
 
@@ -31,7 +31,7 @@ pub(super) struct Splitter {
     candidate_sets: Option<Buffer<u32>>,
     /// The batch that has been searched, and whose nodes have yet to adopt their splits. That waits
     /// for the launch that splits them, which usually comes next.
-    unsettled: Option<BatchView>,
+    unsettled: Option<NodeBatchView>,
 }
 
 impl Splitter {
@@ -67,7 +67,12 @@ impl Splitter {
         })
     }
 
-    pub fn search(&mut self, tree: &TreeView, mut view: BatchView, batch: &Batch) -> Result<()> {
+    pub fn search(
+        &mut self,
+        tree: &TreeView,
+        mut view: NodeBatchView,
+        batch: &NodeBatch,
+    ) -> Result<()> {
         self.settle(tree)?;
         let (places, features) = (2 * batch.pairs.len(), batch.features.len());
         view.candidates = self.stream.reserve(&mut self.candidates, places * features)?;
@@ -106,7 +111,7 @@ impl Splitter {
         chosen: Option<&[bool]>,
         first_slot: usize,
     ) -> Result<()> {
-        let batch = self.unsettled.take().unwrap_or_else(BatchView::zeroed);
+        let batch = self.unsettled.take().unwrap_or_else(NodeBatchView::zeroed);
         let chosen = chosen
             .map(|chosen| self.stream.upload::<u8>(bytemuck::cast_slice(chosen)))
             .transpose()?;

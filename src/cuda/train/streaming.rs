@@ -1,7 +1,7 @@
 //! Bringing the pages that are on the host through the card: kernels/cuda/streaming.cu.
 //!
 //! Kernels that pass over a page's arrays once read them in place. Bins are gathered at random, so they
-//! are copied to one of two bays first, on a stream of their own, while the card works on the other bay.
+//! are copied to one of two staging buffers first, on a stream of their own, while the card works on the other.
 
 use super::gradients::pass_grid;
 use super::page::{Page, PageView, TILE_ROWS};
@@ -21,14 +21,14 @@ pub(super) fn program() -> Program {
 pub(super) struct Streamer {
     stream: Stream,
     copies: Stream,
-    bays: [Bay; 2],
+    staging: [StagingBuffer; 2],
     /// What a page needs on the card while its histograms are built.
     groups: Option<Buffer<u32>>,
     rounded: Option<Buffer<u32>>,
     list: Option<Buffer<[u32; 2]>>,
 }
 
-struct Bay {
+struct StagingBuffer {
     /// For the columns, and the three parts of the sparse values.
     parts: Vec<Buffer<u8>>,
     /// The end of the last work that read it.
@@ -52,13 +52,20 @@ impl Streamer {
     pub fn new(stream: &Stream, pages: &[Page]) -> Result<Self> {
         let largest =
             |part| pages.iter().filter_map(|page| bin_parts(page).nth(part)).map(Buffer::len).max();
-        let bay = || -> Result<Bay> {
+        let buffer = || -> Result<StagingBuffer> {
             let parts =
                 (0..4).filter_map(largest).map(|len| stream.alloc(len)).collect::<Result<_>>()?;
-            Ok(Bay { parts, free_from: stream.mark()? })
+            Ok(StagingBuffer { parts, free_from: stream.mark()? })
         };
-        let (copies, bays) = (stream.sibling()?, [bay()?, bay()?]);
-        Ok(Self { stream: stream.clone(), copies, bays, groups: None, rounded: None, list: None })
+        let (copies, staging) = (stream.sibling()?, [buffer()?, buffer()?]);
+        Ok(Self {
+            stream: stream.clone(),
+            copies,
+            staging,
+            groups: None,
+            rounded: None,
+            list: None,
+        })
     }
 
     /// Calls `work` with `view`, of `page`, changed to have its bins on the card.
@@ -71,38 +78,38 @@ impl Streamer {
         if page.is_resident() {
             return work(view);
         }
-        self.bays.swap(0, 1);
-        let bay = &mut self.bays[0];
-        self.copies.follow(&bay.free_from)?;
+        self.staging.swap(0, 1);
+        let buffer = &mut self.staging[0];
+        self.copies.follow(&buffer.free_from)?;
         let addresses = std::iter::once(&mut view.bins).chain(&mut view.sparse);
-        for ((part, room), address) in bin_parts(page).zip(&bay.parts).zip(addresses) {
+        for ((part, room), address) in bin_parts(page).zip(&buffer.parts).zip(addresses) {
             room.copy_on(&self.copies, 0, part, 0..part.len())?;
             *address = room.address();
         }
         self.stream.follow(&self.copies.mark()?)?;
         work(view)?;
-        bay.free_from = self.stream.mark()?;
+        buffer.free_from = self.stream.mark()?;
         Ok(())
     }
 
     /// `view` with its rounded gradients copied to the card, and room there for `group_words` words of
     /// groups a row and for a list. All last until the next call.
-    pub fn equip(
+    pub fn stage_scratch(
         &mut self,
         view: PageView,
         tree: &TreeView,
         group_words: usize,
     ) -> Result<PageView> {
         let (stream, pitch) = (&self.stream, view.pitch());
-        let mut equipped = view;
-        equipped.groups = stream.reserve(&mut self.groups, group_words * pitch)?;
-        equipped.list = stream.reserve(&mut self.list, pitch)?;
-        equipped.high = stream.reserve(&mut self.rounded, 2 * pitch)?;
-        equipped.low = equipped.high.plus_bytes(pitch * size_of::<u32>());
+        let mut staged = view;
+        staged.groups = stream.reserve(&mut self.groups, group_words * pitch)?;
+        staged.list = stream.reserve(&mut self.list, pitch)?;
+        staged.high = stream.reserve(&mut self.rounded, 2 * pitch)?;
+        staged.low = staged.high.plus_bytes(pitch * size_of::<u32>());
         let kernel = stream.gpu().kernel(&program(), "fetch_rounded")?;
         // SAFETY: as the kernel declares; both views have arrays of the same pitch.
-        unsafe { stream.launch(kernel, pass_grid(stream, &view, 4), &[&view, tree, &equipped]) }?;
-        Ok(equipped)
+        unsafe { stream.launch(kernel, pass_grid(stream, &view, 4), &[&view, tree, &staged]) }?;
+        Ok(staged)
     }
 
     /// Copies the rows that `task` draws from `pages` into `sample`, with their gradients. Waits to say
@@ -117,7 +124,7 @@ impl Streamer {
         let stream = self.stream.clone();
         let [draw, gather] =
             ["draw_rows", "gather_rows"].map(|name| stream.gpu().kernel(&program(), name));
-        let (draw, gather, into) = (draw?, gather?, sample.lane_view(0));
+        let (draw, gather, into) = (draw?, gather?, sample.tree_view(0));
         let counts = stream.zeros::<u32>(pages.len())?;
         sample.gradients.fill_bytes(0..sample.pitch, 0)?;
         each_page(pages, |page| {

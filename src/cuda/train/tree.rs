@@ -5,7 +5,7 @@ use bytemuck::{Pod, Zeroable};
 use crate::backend::rules::node::{GrowingNode, GrownTree};
 use crate::backend::rules::rounding::Scale;
 use crate::backend::rules::split::FeatureRules;
-use crate::collective::Peers;
+use crate::collective::Communicator;
 use crate::cuda::runtime::{Address, Buffer, Stream};
 use crate::error::Result;
 use crate::job::Pending;
@@ -79,13 +79,13 @@ impl DeviceTree {
     }
 
     /// Adds to the root's sums those of the other shards, if there are any.
-    pub fn add_roots(&self, peers: &Peers) -> Result<()> {
-        if !peers.exist() {
+    pub fn add_roots(&self, communicator: &Communicator) -> Result<()> {
+        if !communicator.is_distributed() {
             return Ok(());
         }
         let mut root = [GrowingNode::zeroed()];
         self.nodes.read(1, &mut root)?;
-        peers.add(std::slice::from_mut(&mut root[0].sum))?;
+        communicator.all_reduce_sum(std::slice::from_mut(&mut root[0].sum))?;
         self.nodes.write(1, &root)
     }
 

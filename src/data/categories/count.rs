@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use super::lookup::{Key, KeyMap, OwnedKey, map_keys};
-use crate::collective::Peers;
+use crate::collective::Communicator;
 use crate::data::fields::{Cells, Leaf, Shape, ValueKind};
 use crate::data::limits::{MAX_CATEGORIES, MAX_FEATURES};
-use crate::data::row_ranges::{PIECE_ROWS, Piece, pieces};
+use crate::data::row_ranges::{RANGE_ROWS, RowRange, pieces};
 use crate::data::sparse::Entries;
 use crate::error::{Result, bail};
 use crate::parallel::try_map;
@@ -69,11 +69,11 @@ pub(in crate::data) fn tally(
     leaf: &Leaf,
     kind: ValueKind,
     cells: &[Cells],
-    peers: &Peers,
+    communicator: &Communicator,
 ) -> Result<Vec<(OwnedKey, u64)>> {
-    let count = |pieces: &[Piece]| {
+    let count = |pieces: &[RowRange]| {
         let mut tally = Tally::default();
-        for Piece { batch, rows } in pieces {
+        for RowRange { batch, rows } in pieces {
             if let Shape::Map(_) = leaf.shape {
                 let entries = Entries::new(&cells[*batch], rows.clone());
                 tally.add(leaf, &entries.keys(), 0..entries.len())?;
@@ -84,7 +84,7 @@ pub(in crate::data) fn tally(
         Ok(tally)
     };
     let lengths = || cells.iter().map(|cells| cells.array.len());
-    let (pieces, large) = (pieces(lengths()), lengths().sum::<usize>() > PIECE_ROWS);
+    let (pieces, large) = (pieces(lengths()), lengths().sum::<usize>() > RANGE_ROWS);
     let threads = if large { rayon::current_num_threads() } else { 1 };
     let shares = pieces.chunks(pieces.len().div_ceil(threads).max(1));
     let mut tallies = try_map(shares, large, count)?;
@@ -99,7 +99,7 @@ pub(in crate::data) fn tally(
     }
     let counted = |(key, slot): (Key, u32)| (key.to_owned(kind), total.counts[slot as usize]);
     let own: Vec<_> = total.slots.iter().map(counted).collect();
-    let mut values: Vec<_> = peers.gather(own)?.into_iter().flatten().collect();
+    let mut values: Vec<_> = communicator.all_gather(own)?.into_iter().flatten().collect();
     values.sort_unstable();
     values.dedup_by(|later, first| {
         let is_same = later.0 == first.0;

@@ -6,7 +6,7 @@ use crate::data::chunk::Chunk;
 use crate::data::column::Column;
 use crate::data::feature::{Categories, Feature, Sentinel};
 use crate::data::fields::{Cells, ValueKind};
-use crate::data::row_ranges::{PIECE_ROWS, Piece, pieces};
+use crate::data::row_ranges::{RANGE_ROWS, RowRange, pieces};
 use crate::error::{Error, Result};
 use crate::memory::Memory;
 use crate::parallel::try_map;
@@ -77,8 +77,8 @@ impl Codes {
 
     pub(crate) fn column(&self, cells: &[Cells], memory: &Memory) -> Result<Column> {
         let lengths = || cells.iter().map(|cells| cells.array.len());
-        let large = lengths().sum::<usize>() > 2 * PIECE_ROWS;
-        let chunks = try_map(pieces(lengths()), large, |Piece { batch, rows }| {
+        let large = lengths().sum::<usize>() > 2 * RANGE_ROWS;
+        let chunks = try_map(pieces(lengths()), large, |RowRange { batch, rows }| {
             let codes = map_keys(
                 &self.name,
                 &cells[batch],

@@ -126,7 +126,7 @@ impl KeyMap {
 }
 
 /// The buffers of an array that is not encoded.
-enum Reader<'a> {
+enum KeyReader<'a> {
     Utf8(&'a [i32], &'a [u8]),
     LargeUtf8(&'a [i64], &'a [u8]),
     Views(&'a [u128], &'a [Buffer]),
@@ -136,7 +136,7 @@ enum Reader<'a> {
     Numbers(Chunk),
 }
 
-impl<'a> Reader<'a> {
+impl<'a> KeyReader<'a> {
     fn new(name: &str, cells: &Cells<'a>) -> Result<Self> {
         let array = cells.array;
         Ok(match array.data_type() {
@@ -229,7 +229,7 @@ fn look_up<T: Copy>(
     missing: T,
     mut f: impl FnMut(Key) -> Result<T>,
 ) -> Result<Vec<T>> {
-    let reader = Reader::new(name, plain)?;
+    let reader = KeyReader::new(name, plain)?;
     let mut out = vec![missing; positions.len()];
     for (out, position) in out.iter_mut().zip(positions) {
         if position != NOWHERE

@@ -17,7 +17,7 @@ use super::column::Column;
 use super::discover::Selection;
 use super::feature::Feature;
 use super::table::FeatureTable;
-use crate::collective::Peers;
+use crate::collective::Communicator;
 use crate::error::Result;
 
 fn array(values: impl Array + 'static) -> ArrayRef {
@@ -44,7 +44,7 @@ fn discover_with(
         columns: &columns,
         categorical: &categorical,
         max_categories,
-        peers: Peers::NONE,
+        communicator: Communicator::LOCAL,
     };
     let mut warnings = Vec::new();
     Ok((selection.discover(&batches[0].schema(), batches, &mut warnings)?, warnings))

@@ -123,7 +123,7 @@ pub(crate) struct Walks {
 }
 
 /// A fork's place in its tree.
-struct Place {
+struct ForkPosition {
     node: usize,
     depth: usize,
     /// The share of the branch that leads here.
@@ -174,8 +174,8 @@ impl Walks {
         let first_node = root.node as usize;
         let subtrees = measure(forest, root);
         let (mut path, mut most) = (Vec::<Ancestor>::new(), 0);
-        let mut waiting = vec![Place { node: first_node, depth: 0, share: 1.0 }];
-        while let Some(Place { node, depth, share }) = waiting.pop() {
+        let mut waiting = vec![ForkPosition { node: first_node, depth: 0, share: 1.0 }];
+        while let Some(ForkPosition { node, depth, share }) = waiting.pop() {
             let step = forest.steps[node];
             if step.is_leaf() {
                 continue;
@@ -211,7 +211,8 @@ impl Walks {
                 cover: cover as f32,
                 leaves: branches.map(|(child, _)| forest.values[child]),
             });
-            let places = branches.map(|(node, share)| Place { node, depth: depth + 1, share });
+            let places =
+                branches.map(|(node, share)| ForkPosition { node, depth: depth + 1, share });
             waiting.extend(places.into_iter().rev());
         }
         most

@@ -6,7 +6,7 @@ mod parts;
 use super::predict::{self, ForestTables};
 use super::runtime::{Gpu, Program, Stage, Tables, source};
 use crate::backend::floats::Floats;
-use crate::backend::score::{Explanation, MAGNITUDE_UNITS, Scores, Wanted};
+use crate::backend::score::{Explanation, MAGNITUDE_UNITS, RequestedScores, Scores};
 use crate::error::Result;
 use crate::score::forest::Forest;
 use crate::score::shap::walks::{SHORT_HEIGHT, Walks};
@@ -88,7 +88,7 @@ pub(super) fn collect(
     explanation: &Explanation,
     rows: usize,
     sums: &[[u8; 8]],
-    wanted: &Wanted,
+    wanted: &RequestedScores,
     scores: &mut Scores,
 ) {
     let (cells, outputs) = (explanation.cells(), explanation.outputs.len());

@@ -4,7 +4,9 @@ mod interventional;
 mod shap;
 
 use crate::backend::floats::Floats;
-use crate::backend::score::{Algorithm, Explanation, MAGNITUDE_UNITS, ScoreJob, Scores, Wanted};
+use crate::backend::score::{
+    Algorithm, Explanation, MAGNITUDE_UNITS, RequestedScores, ScoreJob, Scores,
+};
 use crate::error::Result;
 use crate::score::forest::Forest;
 use crate::score::tiles::{TILE_ROWS, Tiles};
@@ -34,7 +36,7 @@ pub(super) fn explain(
     job: &ScoreJob,
     explanation: &Explanation,
     mut tiles: Tiles,
-    wanted: &Wanted,
+    wanted: &RequestedScores,
     scores: &mut Scores,
 ) -> Result<()> {
     let (cells, lists) = (explanation.cells(), tiles.rows() * explanation.outputs.len());

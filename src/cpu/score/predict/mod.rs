@@ -4,7 +4,7 @@ pub(crate) mod row;
 mod sliced;
 
 use crate::backend::floats::Floats;
-use crate::backend::score::{ScoreJob, Scores, Wanted};
+use crate::backend::score::{RequestedScores, ScoreJob, Scores};
 use crate::error::Result;
 use crate::score::forest::Forest;
 use crate::score::sliced::{LEVELS, PATHS};
@@ -15,7 +15,7 @@ pub(super) fn predict(
     job: &ScoreJob,
     mut tiles: Tiles,
     offsets: Option<&[f64]>,
-    wanted: &Wanted,
+    wanted: &RequestedScores,
     scores: &mut Scores,
 ) -> Result<()> {
     let forest = &*job.forest;

@@ -9,7 +9,9 @@ use bytemuck::{Pod, Zeroable};
 use super::codes::DeviceCodes;
 use super::predict::DeviceForest;
 use crate::backend::floats::Floats;
-use crate::backend::score::{Algorithm, Explanation, MAGNITUDE_UNITS, Scores, Strides, Wanted};
+use crate::backend::score::{
+    Algorithm, Explanation, MAGNITUDE_UNITS, RequestedScores, Scores, Strides,
+};
 use crate::cuda::runtime::{Address, Buffer, Grid, Kernel, Program, Stream};
 use crate::error::Result;
 use crate::score::forest::Forest;
@@ -87,7 +89,7 @@ impl Explainer {
         stream: &Stream,
         explanation: &Explanation,
         codes: &DeviceCodes,
-        wanted: &Wanted,
+        wanted: &RequestedScores,
         scores: &mut Scores,
     ) -> Result<()> {
         let (rows, cells, outputs) = (codes.rows, explanation.cells(), explanation.outputs.len());
