@@ -40,7 +40,7 @@ fn batch(seed: usize) -> Result<RecordBatch, ArrowError> {
 fn main() -> arrow_gbdt::Result<()> {
     let args = Args::parse();
     let mut params = Params::new("y");
-    (params.rounds, params.max_depth) = (args.rounds, 8);
+    (params.rounds, params.max_depth) = (Some(args.rounds), Some(8));
     let mut trainer = Trainer::new(params).device(Device::Cpu);
     if let Some(limit) = args.limit_mib {
         trainer = trainer.memory_limit(limit << 20);

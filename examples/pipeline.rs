@@ -19,7 +19,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let mut params = Params::new("is_late");
     params.exclude = vec!["flight_id".into()];
-    params.rounds = 20;
+    params.rounds = Some(20);
     let trained = Trainer::new(params).train(training)?;
 
     let folder = tempfile::tempdir()?;

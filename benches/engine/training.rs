@@ -22,7 +22,7 @@ pub fn run(args: &Args, workload: &Workload, figures: &mut Figures) -> Result<Mo
         return Ok(train()?.model);
     }
     let mut warm_up = workload.params.clone();
-    warm_up.rounds = 2;
+    warm_up.rounds = Some(2);
     trainer(warm_up).train([workload.train[0].clone()])?;
 
     let before = memory::reset_peak();

@@ -40,8 +40,8 @@ impl Workload {
             _ => return Err(format!("no workload is named {name}").into()),
         };
         let mut params = Params::new(LABEL);
-        (params.objective, params.rounds) = (Some(objective), args.rounds.unwrap_or(rounds));
-        (params.max_depth, params.eta) = (8, 0.1);
+        (params.objective, params.rounds) = (Some(objective), Some(args.rounds.unwrap_or(rounds)));
+        (params.max_depth, params.eta) = (Some(8), Some(0.1));
         let part = |part| read_parquet(&args.data.join(format!("{name}.{part}.parquet")));
         let (train, test) = (part("train")?, part("test")?);
         let mut workload = Self {
@@ -66,18 +66,18 @@ impl Workload {
         let params = &mut self.params;
         match (key, text) {
             ("objective", _) => params.objective = Some(text.parse()?),
-            ("max_depth", _) => params.max_depth = text.parse()?,
-            ("max_leaves", _) => params.max_leaves = text.parse()?,
-            ("max_bin", _) => params.max_bin = text.parse()?,
-            ("subsample", _) => params.subsample = text.parse()?,
-            ("colsample_bytree", _) => params.colsample_bytree = text.parse()?,
+            ("max_depth", _) => params.max_depth = Some(text.parse()?),
+            ("max_leaves", _) => params.max_leaves = Some(text.parse()?),
+            ("max_bin", _) => params.max_bin = Some(text.parse()?),
+            ("subsample", _) => params.subsample = Some(text.parse()?),
+            ("colsample_bytree", _) => params.colsample_bytree = Some(text.parse()?),
             ("validation", _) => params.validation_fraction = Some(text.parse()?),
-            ("grow_policy", "lossguide") => params.grow_policy = GrowPolicy::Lossguide,
+            ("grow_policy", "lossguide") => params.grow_policy = Some(GrowPolicy::Lossguide),
             ("sampling_method", "gradient_based") => {
-                params.sampling_method = SamplingMethod::GradientBased
+                params.sampling_method = Some(SamplingMethod::GradientBased)
             }
-            ("gradient_bits", "16") => params.gradient_bits = GradientBits::Sixteen,
-            ("gradient_bits", "32") => params.gradient_bits = GradientBits::ThirtyTwo,
+            ("gradient_bits", "16") => params.gradient_bits = Some(GradientBits::Sixteen),
+            ("gradient_bits", "32") => params.gradient_bits = Some(GradientBits::ThirtyTwo),
             ("nthread", _) => self.threads = text.parse()?,
             ("memory_limit", _) => self.budget.memory_bytes = Some(text.parse()?),
             ("resident", _) => {

@@ -42,7 +42,7 @@ pub fn cross_validate(
         let (cpu_seconds, gpu_seconds) = trials.expected_seconds(&table);
         let placement = trainer.device.place(cpu_seconds, gpu_seconds, &mut Vec::new())?;
         let data = TrainingData {
-            subsample: all.candidates().iter().map(|params| params.subsample).fold(0.0, f64::max),
+            subsample: all.candidates().iter().map(|params| params.subsample()).fold(0.0, f64::max),
             ..trials.input.training_data(&table, trainer.budget, &memory, cancel)
         };
         let mut backend = prepare(&placement, &data)?;

@@ -103,7 +103,7 @@ impl<'a> Trials<'a> {
         mut each: impl FnMut(Trial) -> Result<()>,
     ) -> Result<()> {
         let (all, partition) = (self.all, self.partition(backend)?);
-        let rounds = all.candidates.iter().map(|params| params.rounds);
+        let rounds = all.candidates.iter().map(|params| params.rounds());
         let rounds = rounds.fold(0, usize::saturating_add).saturating_mul(all.folds.count);
         let mut done = 0_usize;
         for (candidate, params) in all.candidates.iter().enumerate() {
@@ -117,7 +117,7 @@ impl<'a> Trials<'a> {
                 let scored = partition.mask(|row| partition.folds.scores(fold, row));
                 let (rows, _leases) = targets::filter(&self.batches, &scored, memory)?;
                 each(Trial { candidate, fold, model, rows })?;
-                done = done.saturating_add(params.rounds);
+                done = done.saturating_add(params.rounds());
             }
         }
         Ok(())
@@ -139,7 +139,7 @@ impl<'a> Trials<'a> {
 
     fn partition(&self, backend: &mut dyn TrainBackend) -> Result<Partition> {
         let (TrainInput { plan, targets, .. }, batches) = (&self.input, &self.batches);
-        let (folds, seed) = (&self.all.folds, self.all.candidates[0].seed);
+        let (folds, seed) = (&self.all.folds, self.all.candidates[0].seed());
         let (fold_by, order) = (self.all.fold_by(self.schema)?, self.all.order_by(self.schema)?);
         let by = fold_by.as_ref().or(plan.roles.group.as_ref());
         let identities = |role: Option<&Role>| role.map(|role| scan::identities(role, batches));
@@ -211,7 +211,7 @@ impl<'a> Trials<'a> {
         cancel: &Cancel,
     ) -> Result<Ensemble> {
         let params = &self.input.plan.params;
-        let draw = |fraction| partition.validation(fold, fraction, params.seed);
+        let draw = |fraction| partition.validation(fold, fraction, params.seed());
         let validation = params.validation_fraction.map(draw).transpose()?;
         let held = partition.mask(|row| {
             !partition.folds.learns(fold, row) || validation.as_ref().is_some_and(|mask| mask[row])

@@ -177,7 +177,7 @@ impl LabelColumns {
         params.group = self.group.clone().or(trained_group);
 
         let recorded: Value = serde_json::from_str(&record.parameters).unwrap_or_default();
-        params.ndcg_exp_gain = recorded["ndcg_exp_gain"].as_bool().unwrap_or(params.ndcg_exp_gain);
+        params.ndcg_exp_gain = recorded["ndcg_exp_gain"].as_bool();
         [params.event, params.label_upper] = match [&self.event, &self.label_upper] {
             [None, None] => {
                 ["event", "label_upper"].map(|name| recorded[name].as_str().map(str::to_owned))

@@ -47,25 +47,25 @@ fn count(name: &str, value: usize, least: usize, most: usize) -> Result<()> {
 pub(crate) fn ranges(p: &Params) -> Result<()> {
     use Allowed::*;
     let numbers = [
-        ("eta", p.eta, Positive),
-        ("scale_pos_weight", p.scale_pos_weight, Positive),
-        ("min_child_weight", p.min_child_weight, NotNegative),
-        ("lambda", p.lambda, NotNegative),
-        ("alpha", p.alpha, NotNegative),
-        ("gamma", p.gamma, NotNegative),
+        ("eta", p.eta(), Positive),
+        ("scale_pos_weight", p.scale_pos_weight(), Positive),
+        ("min_child_weight", p.min_child_weight(), NotNegative),
+        ("lambda", p.lambda(), NotNegative),
+        ("alpha", p.alpha(), NotNegative),
+        ("gamma", p.gamma(), NotNegative),
         ("max_delta_step", p.max_delta_step.unwrap_or(0.0), NotNegative),
-        ("subsample", p.subsample, Share),
-        ("colsample_bytree", p.colsample_bytree, Share),
-        ("colsample_bylevel", p.colsample_bylevel, Share),
-        ("colsample_bynode", p.colsample_bynode, Share),
+        ("subsample", p.subsample(), Share),
+        ("colsample_bytree", p.colsample_bytree(), Share),
+        ("colsample_bylevel", p.colsample_bylevel(), Share),
+        ("colsample_bynode", p.colsample_bynode(), Share),
         ("a validation fraction", p.validation_fraction.unwrap_or(0.5), StrictlyBetween(0.0, 1.0)),
     ];
     let counts = [
-        ("rounds", p.rounds, 1, usize::MAX),
-        ("max_bin", p.max_bin, 2, MAX_BIN),
-        ("max_cat_to_onehot", p.max_cat_to_onehot, 1, usize::MAX),
-        ("max_cat_threshold", p.max_cat_threshold, 1, usize::MAX),
-        ("num_parallel_tree", p.num_parallel_tree, 1, MAX_PARALLEL_TREES),
+        ("rounds", p.rounds(), 1, usize::MAX),
+        ("max_bin", p.max_bin(), 2, MAX_BIN),
+        ("max_cat_to_onehot", p.max_cat_to_onehot(), 1, usize::MAX),
+        ("max_cat_threshold", p.max_cat_threshold(), 1, usize::MAX),
+        ("num_parallel_tree", p.num_parallel_tree(), 1, MAX_PARALLEL_TREES),
         ("early_stopping_rounds", p.early_stopping_rounds.unwrap_or(1), 1, usize::MAX),
         ("lambdarank_num_pair_per_sample", p.pairs(), 1, MAX_PAIRS),
     ];
@@ -132,7 +132,7 @@ pub(crate) fn objective(p: &Params, objective: &Objective) -> Result<()> {
     let aft = matches!(objective, Objective::Aft { .. });
     let restricted = [
         ("positive_class", p.positive_class.is_some(), objective.classifies(), "a classifier"),
-        ("scale_pos_weight", p.scale_pos_weight != 1.0, logistic, "a logistic objective"),
+        ("scale_pos_weight", p.scale_pos_weight() != 1.0, logistic, "a logistic objective"),
         ("event", p.event.is_some(), objective.is_survival(), "'survival:cox' or 'survival:aft'"),
         ("label_upper", p.label_upper.is_some(), aft, "'survival:aft'"),
     ];

@@ -10,18 +10,19 @@ use crate::metric::Metric;
 use crate::objective::Objective;
 use crate::objective::names::named;
 use crate::objective::ranking::PairMethod;
-use tree::{GradientBits, GrowPolicy, SamplingMethod, TreeSettings};
+use tree::{GradientBits, GrowPolicy, SamplingMethod};
 
 /// What to learn, from which columns, and how. The names and defaults are XGBoost's.
 ///
+/// A field that is `None` or empty was not given, and takes its default.
 /// A column's name matches exactly, or else by the only match that ignores case.
 ///
 /// ```
 /// let mut params = arrow_gbdt::Params::new("is_late");
 /// params.exclude = vec!["flight_id".into()];
-/// params.max_depth = 8;
+/// params.max_depth = Some(8);
 /// ```
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Params {
     /// The column to predict. Rows where it is NULL or NaN are skipped.
@@ -50,63 +51,63 @@ pub struct Params {
     /// The prediction before any tree. By default it is fitted.
     pub base_score: Option<f64>,
     /// Multiplies the weight of the positive class in the logistic objectives.
-    pub scale_pos_weight: f64,
+    pub scale_pos_weight: Option<f64>,
     /// How the ranking objectives pair rows.
-    pub lambdarank_pair_method: PairMethod,
+    pub lambdarank_pair_method: Option<PairMethod>,
     /// The ranks that are paired (32 by default), or the pairs drawn for each row (1 by default).
     pub lambdarank_num_pair_per_sample: Option<usize>,
     /// Whether NDCG's gain is 2^label - 1, rather than the label.
-    pub ndcg_exp_gain: bool,
+    pub ndcg_exp_gain: Option<bool>,
 
     /// The most rounds of boosting.
-    pub rounds: usize,
+    pub rounds: Option<usize>,
     /// The learning rate.
-    pub eta: f64,
+    pub eta: Option<f64>,
     /// The most splits from root to leaf; 0 for no limit.
-    pub max_depth: usize,
+    pub max_depth: Option<usize>,
     /// The most leaves in a tree; 0 for no limit.
-    pub max_leaves: usize,
+    pub max_leaves: Option<usize>,
     /// The order in which nodes are split.
-    pub grow_policy: GrowPolicy,
+    pub grow_policy: Option<GrowPolicy>,
     /// The least sum of hessians in a child.
-    pub min_child_weight: f64,
+    pub min_child_weight: Option<f64>,
     /// The L2 penalty on leaf weights.
-    pub lambda: f64,
+    pub lambda: Option<f64>,
     /// The L1 penalty on leaf weights.
-    pub alpha: f64,
+    pub alpha: Option<f64>,
     /// The least gain of a split.
-    pub gamma: f64,
+    pub gamma: Option<f64>,
     /// The largest leaf weight; 0 for no limit. By default 0.7 for Poisson, and otherwise 0.
     pub max_delta_step: Option<f64>,
     /// The most bins of a numeric feature.
-    pub max_bin: usize,
+    pub max_bin: Option<usize>,
     /// The most categories of a feature that are told apart. The rarest of the others share a bin.
-    pub max_categories: usize,
+    pub max_categories: Option<usize>,
     /// A feature with fewer categories than this splits one against the rest.
-    pub max_cat_to_onehot: usize,
+    pub max_cat_to_onehot: Option<usize>,
     /// The most categories on one side of a split.
-    pub max_cat_threshold: usize,
+    pub max_cat_threshold: Option<usize>,
     /// The precision of the histograms.
-    pub gradient_bits: GradientBits,
+    pub gradient_bits: Option<GradientBits>,
     /// Features that the prediction may only rise (1) or fall (-1) with.
     pub monotone_constraints: Vec<(String, i8)>,
     /// The sets of features that may share a path. A feature in none shares a path with no other.
     pub interaction_constraints: Vec<Vec<String>>,
     /// The trees that each round averages, for each output.
-    pub num_parallel_tree: usize,
+    pub num_parallel_tree: Option<usize>,
 
     /// The share of the rows that each tree sees.
-    pub subsample: f64,
+    pub subsample: Option<f64>,
     /// How those rows are drawn.
-    pub sampling_method: SamplingMethod,
+    pub sampling_method: Option<SamplingMethod>,
     /// The share of the features that each tree sees.
-    pub colsample_bytree: f64,
+    pub colsample_bytree: Option<f64>,
     /// The share of the tree's features that each level sees.
-    pub colsample_bylevel: f64,
+    pub colsample_bylevel: Option<f64>,
     /// The share of the level's features that each node sees.
-    pub colsample_bynode: f64,
+    pub colsample_bynode: Option<f64>,
     /// Chooses every random draw.
-    pub seed: u64,
+    pub seed: Option<u64>,
 
     /// The share of the rows that is held out for validation.
     pub validation_fraction: Option<f64>,
@@ -128,58 +129,11 @@ named!(SamplingMethod, "sampling_method", "uniform" => Uniform, "gradient_based"
 impl Params {
     /// The defaults, for predicting the column `label`.
     pub fn new(label: impl Into<String>) -> Self {
-        let tree = TreeSettings::default();
-        Self {
-            label: label.into(),
-            features: None,
-            exclude: Vec::new(),
-            categorical: Vec::new(),
-            weight: None,
-            offset: None,
-            group: None,
-            event: None,
-            label_upper: None,
-            objective: None,
-            positive_class: None,
-            base_score: None,
-            scale_pos_weight: 1.0,
-            lambdarank_pair_method: PairMethod::default(),
-            lambdarank_num_pair_per_sample: None,
-            ndcg_exp_gain: true,
-            rounds: 100,
-            eta: tree.eta,
-            max_depth: tree.max_depth.unwrap_or(0),
-            max_leaves: tree.max_leaves.unwrap_or(0),
-            grow_policy: tree.grow_policy,
-            min_child_weight: tree.min_child_weight,
-            lambda: tree.lambda,
-            alpha: tree.alpha,
-            gamma: tree.gamma,
-            max_delta_step: None,
-            max_bin: 256,
-            max_categories: 4096,
-            max_cat_to_onehot: tree.max_cat_to_onehot,
-            max_cat_threshold: tree.max_cat_threshold,
-            gradient_bits: tree.gradient_bits,
-            monotone_constraints: Vec::new(),
-            interaction_constraints: Vec::new(),
-            num_parallel_tree: 1,
-            subsample: tree.subsample,
-            sampling_method: tree.sampling_method,
-            colsample_bytree: tree.colsample_bytree,
-            colsample_bylevel: tree.colsample_bylevel,
-            colsample_bynode: tree.colsample_bynode,
-            seed: tree.seed,
-            validation_fraction: None,
-            validation_by: None,
-            order_by: None,
-            eval_metric: Vec::new(),
-            early_stopping_rounds: None,
-        }
+        Self { label: label.into(), ..Self::default() }
     }
 
     pub(crate) fn pairs(&self) -> usize {
-        self.lambdarank_num_pair_per_sample.unwrap_or(match self.lambdarank_pair_method {
+        self.lambdarank_num_pair_per_sample.unwrap_or(match self.lambdarank_pair_method() {
             PairMethod::Topk => 32,
             PairMethod::Mean => 1,
         })
@@ -188,4 +142,42 @@ impl Params {
     pub(crate) fn max_delta_step(&self, objective: &Objective) -> f64 {
         self.max_delta_step.unwrap_or(if *objective == Objective::Poisson { 0.7 } else { 0.0 })
     }
+}
+
+/// Defines a method for each field, which gives the field's value or else its default.
+macro_rules! defaults {
+    ($($name:ident: $type:ty = $default:expr,)+) => {
+        impl Params {
+            $(pub(crate) fn $name(&self) -> $type {
+                self.$name.unwrap_or($default)
+            })+
+        }
+    };
+}
+
+defaults! {
+    scale_pos_weight: f64 = 1.0,
+    lambdarank_pair_method: PairMethod = PairMethod::Topk,
+    ndcg_exp_gain: bool = true,
+    rounds: usize = 100,
+    eta: f64 = 0.3,
+    max_depth: usize = 6,
+    max_leaves: usize = 0,
+    grow_policy: GrowPolicy = GrowPolicy::Depthwise,
+    min_child_weight: f64 = 1.0,
+    lambda: f64 = 1.0,
+    alpha: f64 = 0.0,
+    gamma: f64 = 0.0,
+    max_bin: usize = 256,
+    max_categories: usize = 4096,
+    max_cat_to_onehot: usize = 4,
+    max_cat_threshold: usize = 64,
+    gradient_bits: GradientBits = GradientBits::Auto,
+    num_parallel_tree: usize = 1,
+    subsample: f64 = 1.0,
+    sampling_method: SamplingMethod = SamplingMethod::Uniform,
+    colsample_bytree: f64 = 1.0,
+    colsample_bylevel: f64 = 1.0,
+    colsample_bynode: f64 = 1.0,
+    seed: u64 = 0,
 }

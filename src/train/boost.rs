@@ -132,7 +132,7 @@ impl<'a> Booster<'a> {
     /// A step scores the round before it, so a round is enqueued with the step that follows it.
     fn boost(&mut self, on_round: &dyn Fn(&Progress)) -> Result<History> {
         let params = &self.input.plan.params;
-        let (rounds, earlier) = (params.rounds, self.earlier_rounds());
+        let (rounds, earlier) = (params.rounds(), self.earlier_rounds());
         let mut history = History::default();
         let mut enqueued = VecDeque::new();
         let mut trees = Vec::new();
@@ -163,7 +163,8 @@ impl<'a> Booster<'a> {
 
     /// `round` counts from the model's first. The parallel trees of an output are adjacent.
     fn grow_round(&mut self, round: usize) -> Result<Vec<Pending<Tree>>> {
-        let (count, parallel) = (self.trees_per_round(), self.input.plan.params.num_parallel_tree);
+        let (count, parallel) =
+            (self.trees_per_round(), self.input.plan.params.num_parallel_tree());
         let grow = |tree| {
             self.cancel.check()?;
             self.grower.grow(self.gradient_step.backend, tree / parallel, round * count + tree)
@@ -172,7 +173,7 @@ impl<'a> Booster<'a> {
     }
 
     fn trees_per_round(&self) -> usize {
-        self.input.task.outputs * self.input.plan.params.num_parallel_tree
+        self.input.task.outputs * self.input.plan.params.num_parallel_tree()
     }
 
     fn earlier_rounds(&self) -> usize {

@@ -60,11 +60,12 @@ impl<'a> GradientStep<'a> {
             backend.hold_out(held)?;
         }
         let wants_keys = runs_on_host(input)? || undrawn.is_some();
-        if wants_keys || params.subsample < 1.0 {
+        if wants_keys || params.subsample() < 1.0 {
             backend.assign_keys(distinctions(input).as_deref())?;
         }
         let keys = if wants_keys { backend.keys()? } else { Vec::new() };
-        let draw = |fraction| holdout::draw(&keys, fraction, params.seed, input.plan.communicator);
+        let draw =
+            |fraction| holdout::draw(&keys, fraction, params.seed(), input.plan.communicator);
         let drawn = match undrawn.map(draw).transpose()? {
             Some(None) => bail!(Data, "there are too few rows to hold any out for validation"),
             drawn => drawn.flatten(),

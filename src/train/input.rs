@@ -83,7 +83,7 @@ impl<'a> TrainInput<'a> {
 
         let mut held = None;
         if let Some(fraction) = plan.params.validation_fraction {
-            let draw = (fraction, plan.params.seed);
+            let draw = (fraction, plan.params.seed());
             held = plan.holdout.by_columns(draw, &plan.roles, &rows.batches, &targets)?;
         }
         if let Some((schema, roles)) = &plan.validation {
@@ -114,14 +114,14 @@ impl<'a> TrainInput<'a> {
         cancel: &'b Cancel,
     ) -> TrainingData<'b> {
         TrainingData {
-            subsample: self.plan.params.subsample,
+            subsample: self.plan.params.subsample(),
             features: &self.task.features,
             table,
             sketched_rows: self.input_rows,
             labels: &self.targets.labels.column,
             weights: self.targets.weights.as_deref(),
             outputs: self.task.outputs,
-            max_bin: self.plan.params.max_bin,
+            max_bin: self.plan.params.max_bin(),
             budget: Budget { memory_bytes: memory.gpu_limit(budget.memory_bytes), ..budget },
             memory,
             cancel,
@@ -134,9 +134,10 @@ impl<'a> TrainInput<'a> {
         let (params, rows) = (&self.plan.params, table.rows as f64);
         let sparse = table.sparse.as_ref().map_or(0, |sparse| sparse.values.len());
         let values = rows * table.dense.iter().flatten().count() as f64 + sparse as f64;
-        let trees = params.rounds as f64 * (self.task.outputs * params.num_parallel_tree) as f64;
+        let trees =
+            params.rounds() as f64 * (self.task.outputs * params.num_parallel_tree()) as f64;
         let levels = trees * self.task.settings.max_depth.unwrap_or(12).min(20) as f64;
-        let sampled_values = values * params.subsample * params.colsample_bytree;
+        let sampled_values = values * params.subsample() * params.colsample_bytree();
         TrainingSize { rows, values, sampled_values, levels }.seconds()
     }
 }
@@ -184,7 +185,7 @@ impl LearningTask {
 
     /// Refuses labels that the objective or a metric cannot take.
     pub fn check_labels(&self, plan: &TrainPlan, roles: &Roles, targets: &Targets) -> Result<()> {
-        let domain = Domain::of(&self.objective, plan.params.ndcg_exp_gain);
+        let domain = Domain::of(&self.objective, plan.params.ndcg_exp_gain());
         domain.check(&roles.label, &targets.labels, &format!("'{}'", self.objective))?;
         for BoundMetric { metric, domain, .. } in &self.metrics {
             domain.check(&roles.label, &targets.labels, &format!("the metric '{metric}'"))?;

@@ -31,7 +31,7 @@ pub(super) fn fit(
         Objective::AbsoluteError => vec![towards_median(rows)?],
         Objective::Quantile { levels } => quantiles(rows, levels)?,
         Objective::Logistic | Objective::LogisticRegression => {
-            vec![log_odds(rows, params.scale_pos_weight)?]
+            vec![log_odds(rows, params.scale_pos_weight())?]
         }
         Objective::Softmax => log_frequencies(rows, outputs)?,
         Objective::Poisson => vec![log_mean(rows, 1.0)?],

@@ -41,10 +41,10 @@ impl<'a> Loss<'a> {
         let rows =
             |kind, constants: &[f64]| Self::Rows(RowLoss { kind, constants: constants.into() });
         let ranking = |quality| {
-            let (method, pairs) = (params.lambdarank_pair_method, params.pairs());
+            let (method, pairs) = (params.lambdarank_pair_method(), params.pairs());
             Self::Host(HostLoss::Ranking {
                 lambda: Lambda { quality, method, pairs },
-                seed: params.seed,
+                seed: params.seed(),
             })
         };
         Ok(match *objective {
@@ -54,7 +54,7 @@ impl<'a> Loss<'a> {
             Objective::AbsoluteError => Self::Smoothed { levels: None },
             Objective::Quantile { ref levels } => Self::Smoothed { levels: Some(levels.clone()) },
             Objective::Logistic | Objective::LogisticRegression => {
-                rows(LossKind::Logistic, &[params.scale_pos_weight])
+                rows(LossKind::Logistic, &[params.scale_pos_weight()])
             }
             Objective::Softmax => rows(LossKind::Softmax, &[]),
             Objective::Poisson => {
@@ -68,7 +68,7 @@ impl<'a> Loss<'a> {
             }
             Objective::RankPairwise => ranking(None),
             Objective::RankNdcg => {
-                ranking(Some(Quality::Ndcg { exponential_gain: params.ndcg_exp_gain }))
+                ranking(Some(Quality::Ndcg { exponential_gain: params.ndcg_exp_gain() }))
             }
             Objective::RankMap => ranking(Some(Quality::AveragePrecision)),
             Objective::Custom => match custom {

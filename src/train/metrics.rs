@@ -47,7 +47,7 @@ impl HostMetric {
 }
 
 fn usual_metric(params: &Params, objective: &Objective) -> Option<Metric> {
-    let top = (params.lambdarank_pair_method == PairMethod::Topk).then(|| params.pairs());
+    let top = (params.lambdarank_pair_method() == PairMethod::Topk).then(|| params.pairs());
     Some(match objective {
         Objective::SquaredError | Objective::LogisticRegression => Metric::Rmse,
         Objective::SquaredLogError => Metric::Rmsle,
@@ -111,7 +111,7 @@ impl BoundMetric {
         };
         let ranking = |quality, top| MetricSource::Host(HostMetric::Ranking(quality, top));
         let area = if metric == M::Auc { Area::Roc } else { Area::PrecisionRecall };
-        let exponential_gain = params.ndcg_exp_gain;
+        let exponential_gain = params.ndcg_exp_gain();
         let slope = if let Objective::PseudoHuber { slope } = objective { *slope } else { 1.0 };
 
         let (domain, source) = match (metric, objective) {

@@ -96,7 +96,7 @@ impl<'a> TrainPlan<'a> {
         Selection {
             columns: &self.feature_columns,
             categorical: &self.params.categorical,
-            max_categories: self.params.max_categories,
+            max_categories: self.params.max_categories(),
             communicator: self.communicator,
         }
     }
@@ -202,8 +202,8 @@ fn adopt_model(
             "base_score cannot be changed: training continues from init_model's scores"
         );
     }
-    if params.num_parallel_tree * model.outputs() != model.trees_per_round {
-        let (given, known) = (params.num_parallel_tree, model.trees_per_round / model.outputs());
+    if params.num_parallel_tree() * model.outputs() != model.trees_per_round {
+        let (given, known) = (params.num_parallel_tree(), model.trees_per_round / model.outputs());
         bail!(Parameter, "num_parallel_tree is {given}, and must be init_model's, {known}");
     }
     match (&params.offset, &model.offset) {

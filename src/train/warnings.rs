@@ -28,14 +28,14 @@ pub(super) fn no_splits(input: &TrainInput, trees: &[Tree]) -> Option<String> {
     }
     let (params, span) = (&input.plan.params, input.targets.labels.span);
     let cover = trees.iter().map(|tree| tree.nodes[0].cover).fold(0.0, f64::max);
-    let (spread, least) = (span.max - span.min, params.min_child_weight);
+    let (spread, least) = (span.max - span.min, params.min_child_weight());
     let reason = if spread == 0.0 {
         "the label is the same in every row".to_owned()
-    } else if cover == 0.0 && input.task.objective.ranks() && params.subsample == 1.0 {
+    } else if cover == 0.0 && input.task.objective.ranks() && params.subsample() == 1.0 {
         "no group has two rows with different labels, so there is nothing to rank".to_owned()
     } else if cover < 2.0 * least {
         let remedy = match input.targets.weights {
-            _ if params.subsample < 1.0 => "raise subsample, or ",
+            _ if params.subsample() < 1.0 => "raise subsample, or ",
             Some(_) => "scale the weights up, or ",
             None => "",
         };
@@ -49,9 +49,9 @@ pub(super) fn no_splits(input: &TrainInput, trees: &[Tree]) -> Option<String> {
             "the labels differ by only {:e}, which gains too little: scale them up",
             rounded(spread)
         )
-    } else if params.max_leaves == 1 {
+    } else if params.max_leaves() == 1 {
         "max_leaves is 1".to_owned()
-    } else if params.gamma > 0.0 || params.alpha > 0.0 {
+    } else if params.gamma() > 0.0 || params.alpha() > 0.0 {
         "no split gains enough: lower gamma or alpha".to_owned()
     } else {
         "no feature divides the rows in a way that lowers the loss".to_owned()

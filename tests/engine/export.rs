@@ -118,8 +118,8 @@ pub fn training_rows() -> RecordBatch {
 pub fn train(label: &str, change: impl FnOnce(&mut Params)) -> Model {
     let mut params = Params::new(label);
     params.features = Some(["single", "whole", "town", "zip", "blank"].map(str::to_owned).to_vec());
-    (params.categorical, params.max_categories) = (vec!["zip".to_owned()], 7);
-    (params.rounds, params.max_depth) = (4, 4);
+    (params.categorical, params.max_categories) = (vec!["zip".to_owned()], Some(7));
+    (params.rounds, params.max_depth) = (Some(4), Some(4));
     change(&mut params);
     Trainer::new(params).device(Device::Cpu).train([training_rows()]).unwrap().model
 }
@@ -143,12 +143,15 @@ fn trained_models_keep_their_leaves_and_scores() {
     let levels = vec![0.1, 0.5, 0.9];
     check("quantiles", train("amount", |p| p.objective = Some(Objective::Quantile { levels })));
     check("logistic", train("flag", |_| {}));
-    check("sure", train("flag", |p| (p.base_score, p.min_child_weight) = (Some(1.0 - 1e-9), 0.0)));
+    check(
+        "sure",
+        train("flag", |p| (p.base_score, p.min_child_weight) = (Some(1.0 - 1e-9), Some(0.0))),
+    );
     check(
         "leafwise",
-        train("flag", |p| (p.grow_policy, p.max_leaves) = (GrowPolicy::Lossguide, 7)),
+        train("flag", |p| (p.grow_policy, p.max_leaves) = (Some(GrowPolicy::Lossguide), Some(7))),
     );
-    let forest = train("grade", |p| (p.num_parallel_tree, p.subsample) = (2, 0.7));
+    let forest = train("grade", |p| (p.num_parallel_tree, p.subsample) = (Some(2), Some(0.7)));
     assert!(check("forest", forest).contains("classes '0.0', '1.0'"));
     for label in ["amount", "flag"] {
         let offset = train(label, |p| p.offset = Some("exposure".to_owned()));

@@ -53,10 +53,11 @@ fn loss(call: &mut Call, params: &mut Params) -> Result<()> {
     objective_fields(call, &mut params.objective)?;
     params.positive_class = call.optional(&["positive_class"])?.map(|Spelled(class)| class);
     params.base_score = call.optional(&["base_score"])?;
-    call.read(&["scale_pos_weight"], &mut params.scale_pos_weight)?;
-    call.parse_into(&["lambdarank_pair_method"], &mut params.lambdarank_pair_method)?;
+    params.scale_pos_weight = call.optional(&["scale_pos_weight"])?;
+    params.lambdarank_pair_method = call.parsed(&["lambdarank_pair_method"])?;
     params.lambdarank_num_pair_per_sample = call.optional(&["lambdarank_num_pair_per_sample"])?;
-    call.read(&["ndcg_exp_gain"], &mut params.ndcg_exp_gain)
+    params.ndcg_exp_gain = call.optional(&["ndcg_exp_gain"])?;
+    Ok(())
 }
 
 fn objective_fields(call: &mut Call, objective: &mut Option<Objective>) -> Result<()> {
@@ -98,23 +99,24 @@ fn objective_fields(call: &mut Call, objective: &mut Option<Objective>) -> Resul
 
 fn trees(call: &mut Call, params: &mut Params) -> Result<()> {
     let rounds = ["rounds", "n_estimators", "num_boost_round", "num_round", "num_iterations"];
-    call.read(&rounds, &mut params.rounds)?;
-    call.read(&["eta", "learning_rate"], &mut params.eta)?;
-    call.read(&["max_depth"], &mut params.max_depth)?;
-    call.read(&["max_leaves", "num_leaves", "max_leaf_nodes"], &mut params.max_leaves)?;
-    call.parse_into(&["grow_policy"], &mut params.grow_policy)?;
-    call.read(&["min_child_weight", "min_sum_hessian_in_leaf"], &mut params.min_child_weight)?;
-    call.read(&["lambda", "reg_lambda", "lambda_l2", "l2_regularization"], &mut params.lambda)?;
-    call.read(&["alpha", "reg_alpha", "lambda_l1"], &mut params.alpha)?;
+    params.rounds = call.optional(&rounds)?;
+    params.eta = call.optional(&["eta", "learning_rate"])?;
+    params.max_depth = call.optional(&["max_depth"])?;
+    params.max_leaves = call.optional(&["max_leaves", "num_leaves", "max_leaf_nodes"])?;
+    params.grow_policy = call.parsed(&["grow_policy"])?;
+    params.min_child_weight = call.optional(&["min_child_weight", "min_sum_hessian_in_leaf"])?;
+    params.lambda = call.optional(&["lambda", "reg_lambda", "lambda_l2", "l2_regularization"])?;
+    params.alpha = call.optional(&["alpha", "reg_alpha", "lambda_l1"])?;
     let gamma = ["gamma", "min_split_loss", "min_split_gain", "min_gain_to_split"];
-    call.read(&gamma, &mut params.gamma)?;
+    params.gamma = call.optional(&gamma)?;
     params.max_delta_step = call.optional(&["max_delta_step"])?;
-    call.read(&["max_bin", "max_bins"], &mut params.max_bin)?;
-    call.read(&["max_categories"], &mut params.max_categories)?;
-    call.read(&["max_cat_to_onehot"], &mut params.max_cat_to_onehot)?;
-    call.read(&["max_cat_threshold"], &mut params.max_cat_threshold)?;
-    call.parse_into(&["gradient_bits"], &mut params.gradient_bits)?;
-    call.read(&["num_parallel_tree"], &mut params.num_parallel_tree)
+    params.max_bin = call.optional(&["max_bin", "max_bins"])?;
+    params.max_categories = call.optional(&["max_categories"])?;
+    params.max_cat_to_onehot = call.optional(&["max_cat_to_onehot"])?;
+    params.max_cat_threshold = call.optional(&["max_cat_threshold"])?;
+    params.gradient_bits = call.parsed(&["gradient_bits"])?;
+    params.num_parallel_tree = call.optional(&["num_parallel_tree"])?;
+    Ok(())
 }
 
 fn constraints(call: &mut Call, params: &mut Params) -> Result<()> {
@@ -130,12 +132,13 @@ fn constraints(call: &mut Call, params: &mut Params) -> Result<()> {
 }
 
 fn sampling(call: &mut Call, params: &mut Params) -> Result<()> {
-    call.read(&["subsample", "bagging_fraction"], &mut params.subsample)?;
-    call.parse_into(&["sampling_method"], &mut params.sampling_method)?;
-    call.read(&["colsample_bytree", "feature_fraction"], &mut params.colsample_bytree)?;
-    call.read(&["colsample_bylevel"], &mut params.colsample_bylevel)?;
-    call.read(&["colsample_bynode", "feature_fraction_bynode"], &mut params.colsample_bynode)?;
-    call.read(&["seed", "random_state"], &mut params.seed)
+    params.subsample = call.optional(&["subsample", "bagging_fraction"])?;
+    params.sampling_method = call.parsed(&["sampling_method"])?;
+    params.colsample_bytree = call.optional(&["colsample_bytree", "feature_fraction"])?;
+    params.colsample_bylevel = call.optional(&["colsample_bylevel"])?;
+    params.colsample_bynode = call.optional(&["colsample_bynode", "feature_fraction_bynode"])?;
+    params.seed = call.optional(&["seed", "random_state"])?;
+    Ok(())
 }
 
 fn validation(call: &mut Call, params: &mut Params) -> Result<()> {

@@ -57,7 +57,7 @@ async fn sql_trains_the_engines_model(device: Device) {
     session.run(TRAIN).await;
     let mut params = Params::new("y");
     params.exclude = vec!["id".into()];
-    params.rounds = 5;
+    params.rounds = Some(5);
     let trained = Trainer::new(params).device(Device::Cpu).train(points(&session).await).unwrap();
     assert!(trained.model.to_bytes() == session.gbdt.get_model("m").unwrap().to_bytes());
 }

@@ -52,7 +52,7 @@ fn being_null_is_a_signal(device: Device) {
     let data = batch([("x", numbers([1.0, f64::NAN, 2.0, 3.0])), ("y", numbers([2, 5, 2, 2]))]);
     let stump = train(device, &data, |p| {
         exact_fit(p);
-        p.max_depth = 1;
+        p.max_depth = Some(1);
     });
     assert_close(&predict(&stump.model, &data), &[2.0, 5.0, 2.0, 2.0], 1e-3);
 }
@@ -98,7 +98,7 @@ fn rows_of_weight_zero_do_not_exist(device: Device) {
     let dropped = dropped.project(&order.collect::<Vec<_>>()).unwrap();
     let trainer = trainer(device, |p| {
         for_objective(p, ("multi:softprob", "grade"));
-        (p.weight, p.rounds) = (Some("weight".into()), 2);
+        (p.weight, p.rounds) = (Some("weight".into()), Some(2));
     });
     let expected = trainer.train([&kept]).unwrap().model;
     assert!(trainer.train([&dropped, &kept]).unwrap().model.to_bytes() == expected.to_bytes());
@@ -134,7 +134,7 @@ fn dictionaries_are_read_by_value(device: Device) {
 fn an_identifier_trains_with_a_warning(device: Device) {
     let ids = texts((0..100_000).map(|id| format!("u{id}")));
     let data = batch([("user", ids), ("y", numbers((0..100_000).map(|row| row % 3)))]);
-    let trained = train(device, &data, |p| p.rounds = 2);
+    let trained = train(device, &data, |p| p.rounds = Some(2));
     assert_warned(&trained, "'user' looks like an identifier");
     assert!(trained.model.trees_table().unwrap().num_rows() > 20);
 }
@@ -176,7 +176,7 @@ fn sparse_and_dense_numbers_give_the_same_trees(device: Device) {
     let sparse = batch([("x", Arc::new(maps.finish())), ("y", world["y"].clone())]);
     let dense = batch([("x[0]", numbers(a)), ("x[1]", numbers(b)), ("y", world["y"].clone())]);
     let [sparse, dense] = [sparse, dense].map(|data| {
-        let model = train(device, &data, |p| p.subsample = 0.7).model;
+        let model = train(device, &data, |p| p.subsample = Some(0.7)).model;
         (model.trees_table().unwrap(), predict(&model, &data))
     });
     assert_eq!(sparse, dense);
@@ -206,7 +206,7 @@ fn trees_without_splits_are_explained(device: Device) {
 
     let sampled = train(device, &data, |p| {
         in_world(p, "y");
-        p.subsample = 1e-6;
+        p.subsample = Some(1e-6);
     });
     assert_warned(&sampled, "raise subsample");
     let alone = with(&data, "query", numbers(0..100));
@@ -220,7 +220,7 @@ fn no_regularisation_gives_no_empty_child(device: Device) {
         let trained = train(device, &data, |p| {
             in_world(p, label);
             exact_fit(p);
-            (p.rounds, p.max_depth) = (8, 10);
+            (p.rounds, p.max_depth) = (Some(8), Some(10));
         });
         assert!(raw_scores(&trained.model, &data).iter().all(|score| score.is_finite()));
         let covers = column(&trained.model.trees_table().unwrap(), "cover");
@@ -247,7 +247,7 @@ fn any_column_name_works(device: Device) {
 fn a_leaking_feature_is_named(device: Device) {
     let data = world(500, 5);
     let trained = train(device, &data, |p| {
-        (p.label, p.rounds) = ("flag".into(), 20);
+        (p.label, p.rounds) = ("flag".into(), Some(20));
         p.features = Some(["a", "share", "c"].map(String::from).into());
     });
     assert_warned(&trained, "feature 'share' alone predicts the label");

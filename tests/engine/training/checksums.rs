@@ -19,25 +19,32 @@ const ROWS: usize = 1500;
 const CASES: &[(&str, Edit)] = &[
     ("weights", |p| p.weight = Some("weight".into())),
     ("offset", |p| p.offset = Some("offset".into())),
-    ("uniform sampling", |p| (p.subsample, p.seed) = (0.6, 7)),
+    ("uniform sampling", |p| (p.subsample, p.seed) = (Some(0.6), Some(7))),
     ("gradient sampling", |p| {
-        (p.subsample, p.sampling_method) = (0.3, SamplingMethod::GradientBased)
+        (p.subsample, p.sampling_method) = (Some(0.3), Some(SamplingMethod::GradientBased))
     }),
     ("column sampling", |p| {
-        (p.colsample_bytree, p.colsample_bylevel, p.colsample_bynode) = (0.8, 0.8, 0.7)
+        (p.colsample_bytree, p.colsample_bylevel, p.colsample_bynode) =
+            (Some(0.8), Some(0.8), Some(0.7))
     }),
-    ("forest", |p| (p.num_parallel_tree, p.subsample) = (3, 0.7)),
-    ("best first", |p| (p.max_depth, p.max_leaves, p.grow_policy) = (0, 11, GrowPolicy::Lossguide)),
-    ("penalties", |p| (p.lambda, p.alpha, p.gamma, p.max_delta_step) = (5.0, 0.5, 0.2, Some(0.4))),
-    ("few bins", |p| (p.max_bin, p.max_categories) = (8, 10)),
-    ("wide bins", |p| (p.max_bin, p.gradient_bits) = (1000, GradientBits::ThirtyTwo)),
-    ("integer categories", |p| (p.categorical, p.max_cat_threshold) = (vec!["a".into()], 3)),
-    ("one-hot categories", |p| p.max_cat_to_onehot = 100),
+    ("forest", |p| (p.num_parallel_tree, p.subsample) = (Some(3), Some(0.7))),
+    ("best first", |p| {
+        (p.max_depth, p.max_leaves, p.grow_policy) =
+            (Some(0), Some(11), Some(GrowPolicy::Lossguide))
+    }),
+    ("penalties", |p| {
+        (p.lambda, p.alpha, p.gamma, p.max_delta_step) =
+            (Some(5.0), Some(0.5), Some(0.2), Some(0.4))
+    }),
+    ("few bins", |p| (p.max_bin, p.max_categories) = (Some(8), Some(10))),
+    ("wide bins", |p| (p.max_bin, p.gradient_bits) = (Some(1000), Some(GradientBits::ThirtyTwo))),
+    ("integer categories", |p| (p.categorical, p.max_cat_threshold) = (vec!["a".into()], Some(3))),
+    ("one-hot categories", |p| p.max_cat_to_onehot = Some(100)),
     ("map", |p| p.features = Some(vec!["map".into(), "c".into()])),
     ("monotone", |p| p.monotone_constraints = vec![("a".into(), 1), ("fine".into(), -1)]),
     ("interactions", |p| p.interaction_constraints = vec![vec!["a".into(), "c".into()]]),
     ("early stopping", |p| {
-        (p.rounds, p.validation_fraction, p.early_stopping_rounds) = (40, Some(0.2), Some(2))
+        (p.rounds, p.validation_fraction, p.early_stopping_rounds) = (Some(40), Some(0.2), Some(2))
     }),
     ("latest rows", |p| (p.validation_fraction, p.order_by) = (Some(0.2), Some("day".into()))),
 ];

@@ -56,8 +56,11 @@ fn monotone_constraints_hold_over_a_grid(device: Device) {
     assert!(steps(&|_| {}).iter().all(|[wrong, _]| *wrong > 0));
     let edits: [Edit; 4] = [
         |_| {},
-        |p| (p.grow_policy, p.max_leaves, p.max_depth) = (GrowPolicy::Lossguide, 20, 0),
-        |p| (p.alpha, p.max_delta_step, p.subsample) = (0.5, Some(0.3), 0.7),
+        |p| {
+            (p.grow_policy, p.max_leaves, p.max_depth) =
+                (Some(GrowPolicy::Lossguide), Some(20), Some(0))
+        },
+        |p| (p.alpha, p.max_delta_step, p.subsample) = (Some(0.5), Some(0.3), Some(0.7)),
         |p| set_objective(p, "reg:absoluteerror"),
     ];
     for edit in edits {
@@ -93,7 +96,7 @@ fn interaction_constraints_hold_on_every_path(device: Device) {
     let constrained = train(device, &wavy(), |p| {
         p.interaction_constraints =
             vec![vec!["a".into(), "c".into()], vec!["c".into(), "b".into()]];
-        (p.rounds, p.max_depth, p.colsample_bytree) = (12, 4, 0.75);
+        (p.rounds, p.max_depth, p.colsample_bytree) = (Some(12), Some(4), Some(0.75));
     });
     let mut found = paths(&constrained.model);
     found.retain(|path| path.len() > 1 || path == "d");
@@ -105,7 +108,8 @@ fn interaction_constraints_hold_on_every_path(device: Device) {
 fn max_leaves_is_met_by_either_policy(device: Device) {
     let [by_level, by_gain] = [GrowPolicy::Depthwise, GrowPolicy::Lossguide].map(|policy| {
         let trained = train(device, &wavy(), |p| {
-            (p.grow_policy, p.max_leaves, p.max_depth, p.rounds) = (policy, 16, 0, 1);
+            (p.grow_policy, p.max_leaves, p.max_depth, p.rounds) =
+                (Some(policy), Some(16), Some(0), Some(1));
         });
         assert_eq!(paths(&trained.model).len(), 16);
         trained.report.score.unwrap().train
@@ -121,7 +125,7 @@ fn more_bins_give_finer_splits(device: Device) {
     let error = |max_bin| {
         let trained = train(device, &data, |p| {
             exact_fit(p);
-            p.max_bin = max_bin;
+            p.max_bin = Some(max_bin);
         });
         trained.report.score.unwrap().train
     };

@@ -57,7 +57,7 @@ fn assert_repeats(
 fn small(edit: impl FnOnce(&mut Params)) -> Trainer {
     Trainer::new(params(|p| {
         in_world(p, "y");
-        (p.rounds, p.max_depth, p.min_child_weight) = (3, 3, 0.1);
+        (p.rounds, p.max_depth, p.min_child_weight) = (Some(3), Some(3), Some(0.1));
         edit(p);
     }))
 }
@@ -81,7 +81,7 @@ fn every_objective_with_weights_offsets_and_sampling(device: Device) {
             for_objective(p, objective);
             p.weight = Some(if p.group.is_some() { "query_weight" } else { "weight" }.into());
             p.offset = (p.objective != Some(Objective::Softmax)).then(|| "offset".into());
-            (p.subsample, p.validation_fraction) = (0.7, Some(0.2));
+            (p.subsample, p.validation_fraction) = (Some(0.7), Some(0.2));
         });
         assert_repeats(device, trainer, &data, None);
     }
@@ -91,18 +91,27 @@ fn every_way_to_grow(device: Device) {
     assert_each_repeats(
         device,
         &[
-            |p| (p.grow_policy, p.max_leaves, p.max_depth) = (GrowPolicy::Lossguide, 9, 0),
-            |p| p.max_leaves = 6,
-            |p| p.gradient_bits = GradientBits::Sixteen,
-            |p| p.gradient_bits = GradientBits::ThirtyTwo,
-            |p| (p.alpha, p.gamma, p.max_delta_step, p.max_bin) = (2.0, 0.5, Some(0.4), 4),
-            |p| (p.max_cat_to_onehot, p.max_categories) = (8, 3),
+            |p| {
+                (p.grow_policy, p.max_leaves, p.max_depth) =
+                    (Some(GrowPolicy::Lossguide), Some(9), Some(0))
+            },
+            |p| p.max_leaves = Some(6),
+            |p| p.gradient_bits = Some(GradientBits::Sixteen),
+            |p| p.gradient_bits = Some(GradientBits::ThirtyTwo),
+            |p| {
+                (p.alpha, p.gamma, p.max_delta_step, p.max_bin) =
+                    (Some(2.0), Some(0.5), Some(0.4), Some(4))
+            },
+            |p| (p.max_cat_to_onehot, p.max_categories) = (Some(8), Some(3)),
             |p| p.monotone_constraints = vec![("a".into(), 1), ("b".into(), -1)],
             |p| p.interaction_constraints = vec![vec!["a".into(), "c".into()]],
-            |p| (p.num_parallel_tree, p.subsample, p.colsample_bynode) = (3, 0.6, 0.7),
-            |p| (p.subsample, p.sampling_method) = (0.4, SamplingMethod::GradientBased),
-            |p| (p.colsample_bytree, p.colsample_bylevel, p.seed) = (0.7, 0.7, 9),
-            |p| (p.label, p.scale_pos_weight) = ("flag".into(), 3.0),
+            |p| {
+                (p.num_parallel_tree, p.subsample, p.colsample_bynode) =
+                    (Some(3), Some(0.6), Some(0.7))
+            },
+            |p| (p.subsample, p.sampling_method) = (Some(0.4), Some(SamplingMethod::GradientBased)),
+            |p| (p.colsample_bytree, p.colsample_bylevel, p.seed) = (Some(0.7), Some(0.7), Some(9)),
+            |p| (p.label, p.scale_pos_weight) = ("flag".into(), Some(3.0)),
         ],
     );
 }
@@ -113,16 +122,16 @@ fn every_way_to_validate(device: Device) {
         &[
             |p| {
                 (p.validation_fraction, p.early_stopping_rounds) = (Some(0.3), Some(2));
-                (p.rounds, p.eta) = (30, 1.0);
+                (p.rounds, p.eta) = (Some(30), Some(1.0));
             },
             |p| {
                 (p.validation_fraction, p.validation_by) = (Some(0.3), Some("query".into()));
-                p.subsample = 0.6;
+                p.subsample = Some(0.6);
                 set_metrics(p, &["mae", "mphe"]);
             },
             |p| {
                 (p.validation_fraction, p.order_by) = (Some(0.3), Some("day".into()));
-                (p.label, p.subsample) = ("positive".into(), 0.6);
+                (p.label, p.subsample) = ("positive".into(), Some(0.6));
                 set_metrics(p, &["mape", "gamma-nloglik", "rmsle"]);
             },
             |p| {
@@ -136,13 +145,14 @@ fn every_way_to_validate(device: Device) {
             },
         ],
     );
-    let trainer = small(|p| p.subsample = 0.6);
+    let trainer = small(|p| p.subsample = Some(0.6));
     assert_repeats(device, trainer, &world(400, 3), Some(&world(150, 4)));
 }
 
 fn ranking_and_survival_options(device: Device) {
     fn intervals(p: &mut Params, distribution: AftDistribution) {
-        (p.label, p.label_upper, p.subsample) = ("positive".into(), Some("until".into()), 0.8);
+        (p.label, p.label_upper, p.subsample) =
+            ("positive".into(), Some("until".into()), Some(0.8));
         p.objective = Some(Objective::Aft { distribution, scale: 0.7 });
         set_metrics(p, &["interval-regression-accuracy", "aft-nloglik"]);
     }
@@ -151,7 +161,7 @@ fn ranking_and_survival_options(device: Device) {
         &[
             |p| {
                 for_objective(p, ("rank:ndcg", "grade"));
-                (p.lambdarank_pair_method, p.ndcg_exp_gain) = (PairMethod::Mean, false);
+                (p.lambdarank_pair_method, p.ndcg_exp_gain) = (Some(PairMethod::Mean), Some(false));
             },
             |p| {
                 for_objective(p, ("rank:map", "flag"));
@@ -168,7 +178,9 @@ fn depth_12(device: Device) {
     let mut random = fastrand::Rng::with_seed(5);
     let mut noise = || numbers((0..2000).map(|_| random.f64()));
     let data = batch([("a", noise()), ("b", noise()), ("c", noise()), ("y", noise())]);
-    let deep = small(|p| (p.rounds, p.max_depth, p.lambda, p.max_bin) = (2, 12, 0.0, 300));
+    let deep = small(|p| {
+        (p.rounds, p.max_depth, p.lambda, p.max_bin) = (Some(2), Some(12), Some(0.0), Some(300))
+    });
     let trees = deep.train([&data]).unwrap().model.trees_table().unwrap();
     assert!(column(&trees, "depth").contains(&12.0));
     assert_repeats(device, deep, &data, None);
@@ -179,6 +191,6 @@ fn custom_objectives_and_initial_models(device: Device) {
     assert_repeats(device, small(|_| {}).custom_objective(Mirrored(2)), &data, None);
     // The first model's trees tell apart rows that the second's few bins do not.
     let first = small(|_| {}).train([&data]).unwrap().model;
-    let second = small(|p| (p.subsample, p.max_bin) = (0.5, 2)).init_model(first);
+    let second = small(|p| (p.subsample, p.max_bin) = (Some(0.5), Some(2))).init_model(first);
     assert_repeats(device, second, &data, Some(&world(100, 7)));
 }

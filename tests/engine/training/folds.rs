@@ -65,7 +65,7 @@ fn a_folds_model_is_that_of_the_other_rows(device: Device) {
     for objective in OBJECTIVES.into_iter().filter(|(name, _)| !name.starts_with("rank")) {
         let params = params(|p| {
             for_objective(p, objective);
-            (p.weight, p.rounds, p.max_depth) = (Some("weight".into()), 3, 2);
+            (p.weight, p.rounds, p.max_depth) = (Some("weight".into()), Some(3), Some(2));
             p.offset = (objective.0 == "count:poisson").then(|| "offset".into());
         });
         let results = run(&on(device), std::slice::from_ref(&params), folds(None), &data);
@@ -82,13 +82,16 @@ fn a_folds_model_is_that_of_the_other_rows(device: Device) {
 
 fn a_candidate_is_not_changed_by_those_before_it(device: Device) {
     let edits: [Edit; 7] = [
-        |p| (p.rounds, p.eta, p.early_stopping_rounds) = (30, 2.0, Some(1)),
-        |p| (p.max_depth, p.subsample) = (10, 0.2),
-        |p| (p.max_depth, p.max_leaves, p.grow_policy) = (0, 5, GrowPolicy::Lossguide),
-        |p| (p.subsample, p.sampling_method) = (0.5, SamplingMethod::GradientBased),
-        |p| (p.colsample_bytree, p.num_parallel_tree) = (0.6, 2),
+        |p| (p.rounds, p.eta, p.early_stopping_rounds) = (Some(30), Some(2.0), Some(1)),
+        |p| (p.max_depth, p.subsample) = (Some(10), Some(0.2)),
+        |p| {
+            (p.max_depth, p.max_leaves, p.grow_policy) =
+                (Some(0), Some(5), Some(GrowPolicy::Lossguide))
+        },
+        |p| (p.subsample, p.sampling_method) = (Some(0.5), Some(SamplingMethod::GradientBased)),
+        |p| (p.colsample_bytree, p.num_parallel_tree) = (Some(0.6), Some(2)),
         |p| p.monotone_constraints = vec![("a".into(), -1)],
-        |p| p.max_depth = 1,
+        |p| p.max_depth = Some(1),
     ];
     let (data, paged) = (numbered_world(), Budget { page_rows: Some(90), ..Budget::default() });
     let streamed = Budget { resident_pages: Some(1), ..paged };
@@ -96,7 +99,7 @@ fn a_candidate_is_not_changed_by_those_before_it(device: Device) {
         let candidates = edits.map(|edit| {
             params(|p| {
                 for_objective(p, objective);
-                (p.rounds, p.max_depth) = (2, 3);
+                (p.rounds, p.max_depth) = (Some(2), Some(3));
                 edit(p);
             })
         });
@@ -119,7 +122,7 @@ fn early_stopping_watches_only_the_rows_before_the_fold(device: Device) {
             in_world(p, "flag");
             set_metrics(p, &metrics);
             (p.order_by, p.validation_fraction) = (Some("day".into()), Some(0.3));
-            (p.rounds, p.early_stopping_rounds, p.max_depth) = (20, Some(2), 2);
+            (p.rounds, p.early_stopping_rounds, p.max_depth) = (Some(20), Some(2), Some(2));
             // Held rows are then routed alike, whichever values the bins were made from.
             p.features = Some(vec!["a".into()]);
         });
@@ -137,7 +140,7 @@ fn a_folds_own_labels_do_not_change_its_model(device: Device) {
     let data = numbered_world();
     let candidates = [params(|p| {
         in_world(p, "flag");
-        (p.rounds, p.early_stopping_rounds, p.subsample) = (20, Some(2), 0.8);
+        (p.rounds, p.early_stopping_rounds, p.subsample) = (Some(20), Some(2), Some(0.8));
     })];
     let before = run(&on(device), &candidates, folds(Some("query")), &data);
     let flags = column(&data, "flag").into_iter().enumerate();
@@ -156,7 +159,7 @@ fn nothing_depends_on_the_order_of_the_rows(device: Device) {
         let candidates = [params(|p| {
             in_world(p, "flag");
             (p.features, p.order_by) = (Some(vec!["b".into()]), order_by.map(Into::into));
-            (p.subsample, p.early_stopping_rounds) = (0.5, Some(2));
+            (p.subsample, p.early_stopping_rounds) = (Some(0.5), Some(2));
         })];
         let [first, second] = [data.clone(), rows(&data, order.clone())]
             .map(|data| run(&on(device), &candidates, folds(by), &data));

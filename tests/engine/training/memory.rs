@@ -13,7 +13,7 @@ use super::support::*;
 fn paged(edit: Edit) -> Trainer {
     let trainer = trainer(Device::Cpu, |p| {
         in_world(p, "y");
-        (p.rounds, p.max_depth) = (2, 5);
+        (p.rounds, p.max_depth) = (Some(2), Some(5));
         edit(p);
     });
     with_budget(trainer, Budget { page_rows: Some(400), ..Budget::default() })
@@ -31,9 +31,12 @@ fn input() -> Vec<RecordBatch> {
 #[test]
 fn the_model_is_the_same_at_every_limit() {
     let edits: [Edit; _] = [
-        |p| p.max_bin = 16,
-        |p| (p.gradient_bits, p.max_bin, p.colsample_bytree) = (GradientBits::ThirtyTwo, 300, 0.7),
-        |p| (p.subsample, p.sampling_method) = (0.4, SamplingMethod::GradientBased),
+        |p| p.max_bin = Some(16),
+        |p| {
+            (p.gradient_bits, p.max_bin, p.colsample_bytree) =
+                (Some(GradientBits::ThirtyTwo), Some(300), Some(0.7))
+        },
+        |p| (p.subsample, p.sampling_method) = (Some(0.4), Some(SamplingMethod::GradientBased)),
         |p| (p.weight, p.validation_fraction) = (Some("weight".into()), Some(0.2)),
         |p| for_objective(p, ("multi:softprob", "grade")),
     ];
@@ -141,17 +144,17 @@ fn pages_that_the_pool_refuses_go_to_disk(device: Device) {
     let data = with(&data, "map", Arc::new(maps.finish()));
     let edits: [Edit; _] = [
         |_| {},
-        |p| p.subsample = 0.5,
-        |p| (p.subsample, p.sampling_method) = (0.4, SamplingMethod::GradientBased),
+        |p| p.subsample = Some(0.5),
+        |p| (p.subsample, p.sampling_method) = (Some(0.4), Some(SamplingMethod::GradientBased)),
         |p| (p.weight, p.validation_fraction) = (Some("weight".into()), Some(0.2)),
         |p| for_objective(p, ("multi:softprob", "grade")),
         |p| for_objective(p, ("rank:ndcg", "grade")),
-        |p| (p.features, p.subsample) = (Some(vec!["map".into(), "b".into()]), 0.7),
+        |p| (p.features, p.subsample) = (Some(vec!["map".into(), "b".into()]), Some(0.7)),
     ];
     for edit in edits {
         let trainer = trainer(Device::Cpu, |p| {
             in_world(p, "y");
-            (p.rounds, p.max_depth) = (2, 3);
+            (p.rounds, p.max_depth) = (Some(2), Some(3));
             edit(p);
         });
         let expected = trainer.train([&data]).unwrap().model;
@@ -183,7 +186,7 @@ on_every_device!(trainings_at_once_and_in_streamed_pages_give_one_model);
 fn trainings_at_once_and_in_streamed_pages_give_one_model(device: Device) {
     let trainer = paged(|p| {
         for_objective(p, ("multi:softprob", "grade"));
-        (p.subsample, p.validation_fraction) = (0.5, Some(0.2));
+        (p.subsample, p.validation_fraction) = (Some(0.5), Some(0.2));
     });
     let input = input();
     let expected = trainer.train(&input).unwrap().model.to_bytes();

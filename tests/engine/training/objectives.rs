@@ -19,7 +19,7 @@ on_every_device!(
 
 /// A model that is its intercept: the trees' leaves are too small to count.
 fn intercept_only(params: &mut Params) {
-    (params.rounds, params.eta) = (1, 1e-30);
+    (params.rounds, params.eta) = (Some(1), Some(1e-30));
 }
 
 fn every_objective_improves_on_unseen_rows(device: Device) {
@@ -28,12 +28,13 @@ fn every_objective_improves_on_unseen_rows(device: Device) {
         let score = |edit: Edit| {
             let trainer = trainer(device, |p| {
                 for_objective(p, objective);
-                (p.rounds, p.max_depth, p.min_child_weight) = (12, 3, 0.1);
+                (p.rounds, p.max_depth, p.min_child_weight) = (Some(12), Some(3), Some(0.1));
                 edit(p);
             });
             trainer.validation([unseen.clone()]).train([&data]).unwrap().report.score.unwrap()
         };
-        let (before, after) = (score(|p| (p.rounds, p.gamma) = (1, 1e30)), score(|_| {}));
+        let (before, after) =
+            (score(|p| (p.rounds, p.gamma) = (Some(1), Some(1e30))), score(|_| {}));
         let gain =
             (before.validation.unwrap() - after.validation.unwrap()) / before.validation.unwrap();
         assert!(
@@ -48,12 +49,12 @@ fn a_leaf_follows_the_learning_rules(device: Device) {
     let data = batch([("x", numbers([0, 0, 1, 1])), ("y", numbers([4, 4, -12, -12]))]);
     let cases: [(Edit, [f64; 2]); 7] = [
         (|_| {}, [4.0, -12.0]),
-        (|p| (p.eta, p.lambda) = (0.5, 2.0), [1.0, -3.0]),
-        (|p| p.alpha = 10.0, [0.0, -7.0]),
+        (|p| (p.eta, p.lambda) = (Some(0.5), Some(2.0)), [1.0, -3.0]),
+        (|p| p.alpha = Some(10.0), [0.0, -7.0]),
         (|p| p.max_delta_step = Some(5.0), [4.0, -5.0]),
-        (|p| p.gamma = 256.0, [4.0, -12.0]),
-        (|p| p.gamma = 257.0, [-4.0, -4.0]),
-        (|p| p.min_child_weight = 2.5, [-4.0, -4.0]),
+        (|p| p.gamma = Some(256.0), [4.0, -12.0]),
+        (|p| p.gamma = Some(257.0), [-4.0, -4.0]),
+        (|p| p.min_child_weight = Some(2.5), [-4.0, -4.0]),
     ];
     for (edit, expected) in cases {
         let trained = train(device, &data, |p| {
@@ -117,7 +118,7 @@ fn an_offset_is_an_exposure(device: Device) {
     let trained = train(device, &data, |p| {
         exact_fit(p);
         set_objective(p, "count:poisson");
-        (p.offset, p.rounds) = (Some("log_exposure".into()), 20);
+        (p.offset, p.rounds) = (Some("log_exposure".into()), Some(20));
     });
     assert!(trained.model.feature_names().eq(["x"]));
     assert_close(&predict(&trained.model, &data), &column(&data, "y"), 1e-3);
@@ -130,7 +131,7 @@ fn a_weight_counts_as_copies(device: Device) {
         let first_leaves = |data: &RecordBatch, weight: Option<&str>| {
             let trained = train(device, data, |p| {
                 for_objective(p, objective);
-                (p.weight, p.rounds, p.max_depth) = (weight.map(String::from), 1, 1);
+                (p.weight, p.rounds, p.max_depth) = (weight.map(String::from), Some(1), Some(1));
             });
             (raw_scores(&trained.model, &copies), trained.report.score.unwrap().train)
         };
@@ -145,7 +146,8 @@ fn a_weight_counts_as_copies(device: Device) {
 fn scale_pos_weight_is_a_weight(device: Device) {
     let data = world(200, 5);
     let data = with(&data, "weight", numbers(column(&data, "flag").iter().map(|y| 1.0 + 3.0 * y)));
-    let edits: [Edit; 2] = [|p| p.scale_pos_weight = 4.0, |p| p.weight = Some("weight".into())];
+    let edits: [Edit; 2] =
+        [|p| p.scale_pos_weight = Some(4.0), |p| p.weight = Some("weight".into())];
     let [scaled, weighted] = edits.map(|edit| {
         let trained = train(device, &data, |p| {
             in_world(p, "flag");
@@ -164,7 +166,7 @@ fn quantiles_cover_their_share_and_never_cross(device: Device) {
     let levels = [0.1, 0.49, 0.5, 0.9];
     let trained = train(device, &data, |p| {
         p.objective = Some(Objective::Quantile { levels: levels.into() });
-        (p.rounds, p.eta, p.max_depth) = (30, 0.8, 3);
+        (p.rounds, p.eta, p.max_depth) = (Some(30), Some(0.8), Some(3));
     });
     let predictions = per_output(&trained.model, &data, ScoreColumn::Responses);
     assert!(predictions.chunks(4).all(<[f64]>::is_sorted));
@@ -190,7 +192,7 @@ fn survival_learns_from_censored_times(device: Device) {
     ]);
     let predictions = |edit: &dyn Fn(&mut Params)| {
         let trained = train(device, &data, |p| {
-            (p.features, p.rounds, p.max_depth) = (Some(vec!["x".into()]), 20, 1);
+            (p.features, p.rounds, p.max_depth) = (Some(vec!["x".into()]), Some(20), Some(1));
             edit(p);
         });
         assert_eq!(trained.report.rows, 2000);
@@ -227,7 +229,7 @@ fn groups_are_told_apart_by_exact_values(device: Device) {
             exact_fit(p);
             set_objective(p, "rank:pairwise");
             (p.group, p.monotone_constraints) = (Some("query".into()), vec![("x".into(), 1)]);
-            p.rounds = 10;
+            p.rounds = Some(10);
         });
         let scores = predict(&trained.model, &data);
         assert!((0..3).all(|row| scores[row] < scores[row + 3]), "{scores:?}");

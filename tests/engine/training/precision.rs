@@ -35,7 +35,7 @@ fn cost_of_16_bits(device: Device, data: &RecordBatch, unseen: RecordBatch, edit
         .map(|bits| {
             let trainer = trainer(device, |p| {
                 (p.gradient_bits, p.weight, p.rounds, p.max_depth) =
-                    (bits, Some("weight".into()), 15, 3);
+                    (Some(bits), Some("weight".into()), Some(15), Some(3));
                 edit(p);
             });
             let trained = trainer.validation([unseen.clone()]).train([data]);
@@ -65,7 +65,7 @@ fn a_wide_gamma_target(device: Device) {
         [5, 6].map(|seed| sample(seed, |signal, noise| -(9.0 * signal).exp() * noise.ln()));
     cost_of_16_bits(device, &data, unseen, |p| {
         set_objective(p, "reg:gamma");
-        (p.max_delta_step, p.rounds) = (Some(2.0), 30);
+        (p.max_delta_step, p.rounds) = (Some(2.0), Some(30));
     });
 }
 
@@ -79,5 +79,5 @@ fn pareto_targets(device: Device) {
 fn rare_positives(device: Device) {
     let [data, unseen] = [9, 10]
         .map(|seed| sample(seed, |signal, noise| f64::from(noise < 0.001 * (3.0 * signal).exp())));
-    cost_of_16_bits(device, &data, unseen, |p| p.min_child_weight = 0.1);
+    cost_of_16_bits(device, &data, unseen, |p| p.min_child_weight = Some(0.1));
 }

@@ -18,12 +18,12 @@ fn edited(edit: Edit) -> Trainer {
 #[test]
 fn the_schema_is_enough_to_refuse_these() {
     let cases: &[Case] = &[
-        (|p| p.eta = 0.0, "eta must be a number above 0, not 0"),
-        (|p| p.lambda = f64::NAN, "lambda must be a number of at least 0, not NaN"),
-        (|p| p.subsample = 1.5, "subsample must be above 0 and at most 1"),
-        (|p| p.rounds = 0, "rounds must be at least 1"),
-        (|p| p.max_bin = 70_000, "max_bin must be at most 65536"),
-        (|p| p.num_parallel_tree = 100_001, "num_parallel_tree must be at most 100000"),
+        (|p| p.eta = Some(0.0), "eta must be a number above 0, not 0"),
+        (|p| p.lambda = Some(f64::NAN), "lambda must be a number of at least 0, not NaN"),
+        (|p| p.subsample = Some(1.5), "subsample must be above 0 and at most 1"),
+        (|p| p.rounds = Some(0), "rounds must be at least 1"),
+        (|p| p.max_bin = Some(70_000), "max_bin must be at most 65536"),
+        (|p| p.num_parallel_tree = Some(100_001), "num_parallel_tree must be at most 100000"),
         (|p| p.lambdarank_num_pair_per_sample = Some(1_000_001), "must be at most 1000000"),
         (|p| p.label = "shar".into(), "did you mean 'share'"),
         (|p| p.label = "day".into(), "the label column 'day' is Date32"),
@@ -101,7 +101,7 @@ fn bad_values_in_a_role_are_named() {
         (event, [0.0, 0.0], "needs an event among the train rows"),
         (upper, [2.0, 2.5], "'z' is 2.5 in a row where the label column 'y' is 3"),
         (|p| p.label = "z".into(), [f64::NAN; 2], "NULL or NaN in every row"),
-        (|p| p.scale_pos_weight = 2.0, [1.0; 2], "the objective is 'reg:squarederror'"),
+        (|p| p.scale_pos_weight = Some(2.0), [1.0; 2], "the objective is 'reg:squarederror'"),
         (
             |p| (p.label, p.eval_metric) = ("z".into(), vec![Metric::Mape]),
             [0.0, 2.0],
@@ -137,7 +137,7 @@ fn an_input_that_is_empty_or_inconsistent_is_refused() {
 
 #[test]
 fn a_loss_that_diverges_is_an_error() {
-    let trainer = edited(|p| (p.eta, p.rounds) = (1e10, 20));
+    let trainer = edited(|p| (p.eta, p.rounds) = (Some(1e10), Some(20)));
     assert_refused(&trainer, &world(50, 1), "finite");
 }
 

@@ -109,7 +109,7 @@ fn assert_same(found: Result<Trained>, expected: Result<Trained>) {
 fn small(edit: impl FnOnce(&mut Params)) -> Trainer {
     trainer(Device::Cpu, |p| {
         in_world(p, "y");
-        (p.rounds, p.max_depth, p.min_child_weight) = (3, 4, 0.1);
+        (p.rounds, p.max_depth, p.min_child_weight) = (Some(3), Some(4), Some(0.1));
         edit(p);
     })
 }
@@ -128,21 +128,24 @@ fn every_objective_that_sums(device: Device) {
             for_objective(p, *objective);
             p.weight = Some("weight".into());
             p.offset = (objective.0 != "multi:softprob").then(|| "offset".into());
-            (p.subsample, p.validation_fraction) = (0.7, Some(0.2));
+            (p.subsample, p.validation_fraction) = (Some(0.7), Some(0.2));
         });
     }
 }
 
 fn every_way_to_grow(device: Device) {
     let edits: [Edit; 8] = [
-        |p| (p.grow_policy, p.max_leaves, p.max_depth) = (GrowPolicy::Lossguide, 9, 0),
-        |p| (p.subsample, p.sampling_method) = (0.4, SamplingMethod::GradientBased),
-        |p| (p.colsample_bytree, p.colsample_bynode) = (0.7, 0.5),
-        |p| (p.gradient_bits, p.num_parallel_tree) = (GradientBits::ThirtyTwo, 2),
+        |p| {
+            (p.grow_policy, p.max_leaves, p.max_depth) =
+                (Some(GrowPolicy::Lossguide), Some(9), Some(0))
+        },
+        |p| (p.subsample, p.sampling_method) = (Some(0.4), Some(SamplingMethod::GradientBased)),
+        |p| (p.colsample_bytree, p.colsample_bynode) = (Some(0.7), Some(0.5)),
+        |p| (p.gradient_bits, p.num_parallel_tree) = (Some(GradientBits::ThirtyTwo), Some(2)),
         |p| p.monotone_constraints = vec![("b".into(), 1)],
-        |p| (p.max_bin, p.features) = (4, Some(vec!["positive".into(), "c".into()])),
-        |p| (p.max_bin, p.features) = (600, Some(vec!["fine".into(), "a".into()])),
-        |p| (p.categorical, p.max_categories, p.max_depth) = (vec!["a".into()], 6, 9),
+        |p| (p.max_bin, p.features) = (Some(4), Some(vec!["positive".into(), "c".into()])),
+        |p| (p.max_bin, p.features) = (Some(600), Some(vec!["fine".into(), "a".into()])),
+        |p| (p.categorical, p.max_categories, p.max_depth) = (vec!["a".into()], Some(6), Some(9)),
     ];
     let data = world(900, 2);
     let fine = column(&data, "y").into_iter().zip(0..).map(|(y, row)| y + f64::from(row).sin());
@@ -153,7 +156,7 @@ fn every_way_to_grow(device: Device) {
 fn every_way_to_validate(device: Device) {
     let (data, other) = (world(500, 3), world(200, 4));
     let edits: [Edit; 4] = [
-        |p| (p.rounds, p.eta, p.early_stopping_rounds) = (40, 1.0, Some(2)),
+        |p| (p.rounds, p.eta, p.early_stopping_rounds) = (Some(40), Some(1.0), Some(2)),
         |p| p.validation_by = Some("query".into()),
         |p| p.group = Some("query".into()),
         |p| p.order_by = Some("day".into()),
@@ -209,7 +212,7 @@ fn shards_that_differ_in_what_they_hold(device: Device) {
 
 /// The others must then divide their levels as it does: by nodes, and then by features too.
 fn a_shard_with_little_memory(device: Device) {
-    let (data, trainer) = (world(900, 6), small(|p| p.max_depth = 6));
+    let (data, trainer) = (world(900, 6), small(|p| p.max_depth = Some(6)));
     for histogram_bytes in [Some(3000), Some(500)] {
         let equip = |shard, own| match placed(device)(shard, own) {
             own if shard == 2 => with_budget(

@@ -51,7 +51,7 @@ pub fn column(data: &RecordBatch, name: &str) -> Vec<f64> {
 /// For the label `y`, with few rounds.
 pub fn params(edit: impl FnOnce(&mut Params)) -> Params {
     let mut params = Params::new("y");
-    params.rounds = 5;
+    params.rounds = Some(5);
     edit(&mut params);
     params
 }
@@ -66,7 +66,8 @@ pub fn set_metrics(params: &mut Params, names: &[&str]) {
 
 /// Makes one round fit every leaf's rows exactly.
 pub fn exact_fit(params: &mut Params) {
-    (params.rounds, params.eta, params.lambda, params.min_child_weight) = (1, 1.0, 0.0, 0.0);
+    (params.rounds, params.eta, params.lambda, params.min_child_weight) =
+        (Some(1), Some(1.0), Some(0.0), Some(0.0));
 }
 
 pub fn trainer(device: Device, edit: impl FnOnce(&mut Params)) -> Trainer {

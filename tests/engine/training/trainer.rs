@@ -47,7 +47,7 @@ fn cancelling_stops_training(device: Device) {
     let cancel = Cancel::new();
     let trainer = trainer(device, |p| {
         in_world(p, "y");
-        p.rounds = usize::MAX;
+        p.rounds = Some(usize::MAX);
     });
     let trainer = trainer.cancel(cancel.clone()).on_round(move |progress| {
         assert!(progress.round <= 2);
@@ -63,7 +63,8 @@ fn parallel_trees_are_averaged(device: Device) {
     let forest = |trees, subsample| {
         let trained = train(device, &data, |p| {
             for_objective(p, ("multi:softprob", "grade"));
-            (p.num_parallel_tree, p.subsample, p.rounds, p.max_depth) = (trees, subsample, 1, 2);
+            (p.num_parallel_tree, p.subsample, p.rounds, p.max_depth) =
+                (Some(trees), Some(subsample), Some(1), Some(2));
         });
         trained.model
     };
@@ -108,7 +109,7 @@ fn continuing_equals_training_in_one_go(device: Device) {
         let trainer = |rounds| {
             trainer(device, |p| {
                 for_objective(p, objective);
-                (p.rounds, p.max_depth, p.colsample_bytree) = (rounds, 3, 0.7);
+                (p.rounds, p.max_depth, p.colsample_bytree) = (Some(rounds), Some(3), Some(0.7));
                 p.offset = (objective.0 == "count:poisson").then(|| "offset".into());
             })
         };
@@ -131,7 +132,7 @@ fn continuing_keeps_the_models_categories_and_classes(device: Device) {
     ]);
     let more = trainer(device, |p| {
         set_metrics(p, &["merror"]);
-        (p.rounds, p.min_child_weight, p.eta) = (10, 0.0, 1.0);
+        (p.rounds, p.min_child_weight, p.eta) = (Some(10), Some(0.0), Some(1.0));
     });
     let more = more.init_model(first.clone());
     let trained = more.train([&new]).unwrap();
@@ -145,7 +146,7 @@ fn continuing_keeps_the_models_categories_and_classes(device: Device) {
     assert_refused(&more, &with(&new, "y", texts(["a", "d", "b"])), "has the value 'd'");
     let refusals: [(Edit, &str); 4] = [
         (|p| set_objective(p, "binary:logistic"), "init_model's is 'multi:softprob'"),
-        (|p| p.num_parallel_tree = 2, "must be init_model's, 1"),
+        (|p| p.num_parallel_tree = Some(2), "must be init_model's, 1"),
         (|p| p.base_score = Some(0.5), "base_score cannot be changed"),
         (|p| p.offset = Some("more".into()), "without an offset"),
     ];

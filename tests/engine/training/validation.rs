@@ -42,7 +42,7 @@ fn metrics_equal_their_definitions(device: Device) {
         let trainer = trainer(device, |p| {
             for_objective(p, OBJECTIVES[objective]);
             set_metrics(p, &[metric]);
-            (p.weight, p.rounds, p.max_depth) = (Some("weight".into()), 2, 3);
+            (p.weight, p.rounds, p.max_depth) = (Some("weight".into()), Some(2), Some(3));
         });
         let model = trainer.validation([unseen.clone()]).train([&data]).unwrap().model;
         for (dataset, data) in [("train", &data), ("validation", &unseen)] {
@@ -74,7 +74,7 @@ fn a_validation_relation_does_not_change_the_trees(device: Device) {
     unseen = with(&unseen, "positive", numbers([-3; 100]));
     let trainer = trainer(device, |p| {
         in_world(p, "positive");
-        p.subsample = 0.7;
+        p.subsample = Some(0.7);
     });
     let watched = trainer.clone().validation([unseen]).train([&data]).unwrap();
     let alone = trainer.train([&data]).unwrap();
@@ -94,7 +94,7 @@ fn held_out_rows_are_not_learned(device: Device) {
         let trained = train(device, &data, |p| {
             exact_fit(p);
             (p.features, p.validation_fraction, p.max_depth) =
-                (Some(vec!["x".into()]), Some(0.25), 0);
+                (Some(vec!["x".into()]), Some(0.25), Some(0));
             edit(p);
         });
         assert_eq!((trained.report.rows, trained.report.validation_rows), (30, 10));
@@ -106,7 +106,7 @@ fn held_out_rows_are_not_learned(device: Device) {
         (0..40).filter(|&row| errors[row].abs() > 0.1).collect()
     };
     assert_eq!(held_out(|_| {}).len(), 10);
-    assert_ne!(held_out(|_| {}), held_out(|p| p.seed = 1));
+    assert_ne!(held_out(|_| {}), held_out(|p| p.seed = Some(1)));
     assert_eq!(held_out(|p| p.order_by = Some("day".into())), Vec::from_iter(0..10));
     let by_shop = held_out(|p| p.validation_by = Some("shop".into()));
     assert!(by_shop.len() == 10 && by_shop.iter().all(|row| by_shop.contains(&(row % 8))));
@@ -119,7 +119,7 @@ fn early_stopping_keeps_the_best_round(device: Device) {
         let edit = |p: &mut Params| {
             in_world(p, "flag");
             set_metrics(p, &["error", metric]);
-            (p.rounds, p.min_child_weight, p.lambda) = (200, 0.0, 0.1);
+            (p.rounds, p.min_child_weight, p.lambda) = (Some(200), Some(0.0), Some(0.1));
         };
         let stopping = trainer(device, |p| {
             edit(p);
@@ -141,7 +141,7 @@ fn early_stopping_keeps_the_best_round(device: Device) {
 
         let short = train(device, &data, |p| {
             edit(p);
-            p.rounds = best;
+            p.rounds = Some(best);
         });
         assert_eq!(model.predict(&unseen).unwrap(), short.model.predict(&unseen).unwrap());
         assert_eq!(model.explain(&unseen).unwrap(), short.model.explain(&unseen).unwrap());
