@@ -7,6 +7,9 @@ use arrow::error::ArrowError;
 /// The result of every fallible call in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// The error of a caller's own code: a callback, or a custom objective.
+pub type CallbackError = Box<dyn std::error::Error + Send + Sync>;
+
 /// Why a call failed. The message names the column, value or argument at fault.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -34,6 +37,9 @@ pub enum Error {
     /// The source of the record batches, or an Arrow kernel, failed.
     #[error(transparent)]
     Arrow(#[from] ArrowError),
+    /// A callback or a custom objective failed, with this error.
+    #[error(transparent)]
+    Callback(CallbackError),
     /// The job was stopped through its [`Cancel`](crate::Cancel).
     #[error("cancelled")]
     Cancelled,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::error::{Error, Result};
+use crate::error::{CallbackError, Error, Result};
 
 /// Stops a running job from another thread. Clones share one flag.
 #[derive(Clone, Debug, Default)]
@@ -25,6 +25,39 @@ impl Cancel {
             return Err(Error::Cancelled);
         }
         Ok(())
+    }
+}
+
+/// Whether a training goes on, as a callback or a custom objective decides.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    /// The training goes on.
+    Continue,
+    /// The training ends, and its model has the rounds that are complete.
+    Stop,
+}
+
+/// What a callback may return: nothing, a [`Flow`], or a `Result` of either.
+pub trait IntoFlow {
+    /// The callback's decision, or its failure as an [`Error::Callback`].
+    fn into_flow(self) -> Result<Flow>;
+}
+
+impl IntoFlow for () {
+    fn into_flow(self) -> Result<Flow> {
+        Ok(Flow::Continue)
+    }
+}
+
+impl IntoFlow for Flow {
+    fn into_flow(self) -> Result<Flow> {
+        Ok(self)
+    }
+}
+
+impl<T: IntoFlow, E: Into<CallbackError>> IntoFlow for Result<T, E> {
+    fn into_flow(self) -> Result<Flow> {
+        self.map_err(|error| Error::Callback(error.into()))?.into_flow()
     }
 }
 

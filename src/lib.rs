@@ -3,6 +3,9 @@
 //! A [`Trainer`] takes [`Params`] and batches, and gives a [`Model`]. That predicts and explains a
 //! batch itself, or makes a [`Scorer`] for streams and for the other kinds of explanation.
 //! `examples/pipeline.rs` goes through all of it.
+//!
+//! To train several models on one input, quantise it once as a [`Dataset`], and step a [`Booster`]
+//! for each. [`Model::evaluate`] and [`Trainer::cross_validate`] say how good a model is.
 
 // Each module imports only those above it.
 mod error;
@@ -58,18 +61,28 @@ mod stage_tests;
 
 pub use arrow;
 
+pub use api::booster::{Booster, Report, Trained};
+pub use api::cross_validate::{CrossValidated, Fold};
+pub use api::dataset::Dataset;
 pub use api::device::Device;
+pub use api::evaluate::EvalOptions;
 pub use api::exchange::{Exported, Format, Imported};
 pub use api::model::Model;
 pub use api::score::Scorer;
 pub use api::score::importance::Importance;
 pub use api::score::options::{Offset, ScoreColumn, ScoreOptions};
 pub use api::score::row::{RowScorer, Value};
-pub use api::train::{IntoBatch, Report, Trained, Trainer};
+pub use api::train::{IntoBatch, Trainer};
+pub use cv::rolling::TimeSpan;
+pub use cv::{CrossValidation, Folds};
 pub use data::bind::Unseen;
-pub use error::{Error, Result};
+pub use error::{CallbackError, Error, Result};
+pub use evaluate::calibration::{Buckets, Spacing};
+pub use evaluate::eval_metric::EvalMetric;
+pub use evaluate::{EvalRequest, EvalWeight, LabelColumns};
 pub use formats::import::{ImportOptions, ImportRounds};
-pub use job::Cancel;
+pub use job::{Cancel, Flow, IntoFlow};
+pub use labels::subset::RowUse;
 pub use metric::Metric;
 pub use model::Curve;
 pub use objective::custom::CustomObjective;
@@ -83,22 +96,32 @@ pub use train::report::{Progress, Score};
 /// What the project's other crates need. Outside the compatibility promise.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::api::cross_validate::{Fold, blank_model, cross_validate};
+    pub use crate::api::cross_validate::blank_model;
     pub use crate::api::device::automatic_adapter;
     pub use crate::api::evaluate::Evaluator;
     pub use crate::api::long::{Entries, gather};
     pub use crate::api::score::request::result_schema;
     pub use crate::api::score::values::feature_values;
-    pub use crate::api::shards::{ShardRequest as Order, Shards, coordinate};
+    pub use crate::api::shards::{ShardRequest, Shards, coordinate};
     pub use crate::api::train::{with_budget, with_memory_pool};
     pub use crate::backend::train::Budget;
-    pub use crate::collective::Transport as Link;
-    pub use crate::cv::rolling::TimeSpan as Stretch;
-    pub use crate::cv::{CrossValidation, Folds};
+    pub use crate::collective::Transport;
     pub use crate::data::names::{find_column, nearest};
-    pub use crate::evaluate::calibration::{Buckets, Spacing};
-    pub use crate::evaluate::eval_metric::EvalMetric as Measure;
-    pub use crate::evaluate::{EvalRequest as Question, LabelColumns as Truth, Weight};
     pub use crate::formats::check_size as check_file_size;
     pub use crate::memory::MemoryPool;
+    pub use crate::{
+        Buckets, CrossValidation, EvalMetric as Measure, EvalRequest as Question,
+        EvalWeight as Weight, Fold, Folds, LabelColumns as Truth, Spacing, TimeSpan as Stretch,
+    };
+    pub use {ShardRequest as Order, Transport as Link};
+
+    pub fn cross_validate(
+        trainer: &crate::Trainer,
+        all: &CrossValidation,
+        batches: impl IntoIterator<Item: crate::IntoBatch>,
+        each: impl FnMut(Fold) -> crate::Result<()>,
+    ) -> crate::Result<crate::Device> {
+        let result = trainer.cross_validate(all, batches, Ok)?;
+        result.folds.into_iter().try_for_each(each).map(|()| result.device)
+    }
 }

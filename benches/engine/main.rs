@@ -3,6 +3,7 @@
 //!
 //! Every time runs from record batches in host memory to a result in host memory, in a warm process.
 
+mod cv;
 mod forests;
 mod maps;
 mod memory;
@@ -29,7 +30,8 @@ type Figures = Map<String, Value>;
 struct Args {
     /// The folder of NAME.train.parquet and NAME.test.parquet.
     data: PathBuf,
-    /// The workloads; `forests` for explanations of random trees; `maps` for a sparse input's memory.
+    /// The workloads; `forests` for explanations of random trees; `maps` for a sparse input's memory;
+    /// `cv` for a cross-validation.
     #[arg(required = true)]
     names: Vec<String>,
     #[arg(long)]
@@ -89,6 +91,10 @@ fn main() -> Result<()> {
     for name in &args.names {
         if name == forests::NAME {
             forests::run(&args)?;
+            continue;
+        }
+        if name == cv::NAME {
+            cv::run(&args)?;
             continue;
         }
         if name == maps::NAME {

@@ -9,7 +9,7 @@ struct Constants {
   double values[64];
 };
 
-// `sums` is two `ExactSum`s (src/numeric/exact_sum.rs): the training rows', and the held-out rows'.
+// `sums` is two `ExactSum`s (src/numeric/exact_sum.rs): the training rows', and the validation rows'.
 extern "C" __global__ void __launch_bounds__(THREADS)
     evaluate(Page page, u32 outputs, const __grid_constant__ Constants of_loss,
              const __grid_constant__ Constants of_term, u64* sums) {
@@ -20,12 +20,14 @@ extern "C" __global__ void __launch_bounds__(THREADS)
   __syncthreads();
 #endif
   for (u32 row = thread_position(); row < page.rows; row += gridDim.x * THREADS) {
+    const u32 use = page.use(row);
+    if (use == IGNORE) continue;
     const Margins margins{page.margins + row, page.pitch, outputs};
     const double label = page.label(row);
     const float weight = page.weight(row);
 #if TERM >= 0
     const u32 bits = __float_as_uint(row_term<TERM>(of_term.values, label, weight, margins));
-    const u32 bucket = page.is_held_out(row) * SUM_BUCKETS + (bits >> 23);
+    const u32 bucket = (use == VALIDATE) * SUM_BUCKETS + (bits >> 23);
 #endif
 #if LOSS >= 0
     row_gradients<LOSS>(of_loss.values, label, weight, margins, [&](u32 output, float g, float h) {

@@ -25,7 +25,7 @@ extern "C" __global__ void assign_keys(Page page, const DenseFeature* dense, u32
       bins += bin_hash(page.sparse_features[entry], page.sparse_bins[entry]);
     }
   }
-  const u64 hash = row_hash(bins, page.label(row), page.weight(row), page.is_held_out(row), extra ? extra[row] : 0);
+  const u64 hash = row_hash(bins, page.label(row), page.weight(row), page.use(row) != LEARN, extra ? extra[row] : 0);
   if ((u32)(hash >> 1) % table.parts != table.part) return;
   u64 place = __umul64hi(hash, table.capacity);
   for (;; place = place + 1 == table.capacity ? 0 : place + 1) {

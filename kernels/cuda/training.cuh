@@ -2,6 +2,8 @@
 #pragma once
 #include "rules.cuh"
 
+enum RowUse : u8 { LEARN, VALIDATE, IGNORE };
+
 // Some one-byte features, four to a word, row by row.
 struct Group {
   u32* first;
@@ -19,7 +21,7 @@ struct Page {
   u32* groups;  // see `group`
   const void* labels;
   const float* weights;  // or null
-  const u8* held_out;    // or null
+  const u8* uses;        // each a `RowUse`; or null, if all are learned from
   u64* keys;             // or null
   double* margins;       // [output][row]
   float2* gradients;     // [output][row]
@@ -45,15 +47,15 @@ struct Page {
   }
 
   __device__ float weight(u32 row) const { return weights ? weights[row] : 1.0f; }
-  __device__ bool is_held_out(u32 row) const { return held_out && held_out[row]; }
+  __device__ u32 use(u32 row) const { return uses ? uses[row] : LEARN; }
 
   // What the four rows of `quad` give the tree.
   __device__ __forceinline__ Quad<float2> drawn_pairs(u32 output, const RowDraw& draw, u32 quad) const {
     Quad<float2> pairs = ((const Quad<float2>*)(gradients + (size_t)output * pitch))[quad];
-    if (held_out) {
-      const Quad<u8> held = ((const Quad<u8>*)held_out)[quad];
+    if (uses) {
+      const Quad<u8> used = ((const Quad<u8>*)uses)[quad];
 #pragma unroll
-      for (u32 i = 0; i < 4; i++) pairs.at[i] = held.at[i] ? make_float2(0, 0) : pairs.at[i];
+      for (u32 i = 0; i < 4; i++) pairs.at[i] = used.at[i] == LEARN ? pairs.at[i] : make_float2(0, 0);
     }
     if (!draw.takes_all()) {
       const Quad<u64> own =  ((const Quad<u64>*)keys)[quad];

@@ -1,59 +1,127 @@
 //! Cross-validation on a trainer's device.
 
+use std::sync::Arc;
+
 use arrow::array::{RecordBatch, new_null_array};
 use arrow::datatypes::{DataType, Schema};
 
 use super::device::Device;
 use super::model::Model;
-use super::train::{IntoBatch, Trainer, common_schema, prepare};
+use super::train::{CollectedInput, IntoBatch, Trainer, common_schema};
 use crate::backend::train::TrainingData;
 use crate::cv::CrossValidation;
-use crate::cv::run::{Trial, Trials};
+use crate::cv::run::{Fits, Fitted};
 use crate::data::fields::decoded;
 use crate::data::names::find_column;
-use crate::error::Result;
+use crate::error::{Result, bail};
 use crate::model::label::Label;
 use crate::model::{Ensemble, TrainingRecord};
 use crate::objective::Objective;
+use crate::parallel::Pool;
 use crate::params::Params;
+use crate::train::input::TrainInput;
+use crate::train::plan::{TrainPlan, TrainSetup};
 
 /// One candidate's model for one fold.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Fold {
-    /// Both count from 0.
+    /// The candidate's position, from 0.
     pub candidate: usize,
+    /// The fold's number, from 0.
     pub number: usize,
+    /// The model, trained without the fold's rows.
     pub model: Model,
-    /// The fold's rows, none of which the model has seen, with all the input's columns.
+    /// The fold's rows, with all the input's columns.
     pub rows: Vec<RecordBatch>,
 }
 
-/// Calls `each` for every candidate and fold, in that order, and gives the device that trained them.
-/// Of `trainer`, only the device, threads, memory, cancellation and `on_round` count.
-pub fn cross_validate(
-    trainer: &Trainer,
-    all: &CrossValidation,
-    batches: impl IntoIterator<Item: IntoBatch>,
-    mut each: impl FnMut(Fold) -> Result<()> + Send,
-) -> Result<Device> {
-    let (batches, leases, memory) = trainer.collect(batches)?;
-    let (schema, cancel) = (common_schema(&batches)?, &trainer.cancel);
-    trainer.on_threads(|| {
-        let (trials, table) = Trials::read(all, &schema, (batches, leases), &memory)?;
-        let (cpu_seconds, gpu_seconds) = trials.expected_seconds(&table);
-        let placement = trainer.device.place(cpu_seconds, gpu_seconds, &mut Vec::new())?;
-        let data = TrainingData {
-            subsample: all.candidates().iter().map(|params| params.subsample()).fold(0.0, f64::max),
-            ..trials.input.training_data(&table, trainer.budget, &memory, cancel)
-        };
-        let mut backend = prepare(&placement, &data)?;
-        drop(table);
-        let on_round = trainer.on_round.as_deref().unwrap_or(&|_| {});
-        trials.run(backend.as_mut(), (&memory, cancel), on_round, |trial| {
-            let Trial { candidate, fold, model, rows } = trial;
-            each(Fold { candidate, number: fold, model: Model::new(model), rows })
+/// The result of a cross-validation.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct CrossValidated<T> {
+    /// What the caller made of each [`Fold`], by candidate and then by fold.
+    pub folds: Vec<T>,
+    /// Where the trees grew. Never [`Device::Auto`].
+    pub device: Device,
+    /// What the user should know about the input or the models, each once.
+    pub warnings: Vec<String>,
+}
+
+impl Trainer {
+    /// Trains every candidate of `all` on every fold, from one reading of `batches`. The trainings
+    /// run side by side, and each passes its [`Fold`] to `each`, on any thread.
+    ///
+    /// The candidates take the place of this trainer's parameters. [`on_round`](Self::on_round)
+    /// counts the rounds of all trainings together; if it stops them, the result is
+    /// [`Error::Cancelled`](crate::Error::Cancelled).
+    ///
+    /// ```
+    /// # use std::sync::Arc;
+    /// # use arrow_gbdt::arrow::array::{ArrayRef, Float64Array, RecordBatch};
+    /// use arrow_gbdt::{CrossValidation, EvalOptions, Folds, Params, Trainer};
+    /// # let x: ArrayRef = Arc::new(Float64Array::from_iter_values((0..50).map(f64::from)));
+    /// # let batch = RecordBatch::try_from_iter([("x", x.clone()), ("y", x)])?;
+    ///
+    /// let params = Params::new("y");
+    /// let all = CrossValidation::new(vec![params.clone()], Folds::new(5), &batch.schema())?;
+    /// let metrics = Trainer::new(params).cross_validate(&all, [batch], |fold| {
+    ///     fold.model.evaluate(&fold.rows, EvalOptions::default())
+    /// })?;
+    /// assert_eq!(metrics.folds.len(), 5);
+    /// # Ok::<(), arrow_gbdt::Error>(())
+    /// ```
+    pub fn cross_validate<T: Send>(
+        &self,
+        all: &CrossValidation,
+        batches: impl IntoIterator<Item: IntoBatch>,
+        each: impl Fn(Fold) -> Result<T> + Send + Sync,
+    ) -> Result<CrossValidated<T>> {
+        if self.validation.is_some() || self.init_model.is_some() {
+            bail!(Parameter, "cross-validation takes no validation rows and no init_model");
+        }
+        let (pool, input) = (Pool::new(self.threads)?, self.collect(batches)?);
+        pool.install(|| self.fit_folds(all, input, each))
+    }
+
+    fn fit_folds<T: Send>(
+        &self,
+        all: &CrossValidation,
+        CollectedInput { batches, leases: _leases, memory }: CollectedInput,
+        each: impl Fn(Fold) -> Result<T> + Sync,
+    ) -> Result<CrossValidated<T>> {
+        let (memory, cancel, mut warnings) = (&memory, &self.cancel, Vec::new());
+        let setup = TrainSetup::new(common_schema(&batches)?);
+        let setup = TrainSetup { custom: self.custom.clone(), ..setup };
+        let plan = |params: &Params| TrainPlan::new(params.clone(), setup.clone(), false);
+        let first = plan(&all.candidates()[0])?;
+        let rows = first.usable_rows(batches, memory, &mut warnings)?;
+        let (input, table) = TrainInput::read(first, &rows, &[], memory, &mut warnings)?;
+        // No candidate should fail after others have taken their time.
+        let candidate = |params| input.with_plan(plan(params)?).map(Arc::new);
+        let candidates: Vec<_> = all.candidates().iter().map(candidate).collect::<Result<_>>()?;
+
+        let ((cpu, gpu), fits) = (input.expected_seconds(&table), all.fits() as f64);
+        let placement = self.device.place(cpu * fits, gpu * fits, &mut warnings)?;
+        let data = placement.quantise(&TrainingData {
+            subsample: all.candidates().iter().map(Params::subsample).fold(0.0, f64::max),
+            ..input.training_data(&table, self.budget, memory, cancel)
         })?;
-        Ok(placement.device())
-    })
+        drop(table);
+        let fits =
+            Fits { all, candidates: &candidates, batches: &rows.batches, data, memory, cancel };
+        let each = |Fitted { candidate, fold, model, rows }| {
+            each(Fold { candidate, number: fold, model: Model::new(model), rows })
+        };
+        let results = fits.run(self.budget.side_by_side, self.on_round.as_deref(), each)?;
+        let (folds, of_fits): (_, Vec<_>) = results.into_iter().unzip();
+        for warning in of_fits.into_iter().flatten() {
+            if !warnings.contains(&warning) {
+                warnings.push(warning);
+            }
+        }
+        Ok(CrossValidated { folds, device: placement.device(), warnings })
+    }
 }
 
 /// A model without trees, which has every result column that a model of `params` can have. Where only

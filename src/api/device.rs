@@ -5,8 +5,10 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use crate::backend::cost::{CUDA_START_SECONDS, Class};
+use crate::backend::train::{QuantisedData, TrainingData};
 use crate::cuda::runtime::{Gpu, Unavailable};
 use crate::error::{Error, Result, bail};
+use crate::parallel;
 
 /// Where a job runs. Training gives the same model, and prediction the same scores, on each.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -55,7 +57,7 @@ impl Device {
             },
             Self::Auto => {
                 let start = if Gpu::is_open(0) { 0.0 } else { CUDA_START_SECONDS };
-                if cpu_seconds / rayon::current_num_threads() as f64 <= start + gpu_seconds {
+                if cpu_seconds / parallel::threads() as f64 <= start + gpu_seconds {
                     return Ok(Placement::Cpu);
                 }
                 match Gpu::open(0) {
@@ -70,7 +72,7 @@ impl Device {
 
     /// The adapter that takes a scoring job which was placed on the CPU, and which wgpu can do.
     pub(crate) fn adapter_for(self, cpu_seconds: f64, gpu_seconds: f64) -> Option<usize> {
-        let cpu_seconds = cpu_seconds / rayon::current_num_threads() as f64;
+        let cpu_seconds = cpu_seconds / parallel::threads() as f64;
         let gains = |class: Class| class.gains(cpu_seconds, gpu_seconds);
         match self {
             Self::Wgpu(ordinal) => Some(ordinal),
@@ -88,13 +90,21 @@ impl Device {
             return Ok(crate::wgpu::adapter(ordinal)?.name);
         }
         Ok(match self.place(f64::INFINITY, 0.0, &mut Vec::new())? {
-            Placement::Cpu => format!("CPU, {} threads", rayon::current_num_threads()),
+            Placement::Cpu => format!("CPU, {} threads", parallel::threads()),
             Placement::Cuda(gpu) => gpu.name().to_owned(),
         })
     }
 }
 
 impl Placement {
+    /// Sketches and quantises `data` here.
+    pub fn quantise(&self, data: &TrainingData) -> Result<Arc<dyn QuantisedData>> {
+        match self {
+            Self::Cpu => crate::cpu::train::data::quantise(data),
+            Self::Cuda(gpu) => crate::cuda::train::data::quantise(gpu, data),
+        }
+    }
+
     pub fn device(&self) -> Device {
         match self {
             Self::Cpu => Device::Cpu,

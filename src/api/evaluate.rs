@@ -1,4 +1,4 @@
-//! Judging a model on rows whose labels are known.
+//! Evaluating a model on rows whose labels are known.
 
 use std::sync::Arc;
 
@@ -6,10 +6,53 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
 
 use super::model::Model;
-use super::score::options::ScoreColumn;
-use crate::error::Result;
+use super::score::options::{ScoreColumn, ScoreOptions};
+use super::train::{IntoBatch, common_schema};
+use crate::error::{Result, bail};
 use crate::evaluate::{EvalRequest, Evaluation, LabelColumns};
 use crate::job::Cancel;
+use crate::parallel;
+
+/// The settings of [`Model::evaluate`].
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct EvalOptions {
+    /// The table that is wanted. By default, the objective's usual metrics.
+    pub request: EvalRequest,
+    /// The label, the weights and the like, where they are not those of training.
+    pub label_columns: LabelColumns,
+    /// How the rows are scored: the device, the threshold and so on. Its `columns` are not used.
+    pub scoring: ScoreOptions,
+}
+
+impl Model {
+    /// Scores `batches`, and compares the scores with their labels. The result does not depend on
+    /// the order of the rows, whose labels and scores are held in memory.
+    pub fn evaluate(
+        &self,
+        batches: impl IntoIterator<Item: IntoBatch>,
+        options: EvalOptions,
+    ) -> Result<RecordBatch> {
+        let EvalOptions { request, label_columns, scoring } = options;
+        let mut batches = batches.into_iter().map(IntoBatch::into_batch);
+        let Some(first) = batches.next().transpose()? else { bail!(Data, "the input has no rows") };
+        let mut evaluator = Evaluator::new(self, first.schema_ref(), &label_columns, request)?;
+        let cancel = scoring.cancel.clone();
+        let scoring = ScoreOptions { columns: Evaluator::scores(self), ..scoring };
+        let scorer = self.scorer(first.schema(), scoring)?;
+        let checked = |batch: Result<RecordBatch>| {
+            let pair = [first.clone(), batch?];
+            common_schema(&pair).map(|_| pair[1].clone())
+        };
+        for scored in
+            scorer.score_stream([Ok(first.clone())].into_iter().chain(batches).map(checked))
+        {
+            let (rows, scores) = scored?;
+            evaluator.add(&rows, &scores)?;
+        }
+        evaluator.finish(&cancel)
+    }
+}
 
 /// Keeps the labels and scores of the rows that it is given, and then answers a request on them.
 /// The answer does not depend on their order.
@@ -27,8 +70,12 @@ impl Evaluator {
         label_columns: &LabelColumns,
         request: EvalRequest,
     ) -> Result<Self> {
-        let evaluation = Evaluation::new(model.ensemble().clone(), input, label_columns, request)?;
-        let (schema, outputs) = (evaluation.schema()?, model.outputs());
+        let (evaluation, schema) = parallel::install(|| {
+            let evaluation =
+                Evaluation::new(model.ensemble().clone(), input, label_columns, request)?;
+            evaluation.schema().map(|schema| (evaluation, schema))
+        })?;
+        let outputs = model.outputs();
         Ok(Self { evaluation, schema, outputs, batches: Vec::new() })
     }
 
@@ -43,7 +90,7 @@ impl Evaluator {
         &self.evaluation.columns
     }
 
-    /// That of the answer.
+    /// The schema of the answer.
     pub fn schema(&self) -> SchemaRef {
         self.schema.clone()
     }
@@ -64,6 +111,6 @@ impl Evaluator {
     }
 
     pub fn finish(self, cancel: &Cancel) -> Result<RecordBatch> {
-        self.evaluation.answer(self.batches, cancel)
+        parallel::install(|| self.evaluation.answer(self.batches, cancel))
     }
 }

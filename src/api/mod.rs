@@ -1,6 +1,8 @@
 //! What users call.
 
+pub(crate) mod booster;
 pub(crate) mod cross_validate;
+pub(crate) mod dataset;
 pub(crate) mod device;
 pub(crate) mod evaluate;
 pub(crate) mod exchange;

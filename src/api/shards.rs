@@ -11,11 +11,14 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::booster::{Report, Trained};
+use super::dataset::Dataset;
 use super::device::Device;
 use super::model::Model;
-use super::train::{IntoBatch, Report, Trained, Trainer};
+use super::train::{IntoBatch, Trainer};
 use crate::collective::{CONTROL, Communicator, Transport, combine, out_of_step};
-use crate::error::{Result, bail};
+use crate::error::{Error, Result, bail};
+use crate::job::Flow;
 use crate::metric::Metric;
 use crate::params::Params;
 use crate::train::report::{Progress, Score};
@@ -177,7 +180,12 @@ fn receive_from_all(
         let (shard, message) = shards.receive()?;
         if let Ok((ShardMessage::Round { round, rounds, score }, _)) = read(&message) {
             let progress = Progress { round, rounds, score: score.map(Score::from) };
-            trainer.on_round.iter().for_each(|on_round| on_round(&progress));
+            // The shards run ahead of their reports, so they cannot stop at this round.
+            if let Some(on_round) = &trainer.on_round
+                && on_round(&progress)? == Flow::Stop
+            {
+                return Err(Error::Cancelled);
+            }
             shards.round_ended();
             continue;
         }
@@ -255,7 +263,7 @@ impl ShardRequest {
         begun: impl Fn(usize) + Send + Sync + 'static,
     ) -> Result<()> {
         let (input, transport) = (trainer.collect(batches)?, self.transport);
-        let all = input.0.iter().chain(trainer.validation.iter().flatten());
+        let all = input.batches.iter().chain(trainer.validation.iter().flatten());
         let rows = all.map(|batch| batch.num_rows()).sum();
         transport.send(write(&ShardMessage::Rows(rows), &[]))?;
         let ShardRole::Train { is_first, is_alone } = read(&transport.receive()?)?.0 else {
@@ -279,7 +287,8 @@ impl ShardRequest {
         } else {
             Communicator::over(Arc::clone(&transport))
         };
-        let Trained { model, report } = trainer.train_among(&communicator, input)?;
+        let Trained { model, report } =
+            Dataset::new(&trainer, communicator, input)?.train_as_planned()?;
         let file = model.to_bytes();
         let done = ShardResult {
             model_hash: xxh3_64(&file),

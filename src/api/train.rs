@@ -2,29 +2,24 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Instant;
 
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::{Float64Type, Schema, SchemaRef};
 
-use super::device::{Device, Placement};
+use super::booster::Trained;
+use super::dataset::Dataset;
+use super::device::Device;
 use super::model::Model;
 use super::score::options::{Offset, ScoreColumn, ScoreOptions};
-use crate::backend::train::{Budget, TrainBackend, TrainingData};
+use crate::backend::train::Budget;
 use crate::collective::Communicator;
 use crate::error::{Error, Result, bail};
-use crate::job::Cancel;
-use crate::memory;
-use crate::memory::{Lease, Memory, MemoryPool};
+use crate::job::{Cancel, IntoFlow};
+use crate::memory::{self, Lease, Memory, MemoryPool};
 use crate::objective::custom::CustomObjective;
 use crate::params::Params;
-use crate::train::boost::{Booster, Outcome};
-use crate::train::input::TrainInput;
-use crate::train::plan::{InitModel, TrainPlan, in_validation};
-use crate::train::report::{Progress, Score};
-use crate::{cpu, cuda};
-
-const MAX_THREADS: usize = 1024;
+use crate::train::plan::{InitModel, TrainPlan, TrainSetup};
+use crate::train::report::{OnRound, Progress};
 
 /// An item of an input: a record batch, a reference to one, or a reader's `Result` of one.
 pub trait IntoBatch {
@@ -50,8 +45,6 @@ impl<E: Into<Error>> IntoBatch for Result<RecordBatch, E> {
     }
 }
 
-type OnRound = dyn Fn(&Progress) + Send + Sync;
-
 /// Trains models. The same rows and [`Params`] give the same model, byte for byte, whatever the
 /// device, the number of threads, and the order or batching of the rows.
 #[derive(Clone)]
@@ -66,45 +59,11 @@ pub struct Trainer {
     pub(super) on_round: Option<Arc<OnRound>>,
     pub(super) validation: Option<Vec<RecordBatch>>,
     pub(super) init_model: Option<Model>,
-    custom: Option<Arc<dyn CustomObjective>>,
-}
-
-/// The result of training.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Trained {
-    /// The model.
-    pub model: Model,
-    /// How training went.
-    pub report: Report,
-}
-
-/// How training went.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Report {
-    /// The rows that the trees were fitted to: not those skipped or held out.
-    pub rows: u64,
-    /// The validation rows.
-    pub validation_rows: u64,
-    /// The rounds that ran, including any that early stopping then dropped.
-    pub rounds: usize,
-    /// With early stopping, the model's last round. It counts from 1, and includes `init_model`'s.
-    pub best_round: Option<usize>,
-    /// That of the model's last round. Absent only for a custom objective without `eval_metric`.
-    pub score: Option<Score>,
-    /// Where the trees grew. Never [`Device::Auto`].
-    pub device: Device,
-    /// The time from the last batch's arrival to the first round.
-    pub prepare_seconds: f64,
-    /// The time that the rounds took.
-    pub boost_seconds: f64,
-    /// What the user should know about the input or the result.
-    pub warnings: Vec<String>,
+    pub(super) custom: Option<Arc<dyn CustomObjective>>,
 }
 
 impl Trainer {
-    /// A trainer that chooses its device, and uses as many threads as the current rayon pool has.
+    /// A trainer that chooses its device, and uses every core, or the rayon pool that it is called in.
     pub fn new(params: Params) -> Self {
         Self {
             params,
@@ -126,7 +85,8 @@ impl Trainer {
         Self { device, ..self }
     }
 
-    /// How many CPU threads to use; 0 for as many as the current rayon pool has.
+    /// How many CPU threads to use; 0 for those of the rayon pool that training is called in, and
+    /// outside one, a thread for each core.
     pub fn threads(self, threads: usize) -> Self {
         Self { threads, ..self }
     }
@@ -147,9 +107,13 @@ impl Trainer {
         Self { cancel, ..self }
     }
 
-    /// Calls `on_round` after each round.
-    pub fn on_round(self, on_round: impl Fn(&Progress) + Send + Sync + 'static) -> Self {
-        Self { on_round: Some(Arc::new(on_round)), ..self }
+    /// Calls `on_round` after each round. It returns nothing, a [`Flow`](crate::Flow) that may stop
+    /// the training, or a `Result` of either, whose error makes the training fail.
+    pub fn on_round<R: IntoFlow>(
+        self,
+        on_round: impl Fn(&Progress) -> R + Send + Sync + 'static,
+    ) -> Self {
+        Self { on_round: Some(Arc::new(move |progress| on_round(progress).into_flow())), ..self }
     }
 
     /// Rows to compute the metrics on, with the same columns as the training input.
@@ -170,144 +134,76 @@ impl Trainer {
     /// Refuses, without any rows, what the parameters and the schemas of the training input and of
     /// a validation input show to be wrong. [`train`](Self::train) makes the same checks.
     pub fn check(&self, schema: &Schema, validation: Option<&Schema>) -> Result<()> {
-        self.with_plan(schema, validation, |_| Ok(()))
+        let validation = validation.map(|schema| schema.clone().into());
+        let setup = TrainSetup { validation, ..self.setup(schema.clone().into()) };
+        TrainPlan::new(self.params.clone(), setup, false).map(drop)
     }
 
     /// Trains on `batches`, which all have the same schema.
     pub fn train(&self, batches: impl IntoIterator<Item: IntoBatch>) -> Result<Trained> {
-        self.train_among(Communicator::LOCAL, self.collect(batches)?)
+        self.dataset(batches)?.train_as_planned()
     }
 
-    pub(super) fn train_among(
-        &self,
-        communicator: &Communicator,
-        (batches, leases, memory): (Vec<RecordBatch>, Vec<Lease>, Memory),
-    ) -> Result<Trained> {
-        let start = Instant::now();
-        let schema = common_schema(&batches)?;
-        let validation =
-            self.validation.as_deref().map(common_schema).transpose().map_err(in_validation)?;
-        self.on_threads(|| {
-            self.with_plan(&schema, validation.as_deref(), |plan| {
-                self.run(plan.among(communicator), batches, leases, &memory, start)
-            })
-        })
+    /// Reads and quantises `batches` once, for any number of trainings.
+    pub fn dataset(&self, batches: impl IntoIterator<Item: IntoBatch>) -> Result<Dataset> {
+        Dataset::new(self, Communicator::default(), self.collect(batches)?)
     }
 
     /// Reads the input into the host's memory, or past the limit into files.
     pub(super) fn collect(
         &self,
         batches: impl IntoIterator<Item: IntoBatch>,
-    ) -> Result<(Vec<RecordBatch>, Vec<Lease>, Memory)> {
+    ) -> Result<CollectedInput> {
         let batches = batches.into_iter().map(|batch| self.cancel.check().and(batch.into_batch()));
         let on_host = !matches!(self.device, Device::Cuda(_));
         let limit = self.budget.memory_bytes.filter(|_| on_host);
         let memory = Memory::new(limit, self.pool.clone(), self.spill_folder.clone());
         let (batches, leases) = memory::batches::collect(batches, &memory)?;
-        Ok((batches, leases, memory))
+        Ok(CollectedInput { batches, leases, memory })
     }
 
-    /// The CPU's stages are short, and a thread outside a pool would sleep through each of them.
-    pub(super) fn on_threads<T: Send>(&self, run: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-        let threads = match (self.threads, self.device) {
-            (0, Device::Cuda(_)) => return run(),
-            (0, _) if rayon::current_thread_index().is_some() => return run(),
-            (0, _) => rayon::current_num_threads(),
-            (asked @ ..=MAX_THREADS, _) => asked,
-            (asked, _) => {
-                bail!(Parameter, "there can be at most {MAX_THREADS} threads, not {asked}")
+    /// The setup of a training on one machine, without a validation relation.
+    pub(super) fn setup(&self, schema: SchemaRef) -> TrainSetup {
+        let init = self.init_model.clone().map(|model| {
+            let (device, cancel) = (self.device, self.cancel.clone());
+            InitModel {
+                model: model.ensemble().clone(),
+                raw_scores: Arc::new(move |batches, offset| {
+                    raw_scores(&model, batches, offset, device, &cancel)
+                }),
             }
-        };
-        match rayon::ThreadPoolBuilder::new().num_threads(threads).build() {
-            Ok(pool) => pool.install(run),
-            Err(error) => bail!(Device, "cannot start {threads} threads: {error}"),
-        }
-    }
-
-    fn with_plan<T>(
-        &self,
-        schema: &Schema,
-        validation: Option<&Schema>,
-        then: impl FnOnce(TrainPlan) -> Result<T>,
-    ) -> Result<T> {
-        let scorer = self.init_model.as_ref().map(|model| {
-            (model, move |batches: &[RecordBatch], offset: Option<&str>| {
-                self.raw_scores(model, batches, offset)
-            })
         });
-        let init = scorer
-            .as_ref()
-            .map(|(model, raw_scores)| InitModel { model: model.ensemble(), raw_scores });
-        then(TrainPlan::new(&self.params, init, self.custom.as_deref(), schema, validation)?)
-    }
-
-    fn raw_scores(
-        &self,
-        model: &Model,
-        batches: &[RecordBatch],
-        offset: Option<&str>,
-    ) -> Result<Vec<f64>> {
-        let options = ScoreOptions {
-            device: self.device,
-            offset: offset.map_or(Offset::AsTrained, |name| Offset::Column(name.into())),
-            cancel: self.cancel.clone(),
-            ..ScoreOptions::new([ScoreColumn::RawScores])
-        };
-        let mut scores = Vec::new();
-        for batch in model.scorer(batches[0].schema(), options)?.score_batches(batches)? {
-            let lists = batch.column(0).as_fixed_size_list();
-            scores.extend_from_slice(lists.values().as_primitive::<Float64Type>().values());
-        }
-        Ok(scores)
-    }
-
-    fn run(
-        &self,
-        plan: TrainPlan,
-        batches: Vec<RecordBatch>,
-        mut leases: Vec<Lease>,
-        memory: &Memory,
-        start: Instant,
-    ) -> Result<Trained> {
-        let mut warnings = Vec::new();
-        let validation = self.validation.as_deref().unwrap_or_default();
-        let (input, table) =
-            TrainInput::read(plan, batches, validation, memory, &mut leases, &mut warnings)?;
-        self.cancel.check()?;
-        let (cpu_seconds, gpu_seconds) = input.expected_seconds(&table);
-        let data = input.training_data(&table, self.budget, memory, &self.cancel);
-        // A shard may have no rows to learn from.
-        let device = if data.sketched_rows == 0 { Device::Cpu } else { self.device };
-        let placement = device.place(cpu_seconds, gpu_seconds, &mut warnings)?;
-        let mut backend = prepare(&placement, &data)?;
-        drop((table, leases));
-        let booster = Booster::new(&input, backend.as_mut(), &self.cancel)?;
-        let prepare_seconds = start.elapsed().as_secs_f64();
-
-        let on_round = self.on_round.as_deref().unwrap_or(&|_| {});
-        let Outcome { model, validation_rows, rounds, score } =
-            booster.run(on_round, &mut warnings)?;
-        let report = Report {
-            rows: model.record.rows,
-            validation_rows: validation_rows as u64,
-            rounds,
-            best_round: model.record.best_round,
-            score,
-            device: placement.device(),
-            prepare_seconds,
-            boost_seconds: start.elapsed().as_secs_f64() - prepare_seconds,
-            warnings,
-        };
-        Ok(Trained { model: Model::new(model), report })
+        TrainSetup { init, custom: self.custom.clone(), ..TrainSetup::new(schema) }
     }
 }
 
-/// Sketches and quantises `data` where it is placed.
-pub(super) fn prepare(placement: &Placement, data: &TrainingData) -> Result<Box<dyn TrainBackend>> {
-    match placement {
-        Placement::Cpu => cpu::train::prepare(data),
-        Placement::Cuda(gpu) => cuda::train::prepare(gpu, data),
+/// An input's batches, and the account of the host memory that they count in.
+pub(super) struct CollectedInput {
+    pub batches: Vec<RecordBatch>,
+    pub leases: Vec<Lease>,
+    pub memory: Memory,
+}
+
+/// The raw scores that `model` gives `batches`, with a row's adjacent.
+fn raw_scores(
+    model: &Model,
+    batches: &[RecordBatch],
+    offset: Option<&str>,
+    device: Device,
+    cancel: &Cancel,
+) -> Result<Vec<f64>> {
+    let options = ScoreOptions {
+        device,
+        offset: offset.map_or(Offset::AsTrained, |name| Offset::Column(name.into())),
+        cancel: cancel.clone(),
+        ..ScoreOptions::new([ScoreColumn::RawScores])
+    };
+    let mut scores = Vec::new();
+    for batch in model.scorer(batches[0].schema(), options)?.score_batches(batches)? {
+        let lists = batch.column(0).as_fixed_size_list();
+        scores.extend_from_slice(lists.values().as_primitive::<Float64Type>().values());
     }
+    Ok(scores)
 }
 
 /// The schema of `batches`, which may differ only in nullability and metadata.

@@ -9,33 +9,34 @@ use super::rules::split::GrowRules;
 use crate::collective::Communicator;
 use crate::data::column::Column;
 use crate::data::cuts::value_bins;
-use crate::data::feature::{Feature, Summary};
+use crate::data::feature::Feature;
 use crate::data::layout::{HistogramLayout, QuantisedFeature};
 use crate::data::sketch::{Sketch, SketchTarget, WeightUnits};
 use crate::data::table::FeatureTable;
 use crate::error::Result;
 use crate::job::{Cancel, Pending};
+use crate::labels::subset::RowUse;
 use crate::memory::Memory;
 use crate::metric::terms::RowTerm;
 use crate::numeric::exact_sum::ExactSum;
 use crate::objective::rows::{GradientPair, RowLoss};
 
-/// What a back end sketches and quantises when it is made. It keeps no reference to it.
+/// What a back end sketches and quantises. The [`QuantisedData`] keeps no reference to it.
 pub(crate) struct TrainingData<'a> {
     pub features: &'a [Feature],
     pub table: &'a FeatureTable,
     /// The first rows, which count in the cuts. Any others are a validation relation's.
     pub sketched_rows: usize,
-    /// For a classifier, the class's position.
+    /// Each row's label; for a classifier, its class's position.
     pub labels: &'a Column,
-    /// Positive and finite.
+    /// Each row's weight, which is positive and finite.
     pub weights: Option<&'a [f32]>,
     pub outputs: usize,
     pub max_bin: usize,
     /// The share of the rows that a tree is expected to draw.
     pub subsample: f64,
     pub budget: Budget,
-    /// The host's.
+    /// The account of the host's memory.
     pub memory: &'a Memory,
     pub cancel: &'a Cancel,
     pub communicator: &'a Communicator,
@@ -75,21 +76,36 @@ pub struct Budget {
     pub memory_bytes: Option<usize>,
     /// The most pages that stay on a GPU.
     pub resident_pages: Option<usize>,
+    /// The number of trainings that a cross-validation runs at once.
+    pub side_by_side: Option<usize>,
+}
+
+/// The bins, labels and weights of an input, on one device. They never change, so any number of
+/// trainings share them.
+pub(crate) trait QuantisedData: Send + Sync {
+    /// How many trainings it pays to run at once, within the memory budget.
+    fn side_by_side(&self) -> usize;
+
+    /// The margins, gradients and working space of a new training, which learns from every row. It
+    /// takes one of `shares` equal parts of the histograms' budget.
+    fn start(self: Arc<Self>, shares: usize, cancel: &Cancel) -> Result<Box<dyn TrainBackend>>;
 }
 
 /// A term, summed over each set of rows.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct TermSums {
     pub train: f64,
-    pub held_out: f64,
+    pub validation: f64,
 }
 
 impl TermSums {
     /// From this shard's sums of each term.
     pub fn across(communicator: &Communicator, mut sums: Vec<[ExactSum; 2]>) -> Result<Vec<Self>> {
         communicator.all_reduce_sum(&mut sums)?;
-        let values =
-            |[train, held]: &[ExactSum; 2]| Self { train: train.value(), held_out: held.value() };
+        let values = |[train, validation]: &[ExactSum; 2]| Self {
+            train: train.value(),
+            validation: validation.value(),
+        };
         Ok(sums.iter().map(values).collect())
     }
 }
@@ -100,22 +116,23 @@ pub(crate) trait RowStages {
     /// The shards whose rows count too in the cuts, the terms' sums and the trees.
     fn communicator(&self) -> &Communicator;
 
-    /// By feature.
-    fn summaries(&self) -> Vec<Summary>;
-
     /// Gives each row the key of its random draws: a hash of its bins, label, weight and `extra`,
     /// and of its occurrence number among the rows with that hash. Sampling rows needs them.
     fn assign_keys(&mut self, extra: Option<&[u64]>) -> Result<()>;
 
+    /// Each row's key.
     fn keys(&mut self) -> Result<Vec<u64>>;
 
-    /// The rows marked get no gradient from now on, and their terms are summed apart. At first those
-    /// are the rows beyond `sketched_rows`.
-    fn hold_out(&mut self, held: &[bool]) -> Result<()>;
+    /// Gives the rows the keys that another training on the same data assigned.
+    fn set_keys(&mut self, keys: &[u64]) -> Result<()>;
+
+    /// Says which rows get gradients, and in which sum each row's terms count.
+    fn set_row_uses(&mut self, uses: &[RowUse]) -> Result<()>;
 
     /// Sets each margin to its output's intercept, plus its value in `base`.
     fn set_margins(&mut self, intercepts: &[f64], base: Option<&[f64]>) -> Result<()>;
 
+    /// Each row's raw score so far.
     fn margins(&mut self) -> Result<Vec<f64>>;
 
     /// One pass over the margins: sums each of `terms`, and takes the gradients of `loss`, which the
@@ -184,20 +201,22 @@ impl NodeBatch {
 
 /// The stages that grow a tree. They only enqueue work, unless they return what it gives.
 pub(crate) trait TreeStages {
+    /// Each feature's cuts and storage.
     fn features(&self) -> &Arc<[QuantisedFeature]>;
 
-    /// This shard's rows that are not held out.
+    /// The number of this shard's rows that are learned from.
     fn training_rows(&self) -> usize;
 
     /// The most cells that histograms should take.
     fn histogram_budget(&self) -> usize;
 
-    /// Comes before the first tree.
+    /// Sets the rules of every tree. It comes before the first.
     fn configure(&mut self, rules: &Arc<GrowRules>) -> Result<()>;
 
     /// Makes room in the growing tree for this many nodes and histogram cells, and keeps those that there are.
     fn reserve(&mut self, nodes: usize, cells: usize) -> Result<()>;
 
+    /// Counts the sizes of an output's gradients, for gradient-based sampling.
     fn magnitudes(&mut self, output: usize) -> Result<Box<Magnitudes>>;
 
     /// Draws the rows, rounds their gradients, and makes the root the frontier.
@@ -229,6 +248,7 @@ pub(crate) trait TreeStages {
     fn histograms(&mut self, cells: usize) -> Result<Vec<super::rules::rounding::Sums>>;
 }
 
+/// One training's state on a back end.
 pub(crate) trait TrainBackend: RowStages + TreeStages + Send {}
 
 impl<T: RowStages + TreeStages + Send> TrainBackend for T {}

@@ -15,6 +15,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Result};
+use crate::parallel;
 
 /// A shard's connection to the coordinator. Messages arrive whole and in order.
 pub trait Transport: Send + Sync {
@@ -89,13 +90,14 @@ pub(crate) fn combine(messages: &[Bytes]) -> Result<Vec<u8>> {
         Some((own, part)) if Some(own) == rule => Some(part),
         _ => None,
     });
-    let whole = parts.collect::<Option<Vec<_>>>().and_then(|parts| match *rule? {
+    let parts = parts.collect::<Option<Vec<_>>>().ok_or_else(out_of_step)?;
+    let whole = || match *rule? {
         ADD => packing::reduce(&parts, u64::wrapping_add),
         MAX => packing::reduce(&parts, u64::max),
         GATHER => Some([b"[", &parts.join(&b',')[..], b"]"].concat()),
         _ => None,
-    });
-    whole.ok_or_else(out_of_step)
+    };
+    parallel::install(|| whole().ok_or_else(out_of_step))
 }
 
 pub(crate) fn out_of_step() -> Error {

@@ -58,6 +58,15 @@ impl RawColumns {
         Ok(Self { buffer, columns })
     }
 
+    /// The same columns, for `stream` to read.
+    ///
+    /// # Safety
+    /// As for [`Buffer::alias`].
+    pub unsafe fn alias(&self, stream: &Stream) -> Self {
+        // SAFETY: the caller's promise.
+        Self { buffer: unsafe { self.buffer.alias(stream) }, columns: self.columns.clone() }
+    }
+
     pub fn column(&self, position: usize) -> RawColumn {
         let (bytes, is_narrow) = &self.columns[position];
         RawColumn { values: self.buffer.at(bytes.start), is_narrow: u64::from(*is_narrow) }

@@ -1,5 +1,7 @@
-//! Cross-validation: the candidates, and the rounds of training that share one back end.
+//! Cross-validation: the candidates, their folds, and the trainings that share one quantised input.
 
+mod partition;
+mod progress;
 pub(crate) mod rolling;
 pub(crate) mod run;
 mod shuffled;
@@ -8,26 +10,35 @@ use arrow::datatypes::Schema;
 
 use crate::error::{Result, bail};
 use crate::labels::roles::Role;
-use crate::objective::Objective;
 use crate::params::Params;
-use crate::train::plan::TrainPlan;
+use crate::train::plan::{TrainPlan, TrainSetup};
 use rolling::TimeSpan;
 
 /// The share of a fold's training rows that early stopping watches, unless another is given.
 const VALIDATION_FRACTION: f64 = 0.1;
 
-/// How the rows are divided.
-#[derive(Clone, Debug, Default)]
+/// How a cross-validation divides the rows. With [`Params::order_by`] the folds roll forward in time.
+#[derive(Clone, Debug)]
 pub struct Folds {
+    /// The number of folds.
     pub count: usize,
     /// Rows with the same value in this column are in one fold.
     pub by: Option<String>,
-    /// With `order_by`: how long each fold lasts, and how long before it training's rows end.
+    /// With `order_by`, how long each fold lasts. By default the folds have equal numbers of rows.
     pub horizon: Option<TimeSpan>,
+    /// With `order_by`, how long before a fold its training's rows end.
     pub gap: Option<TimeSpan>,
 }
 
-/// Sets of parameters, to be tried on the same folds.
+impl Folds {
+    /// `count` folds, drawn at random.
+    pub fn new(count: usize) -> Self {
+        Self { count, by: None, horizon: None, gap: None }
+    }
+}
+
+/// Sets of parameters, to be tried on the same folds by
+/// [`Trainer::cross_validate`](crate::Trainer::cross_validate).
 #[derive(Clone, Debug)]
 pub struct CrossValidation {
     candidates: Vec<Params>,
@@ -40,7 +51,7 @@ impl CrossValidation {
     /// seed draws the folds.
     pub fn new(mut candidates: Vec<Params>, folds: Folds, input: &Schema) -> Result<Self> {
         let Some(first) = candidates.first() else { bail!(Parameter, "the grid is empty") };
-        if let Some(name) = candidates.iter().find_map(|other| fixed_difference(first, other)) {
+        if let Some(name) = candidates.iter().find_map(|other| first.input_difference(other)) {
             bail!(
                 Parameter,
                 "the grid cannot vary {name}, as the input is read and quantised once for all \
@@ -55,7 +66,10 @@ impl CrossValidation {
             }
         }
         let all = Self { candidates, folds, order_by };
-        (0..all.candidates.len()).try_for_each(|candidate| all.plan(candidate, input).map(drop))?;
+        let setup = TrainSetup::new(input.clone().into());
+        for params in &all.candidates {
+            TrainPlan::new(params.clone(), setup.clone(), false)?;
+        }
         all.fold_by(input)?;
         let order = all.order_by(input)?;
         let (count, least) = (all.folds.count, if order.is_some() { 1 } else { 2 });
@@ -65,17 +79,19 @@ impl CrossValidation {
         rolling::check(&all.folds, order.as_ref()).map(|()| all)
     }
 
+    /// The candidates, as each fold trains them.
     pub fn candidates(&self) -> &[Params] {
         &self.candidates
+    }
+
+    /// The number of trainings: one for each candidate and fold.
+    pub fn fits(&self) -> usize {
+        self.candidates.len().saturating_mul(self.folds.count)
     }
 
     /// The position of the column that orders the folds.
     pub fn order_column(&self, input: &Schema) -> Result<Option<usize>> {
         Ok(self.order_by(input)?.map(|role| role.position))
-    }
-
-    fn plan<'a>(&'a self, candidate: usize, input: &'a Schema) -> Result<TrainPlan<'a>> {
-        TrainPlan::new(&self.candidates[candidate], None, None, input, None)
     }
 
     fn fold_by(&self, input: &Schema) -> Result<Option<Role>> {
@@ -85,32 +101,4 @@ impl CrossValidation {
     fn order_by(&self, input: &Schema) -> Result<Option<Role>> {
         Role::find(input, "order_by", self.order_by.as_deref())
     }
-}
-
-/// The name of a parameter that differs, and that decides how the input is read.
-fn fixed_difference(a: &Params, b: &Params) -> Option<&'static str> {
-    macro_rules! first_of {
-        ($($name:ident),+) => {
-            [$((stringify!($name), a.$name != b.$name)),+].into_iter().find(|pair| pair.1)
-        };
-    }
-    let columns = first_of!(label, features, exclude, weight, offset, group, event, label_upper);
-    let values = first_of!(categorical, positive_class, max_bin, max_categories);
-    let differing = columns.or(values).or(first_of!(validation_by, order_by));
-    differing.map(|(name, _)| name).or_else(|| {
-        let reads_its_own_way = |objective: &Objective| {
-            let is_quantile = matches!(objective, Objective::Quantile { .. });
-            objective.classifies() || objective.is_survival() || is_quantile
-        };
-        match (&a.objective, &b.objective) {
-            (a, b) if a == b => None,
-            (None, _) | (_, None) => Some("whether objective is given"),
-            (Some(Objective::Quantile { .. }), Some(Objective::Quantile { .. })) => {
-                Some("quantile_alpha")
-            }
-            (Some(a), Some(b)) if a.name() == b.name() => None,
-            (Some(a), Some(b)) if !reads_its_own_way(a) && !reads_its_own_way(b) => None,
-            _ => Some("objective from or to one of classes, quantiles or survival"),
-        }
-    })
 }

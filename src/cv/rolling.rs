@@ -13,8 +13,11 @@ const DAY: f64 = 86_400e6;
 
 /// A distance between two values of `order_by`.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub enum TimeSpan {
+    /// A difference between numbers.
     Difference(f64),
+    /// An interval between dates or times.
     Interval(IntervalMonthDayNano),
 }
 

@@ -16,18 +16,22 @@ use crate::objective::{Link, Objective};
 
 const MAX_BUCKETS: usize = 10_000;
 
+/// The buckets of a calibration table.
 #[derive(Clone, Copy, Debug)]
 pub struct Buckets {
+    /// The number of buckets.
     pub count: usize,
-    /// By default, uniform for probabilities and quantiles for anything else.
+    /// Where their bounds lie: by default, uniform for probabilities and quantiles for anything else.
     pub spacing: Option<Spacing>,
 }
 
+/// How a calibration table spaces its buckets.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Spacing {
-    /// Of equal width: from 0 to 1 for probabilities, or else over the predictions' range.
+    /// Buckets of equal width: from 0 to 1 for probabilities, or else over the predictions' range.
     Uniform,
-    /// With equal counts of rows, as far as ties allow.
+    /// Buckets with equal counts of rows, as far as ties allow.
     Quantile,
 }
 

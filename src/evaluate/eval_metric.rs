@@ -15,21 +15,35 @@ use crate::objective::names::unknown;
 use crate::params::Params;
 use crate::train::metrics::{BoundMetric, HostMetric, MetricSource};
 
-/// A metric that training can watch, or one that XGBoost has no name for.
+/// A metric that a model can be evaluated by. It parses from, and prints as, its name in SQL.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum EvalMetric {
+    /// A metric that training can watch too.
     Watched(Metric),
+    /// The share of the predicted classes that are right.
     Accuracy,
+    /// The share of a class's predictions that are right.
     Precision,
+    /// The share of a class's rows that are predicted to be in it.
     Recall,
+    /// The harmonic mean of precision and recall.
     F1,
+    /// The stepwise area under precision and recall.
     AveragePrecision,
+    /// The squared error of the probabilities.
     Brier,
+    /// The share of the labels' variance that is explained.
     R2,
+    /// The mean of the prediction less the label.
     Bias,
+    /// The mean Poisson deviance.
     PoissonDeviance,
+    /// The mean Tweedie deviance.
     TweedieDeviance,
+    /// The share of the labels at or below each predicted quantile.
     Coverage,
+    /// Harrell's concordance index.
     Concordance,
 }
 

@@ -1,4 +1,4 @@
-//! Judging a model's scores against the labels, with the same reading of the labels, and the same
+//! Evaluating a model's scores against the labels, with the same reading of the labels, and the same
 //! metrics, as training's.
 
 pub(crate) mod calibration;
@@ -29,32 +29,55 @@ use segments::{EvalRows, Segments};
 /// The columns that say what happened, where they are not those of training.
 #[derive(Clone, Debug, Default)]
 pub struct LabelColumns {
+    /// The column of true values.
     pub label: Option<String>,
-    pub weight: Weight,
+    /// What each row counts for.
+    pub weight: EvalWeight,
+    /// For ranking, the column that says which rows compete.
     pub group: Option<String>,
+    /// For survival, the column that says that the time was observed, not censored.
     pub event: Option<String>,
+    /// For `survival:aft`, the column of upper bounds on the time.
     pub label_upper: Option<String>,
 }
 
+/// The weights of the rows that a model is evaluated on.
 #[derive(Clone, Debug, Default)]
-pub enum Weight {
+#[non_exhaustive]
+pub enum EvalWeight {
+    /// The column that the model was trained with, if any.
     #[default]
     AsTrained,
+    /// This column.
     Column(String),
+    /// Every row counts the same.
     Equal,
 }
 
-/// The table that is wanted.
+/// The table that an evaluation gives. Each has the columns of the SQL function of its name.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum EvalRequest {
-    /// For each value of the columns `by`. With no `metrics`, the model's usual ones.
+    /// A row for each metric.
     Metrics {
+        /// The metrics are computed for each value of these columns.
         by: Vec<String>,
+        /// The metrics; if there are none, the objective's usual ones.
         metrics: Vec<EvalMetric>,
     },
+    /// A classifier's confusion matrix.
     Confusion,
+    /// A classifier's ROC curve, with its precision.
     Roc,
+    /// The mean prediction beside the mean label, in buckets of the prediction.
     Calibration(Buckets),
+}
+
+impl Default for EvalRequest {
+    /// The objective's usual metrics, over all rows.
+    fn default() -> Self {
+        Self::Metrics { by: Vec::new(), metrics: Vec::new() }
+    }
 }
 
 /// A request, checked against a model and the columns of an input.
@@ -64,7 +87,7 @@ pub(crate) struct Evaluation {
     bound_metrics: Vec<BoundEvalMetric>,
     /// The positions in the input of the columns that are read, ascending.
     pub columns: Vec<usize>,
-    /// Of those columns, in which the others have their positions.
+    /// The schema of those columns, in which the others have their positions.
     schema: Schema,
     roles: Roles,
     by: Vec<usize>,
@@ -112,7 +135,7 @@ impl Evaluation {
         Ok(evaluation)
     }
 
-    /// That of the answer. It is an error if the request does not suit the model.
+    /// The schema of the answer. It is an error if the request does not suit the model.
     pub fn schema(&self) -> Result<SchemaRef> {
         Ok(self.table(None, &[], &Cancel::new())?.schema())
     }
@@ -143,7 +166,7 @@ impl Evaluation {
         }
     }
 
-    /// As the model's objective takes them.
+    /// The labels, as the model's objective takes them.
     fn encode(&self, labels: &Labels) -> Result<Numbers> {
         match &self.model.label.classes {
             Some(classes) => labels.encode(classes),
@@ -166,8 +189,8 @@ impl LabelColumns {
         };
         let mut params = Params::new(label);
         params.weight = match (&self.weight, &record.weight) {
-            (Weight::Column(name), _) => Some(name.clone()),
-            (Weight::AsTrained, Some(name)) => {
+            (EvalWeight::Column(name), _) => Some(name.clone()),
+            (EvalWeight::AsTrained, Some(name)) => {
                 let role = "the model's weight; give another weight, or 1 for equal weights";
                 find_column(input, name, role).map(|_| Some(name.clone()))?
             }

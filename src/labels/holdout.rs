@@ -23,6 +23,7 @@ const STREAM: u64 = 0x686f_6c64_6f75_7421;
 const BUCKET_BITS: u32 = 16;
 
 /// The columns that say which rows are held out.
+#[derive(Clone)]
 pub(crate) struct Holdout {
     pub by: Option<Role>,
     pub order: Option<Role>,

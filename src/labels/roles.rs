@@ -67,7 +67,7 @@ fn column_names(schema: &Schema) -> Names<'_> {
 }
 
 /// The columns that are never features.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Roles {
     pub label: Role,
     pub weight: Option<Role>,

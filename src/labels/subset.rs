@@ -1,5 +1,6 @@
 //! Sums over the training or the validation rows of all shards, which do not depend on their order.
 
+use bytemuck::NoUninit;
 use rayon::prelude::*;
 
 use super::scan;
@@ -7,12 +8,37 @@ use super::targets::Targets;
 use crate::error::Result;
 use crate::numeric::exact_sum::ExactSum;
 
-/// The training rows, or the validation rows.
+/// What one training does with a row of a [`Dataset`](crate::Dataset).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, NoUninit)]
+#[repr(u8)]
+pub enum RowUse {
+    /// The trees are fitted to the row.
+    Learn = 0,
+    /// The validation metrics, which early stopping watches, are computed on the row.
+    Validate = 1,
+    /// The row counts in neither.
+    Ignore = 2,
+}
+
+impl RowUse {
+    /// `Validate` for a row that is `held` out, and otherwise `Learn`.
+    pub(crate) fn of_held(held: bool) -> Self {
+        if held { Self::Validate } else { Self::Learn }
+    }
+
+    /// How many of `uses` are this one.
+    pub(crate) fn count(self, uses: &[Self]) -> usize {
+        uses.iter().filter(|&&other| other == self).count()
+    }
+}
+
+/// The rows that have one use.
 #[derive(Clone, Copy)]
 pub(crate) struct Subset<'a> {
     pub targets: &'a Targets,
-    pub held: Option<&'a [bool]>,
-    pub validation: bool,
+    /// Each row's use; `None` if all are learned from.
+    pub uses: Option<&'a [RowUse]>,
+    pub with_use: RowUse,
 }
 
 /// Some sums, as one row sees them.
@@ -30,17 +56,15 @@ impl RowSums<'_> {
 
 impl Subset<'_> {
     pub fn contains(self, row: usize) -> bool {
-        self.held.is_some_and(|held| held[row]) == self.validation
+        self.uses.map_or(RowUse::Learn, |uses| uses[row]) == self.with_use
     }
 
+    /// The number of the rows, in all shards.
     pub fn rows(self) -> Result<usize> {
-        let held = self.held.map_or(0, |held| {
-            held.par_chunks(1 << 16).map(|part| part.iter().filter(|&&held| held).count()).sum()
-        });
-        self.targets.communicator.total(if self.validation {
-            held
-        } else {
-            self.targets.rows() - held
+        self.targets.communicator.total(match self.uses {
+            Some(uses) => uses.par_chunks(1 << 16).map(|part| self.with_use.count(part)).sum(),
+            None if self.with_use == RowUse::Learn => self.targets.rows(),
+            None => 0,
         })
     }
 
@@ -95,7 +119,7 @@ impl Subset<'_> {
 
     pub fn mean_label(self) -> Result<f64> {
         let (span, weights) = (self.targets.labels.span, &self.targets.weights);
-        if span.counts_below(2) && weights.is_none() && self.held.is_none() {
+        if span.counts_below(2) && weights.is_none() && self.uses.is_none() {
             return Ok((span.rows - span.zeros) as f64 / span.rows as f64);
         }
         // Terms are single precision, so they are measured from as near the labels as is safe.

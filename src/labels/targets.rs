@@ -21,8 +21,10 @@ pub(crate) struct UsableRows {
     pub batches: Vec<RecordBatch>,
     pub labels: Labels,
     weights: Option<Numbers>,
-    /// Those of the batches that had to be copied, to leave rows out.
-    pub leases: Vec<Lease>,
+    /// The leases of the batches that had to be copied, to leave rows out.
+    _leases: Vec<Lease>,
+    /// For each row of the input, whether it is among these; `None` if all are.
+    pub kept: Option<Vec<bool>>,
 }
 
 impl UsableRows {
@@ -66,7 +68,11 @@ impl UsableRows {
             }
         }
         let (batches, leases) = filter(&all.batches, &keep, memory)?;
-        Ok(Self { leases, ..Self::read(roles, schema, batches, communicator)? })
+        Ok(Self {
+            _leases: leases,
+            kept: Some(keep),
+            ..Self::read(roles, schema, batches, communicator)?
+        })
     }
 
     fn read(
@@ -81,7 +87,7 @@ impl UsableRows {
             .as_ref()
             .map(|role| Numbers::read(role, &batches)?.across(communicator))
             .transpose()?;
-        Ok(Self { batches, labels, weights, leases: Vec::new() })
+        Ok(Self { batches, labels, weights, _leases: Vec::new(), kept: None })
     }
 }
 

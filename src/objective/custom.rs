@@ -1,15 +1,26 @@
 //! An objective that the caller supplies.
 
+use crate::error::CallbackError;
+use crate::job::Flow;
+
 /// A loss of the caller's own. Its model predicts the raw score.
 ///
 /// ```
+/// use arrow_gbdt::{CallbackError, CustomObjective, Flow};
+///
 /// struct Squared;
 ///
-/// impl arrow_gbdt::CustomObjective for Squared {
-///     fn gradients(&self, labels: &[f64], raw_scores: &[f64], out: &mut [(f64, f64)]) {
+/// impl CustomObjective for Squared {
+///     fn gradients(
+///         &self,
+///         labels: &[f64],
+///         raw_scores: &[f64],
+///         out: &mut [(f64, f64)],
+///     ) -> Result<Flow, CallbackError> {
 ///         for ((label, score), pair) in labels.iter().zip(raw_scores).zip(out) {
 ///             *pair = (score - label, 1.0);
 ///         }
+///         Ok(Flow::Continue)
 ///     }
 /// }
 /// ```
@@ -24,6 +35,12 @@ pub trait CustomObjective: Send + Sync {
     /// multiplies them by the row's weight.
     ///
     /// Each round makes one call, with all the training rows. Their order is the same in every
-    /// round, and does not depend on the order of the input.
-    fn gradients(&self, labels: &[f64], raw_scores: &[f64], out: &mut [(f64, f64)]);
+    /// round, and does not depend on the order of the input. [`Flow::Stop`] ends the training before
+    /// the round, and an error makes it fail.
+    fn gradients(
+        &self,
+        labels: &[f64],
+        raw_scores: &[f64],
+        out: &mut [(f64, f64)],
+    ) -> Result<Flow, CallbackError>;
 }

@@ -1,6 +1,7 @@
 //! What the user asks of training.
 
 pub(crate) mod check;
+mod difference;
 pub(crate) mod resolve;
 pub(crate) mod tree;
 

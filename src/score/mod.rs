@@ -17,6 +17,7 @@ use std::sync::{Arc, OnceLock};
 use crate::error::Result;
 use crate::model::Ensemble;
 use crate::model::tree::Tree;
+use crate::parallel::get_or_make;
 use forest::Forest;
 use shap::pairs::Pairs;
 use shap::walks::Walks;
@@ -66,14 +67,5 @@ impl PreparedModel {
 impl fmt::Debug for PreparedModel {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.debug_struct("PreparedModel").field("trees", &self.trees).finish_non_exhaustive()
-    }
-}
-
-/// Threads that race here each make a value, and one is kept. None waits for another, because a
-/// rayon worker that held a lock could steal a task that needs it.
-pub(crate) fn get_or_make<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
-    match cell.get() {
-        Some(value) => Ok(value),
-        None => make().map(|value| cell.get_or_init(|| value)),
     }
 }

@@ -1,4 +1,4 @@
-use super::SortedRows;
+use super::TestRows;
 use crate::Device;
 use crate::data::cuts::Cuts;
 use crate::testing::on_every_device;
@@ -13,7 +13,7 @@ on_every_device!(
 
 const ROWS: usize = 6000;
 
-fn awkward_columns() -> SortedRows {
+fn awkward_columns() -> TestRows {
     let mut random = fastrand::Rng::with_seed(1);
     let extremes =
         [f64::NEG_INFINITY, f64::MIN, -0.0, 0.0, 5e-324, f64::MAX, f64::INFINITY, f64::NAN];
@@ -29,16 +29,16 @@ fn awkward_columns() -> SortedRows {
         7 => f64::NAN,
         _ => 7.0,
     };
-    SortedRows::numeric((0..9).map(|kind| (0..ROWS).map(|_| value(kind)).collect()).collect())
+    TestRows::numeric((0..9).map(|kind| (0..ROWS).map(|_| value(kind)).collect()).collect())
 }
 
-fn cuts(sample: &SortedRows, device: Device) -> Vec<Cuts> {
+fn cuts(sample: &TestRows, device: Device) -> Vec<Cuts> {
     sample.backend(device).features().iter().map(|feature| feature.cuts.clone()).collect()
 }
 
 fn cuts_ascend_and_hold_their_values(device: Device) {
     for (max_bin, most) in [(2, 2), (256, 255), (1000, 1000)] {
-        let sample = SortedRows { max_bin, ..awkward_columns() };
+        let sample = TestRows { max_bin, ..awkward_columns() };
         for (cuts, column) in cuts(&sample, device).iter().zip(&sample.columns) {
             let borders = cuts.values();
             assert!(borders.len() <= most && borders.is_sorted_by(|a, b| a < b), "{borders:?}");
@@ -63,7 +63,7 @@ fn few_values_get_a_bin_each(device: Device) {
 }
 
 fn bins_share_the_weight(device: Device) {
-    let mut sample = SortedRows { max_bin: 32, ..awkward_columns() };
+    let mut sample = TestRows { max_bin: 32, ..awkward_columns() };
     let weights: Vec<_> =
         sample.columns[0].iter().map(|&value| if value > 0.25 { 4.0 } else { 1.0 }).collect();
     sample.weights = Some(weights.clone());
@@ -88,15 +88,16 @@ fn bins_share_the_weight(device: Device) {
 
 fn cuts_depend_on_the_values_alone(device: Device) {
     let weights = Some((0..ROWS).map(|row| 0.1 + (row % 17) as f32).collect());
-    for sample in [awkward_columns(), SortedRows { weights, max_bin: 700, ..awkward_columns() }] {
+    for sample in [awkward_columns(), TestRows { weights, max_bin: 700, ..awkward_columns() }] {
         let expected = cuts(&sample, Device::Cpu);
         assert_eq!(cuts(&sample.shuffled(2), device), expected);
-        assert_eq!(cuts(&SortedRows { first_sparse: 0, ..sample }, device), expected);
+        assert_eq!(cuts(&TestRows { first_sparse: 0, ..sample }, device), expected);
     }
 }
 
 fn summaries_count_what_is_missing(device: Device) {
     let summary =
-        SortedRows::numeric(vec![vec![3.0, f64::NAN, -1.5, 8.0]]).backend(device).summaries()[0];
+        TestRows::numeric(vec![vec![3.0, f64::NAN, -1.5, 8.0]]).backend(device).features()[0]
+            .summary;
     assert_eq!((summary.min, summary.max, summary.missing_fraction), (-1.5, 8.0, 0.25));
 }

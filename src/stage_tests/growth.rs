@@ -1,4 +1,4 @@
-use super::{SortedRows, depth};
+use super::{TestRows, depth};
 use crate::Device;
 use crate::backend::train::Budget;
 use crate::model::tree::{NodeKind, Rule};
@@ -15,7 +15,7 @@ on_every_device!(
 );
 
 /// The weight and the score of some rows, from the definitions.
-fn weigh(sample: &SortedRows, rows: &[usize], settings: &TreeSettings) -> (f64, f64) {
+fn weigh(sample: &TestRows, rows: &[usize], settings: &TreeSettings) -> (f64, f64) {
     let g: f64 = rows.iter().map(|&row| f64::from(sample.gradients[row].g)).sum();
     let h = rows.len() as f64 + settings.lambda;
     let limit = if settings.max_delta_step > 0.0 { settings.max_delta_step } else { f64::INFINITY };
@@ -24,7 +24,7 @@ fn weigh(sample: &SortedRows, rows: &[usize], settings: &TreeSettings) -> (f64, 
 }
 
 /// The most gain from any threshold, or any set of categories, with missing values on either side.
-fn best_gain(sample: &SortedRows, rows: &[usize], settings: &TreeSettings) -> f64 {
+fn best_gain(sample: &TestRows, rows: &[usize], settings: &TreeSettings) -> f64 {
     let mut best: f64 = 0.0;
     for (column, feature) in sample.columns.iter().zip(&sample.features) {
         let rules: Vec<_> = match feature.categories() {
@@ -57,7 +57,7 @@ fn each_split_is_the_best_of_an_exhaustive_search(device: Device) {
         (4, TreeSettings { max_delta_step: 0.6, gamma: 4.0, eta: 0.5, ..depth(3) }),
     ];
     for (seed, (features, settings)) in (0..).zip(cases) {
-        let sample = SortedRows::mixed(200, features, seed);
+        let sample = TestRows::mixed(200, features, seed);
         let tree = sample.grow(device, &settings, 1).0.remove(0);
         assert!(tree.nodes.len() > 3);
         let mut depths = vec![0; tree.nodes.len()];
@@ -87,8 +87,8 @@ fn each_split_is_the_best_of_an_exhaustive_search(device: Device) {
 }
 
 fn routing_equals_a_row_by_row_count(device: Device) {
-    let plain = SortedRows::mixed(5000, 12, 3);
-    for sample in [SortedRows { max_bin: 2000, first_sparse: 6, ..plain.clone() }, plain] {
+    let plain = TestRows::mixed(5000, 12, 3);
+    for sample in [TestRows { max_bin: 2000, first_sparse: 6, ..plain.clone() }, plain] {
         let (trees, margins) = sample.grow(device, &depth(6), 1);
         let splits = || trees[0].splits();
         assert!(
@@ -107,7 +107,7 @@ fn routing_equals_a_row_by_row_count(device: Device) {
 fn ties_go_to_the_lower_feature_and_missing_to_the_heavier_side(device: Device) {
     for (border, missing_left) in [(3.0, false), (7.0, true)] {
         let values: Vec<_> = (0..10).map(f64::from).collect();
-        let mut sample = SortedRows::numeric(vec![vec![1.0; 10], values.clone(), values.clone()]);
+        let mut sample = TestRows::numeric(vec![vec![1.0; 10], values.clone(), values.clone()]);
         for (pair, value) in sample.gradients.iter_mut().zip(values) {
             (pair.g, pair.h) = (if value < border { -1.0 } else { 1.0 }, 1.0);
         }
@@ -121,7 +121,7 @@ fn ties_go_to_the_lower_feature_and_missing_to_the_heavier_side(device: Device) 
 }
 
 fn leaf_wise_growth_takes_the_best_leaf_first(device: Device) {
-    let sample = SortedRows::mixed(1500, 6, 4);
+    let sample = TestRows::mixed(1500, 6, 4);
     let whole =
         sample.grow(Device::Cpu, &TreeSettings { max_depth: None, ..depth(0) }, 1).0.remove(0);
     let (mut leaves, mut expected) = (vec![0], Vec::new());
@@ -152,7 +152,7 @@ fn leaf_wise_growth_takes_the_best_leaf_first(device: Device) {
 }
 
 fn assert_same_however_divided(
-    sample: &SortedRows,
+    sample: &TestRows,
     device: Device,
     settings: &TreeSettings,
     trees: usize,
@@ -164,12 +164,12 @@ fn assert_same_however_divided(
         histogram_bytes: Some(100_000),
         ..Budget::default()
     };
-    let divided = SortedRows { budget: pages, first_sparse: 4, ..sample.shuffled(5) };
+    let divided = TestRows { budget: pages, first_sparse: 4, ..sample.shuffled(5) };
     assert!(divided.grow(device, settings, trees).0 == expected.0, "divided, {settings:?}");
 }
 
 fn trees_do_not_depend_on_how_the_work_is_divided(device: Device) {
-    let sample = SortedRows::mixed(2000, 12, 5);
+    let sample = TestRows::mixed(2000, 12, 5);
     let sampled = TreeSettings { subsample: 0.4, ..depth(4) };
     for settings in [
         depth(5),
@@ -193,7 +193,7 @@ fn trees_do_not_depend_on_how_the_work_is_divided(device: Device) {
     ] {
         assert_same_however_divided(&sample, device, &settings, 2);
     }
-    let blocks = SortedRows {
+    let blocks = TestRows {
         budget: Budget { histogram_bytes: Some(12_000), ..Budget::default() },
         ..sample.clone()
     };
@@ -201,7 +201,7 @@ fn trees_do_not_depend_on_how_the_work_is_divided(device: Device) {
 }
 
 fn deep_trees_do_not_either(device: Device) {
-    let sample = SortedRows { max_bin: 32, ..SortedRows::mixed(12_000, 5, 6) };
+    let sample = TestRows { max_bin: 32, ..TestRows::mixed(12_000, 5, 6) };
     for max_depth in [Some(12), None] {
         let settings = TreeSettings { max_depth, lambda: 0.0, ..depth(0) };
         assert_same_however_divided(&sample, device, &settings, 1);
@@ -210,8 +210,8 @@ fn deep_trees_do_not_either(device: Device) {
 
 #[test]
 fn every_kind_of_vector_instructions_grows_the_same_trees() {
-    let sample = SortedRows::mixed(5000, 40, 9);
-    for sample in [SortedRows { max_bin: 600, first_sparse: 30, ..sample.clone() }, sample] {
+    let sample = TestRows::mixed(5000, 40, 9);
+    for sample in [TestRows { max_bin: 600, first_sparse: 30, ..sample.clone() }, sample] {
         let grown =
             crate::numeric::simd::tests::with_each(|| sample.grow(Device::Cpu, &depth(7), 2));
         assert!(grown[0].0[0].nodes.len() > 100 && grown.iter().all(|each| *each == grown[0]));

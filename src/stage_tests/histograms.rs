@@ -1,4 +1,4 @@
-use super::{SortedRows, depth};
+use super::{TestRows, depth};
 use crate::Device;
 use crate::backend::rules::rounding::Sums;
 use crate::backend::train::{Budget, Level, NodeBatch};
@@ -11,7 +11,7 @@ use crate::train::grow::Grower;
 on_every_device!(histograms_equal_plain_sums, the_largest_gradients_do_not_overflow);
 
 /// Checks the root's histogram, and its children's: one built from rows and one by subtraction.
-fn check(sample: &SortedRows, device: Device, gradient_bits: GradientBits) {
+fn check(sample: &TestRows, device: Device, gradient_bits: GradientBits) {
     let mut backend = sample.backend(device);
     let backend = &mut *backend;
     let grower =
@@ -58,14 +58,14 @@ fn check(sample: &SortedRows, device: Device, gradient_bits: GradientBits) {
 }
 
 fn histograms_equal_plain_sums(device: Device) {
-    let mut sample = SortedRows::mixed(3000, 40, 1);
+    let mut sample = TestRows::mixed(3000, 40, 1);
     let mut random = fastrand::Rng::with_seed(2);
     sample
         .gradients
         .iter_mut()
         .for_each(|pair| *pair = GradientPair { g: pair.g + random.f32(), h: random.f32() });
     let budget = Budget { page_rows: Some(1100), ..Budget::default() };
-    let of_every_storage = SortedRows { max_bin: 600, first_sparse: 20, budget, ..sample.clone() };
+    let of_every_storage = TestRows { max_bin: 600, first_sparse: 20, budget, ..sample.clone() };
     for bits in [GradientBits::Sixteen, GradientBits::ThirtyTwo] {
         check(&sample, device, bits);
         check(&of_every_storage, device, bits);
@@ -74,7 +74,7 @@ fn histograms_equal_plain_sums(device: Device) {
 
 fn the_largest_gradients_do_not_overflow(device: Device) {
     let side: Vec<_> = (0..300_000).map(|row| f64::from(row % 2)).collect();
-    let mut sample = SortedRows::numeric(vec![side.clone()]);
+    let mut sample = TestRows::numeric(vec![side.clone()]);
     let largest = 1.0 - f32::EPSILON;
     sample.gradients = side
         .iter()

@@ -7,7 +7,6 @@ mod paging;
 mod sampling;
 
 use crate::Device;
-use crate::api::device::Placement;
 use crate::backend::train::{Budget, TrainBackend, TrainingData};
 use crate::collective::Communicator;
 use crate::data::column::Column;
@@ -22,7 +21,7 @@ use crate::train::grow::Grower;
 
 /// Rows with their gradients.
 #[derive(Clone)]
-struct SortedRows {
+struct TestRows {
     /// With NaN for missing.
     columns: Vec<Vec<f64>>,
     features: Vec<Feature>,
@@ -34,7 +33,7 @@ struct SortedRows {
     budget: Budget,
 }
 
-impl SortedRows {
+impl TestRows {
     fn numeric(columns: Vec<Vec<f64>>) -> Self {
         Self {
             features: (0..columns.len()).map(|id| Feature::numeric(format!("f{id}"))).collect(),
@@ -115,10 +114,8 @@ impl SortedRows {
             cancel: &Cancel::new(),
             communicator: Communicator::LOCAL,
         };
-        let mut backend = match device.place(0.0, 0.0, &mut Vec::new()).unwrap() {
-            Placement::Cpu => crate::cpu::train::prepare(&data).unwrap(),
-            Placement::Cuda(gpu) => crate::cuda::train::prepare(&gpu, &data).unwrap(),
-        };
+        let quantised = device.place(0.0, 0.0, &mut Vec::new()).unwrap().quantise(&data).unwrap();
+        let mut backend = quantised.start(1, data.cancel).unwrap();
         backend.assign_keys(None).unwrap();
         backend.set_margins(&[0.0], None).unwrap();
         backend.set_gradients(&self.gradients).unwrap();

@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use super::{SortedRows, depth};
+use super::{TestRows, depth};
 use crate::Device;
 use crate::job::Cancel;
 use crate::model::tree::{NodeKind, Tree};
@@ -29,9 +29,9 @@ fn by_gradient(subsample: f64) -> TreeSettings {
 }
 
 /// Rows that no split can tell apart, with a heavy tail of gradients. Every tenth has none.
-fn skewed() -> SortedRows {
+fn skewed() -> TestRows {
     let mut random = fastrand::Rng::with_seed(1);
-    let mut sample = SortedRows::numeric(vec![vec![0.0; ROWS]]);
+    let mut sample = TestRows::numeric(vec![vec![0.0; ROWS]]);
     for (_, pair) in sample.gradients.iter_mut().enumerate().filter(|(row, _)| row % 10 != 0) {
         *pair = GradientPair { g: (5.0 * random.f32()).exp() - 10.0, h: 0.5 + random.f32() };
     }
@@ -43,7 +43,7 @@ fn assert_near(mean: f64, expected: f64, share: f64) {
 }
 
 fn uniform_sampling_keeps_the_expected_count_even_of_identical_rows(device: Device) {
-    let sample = SortedRows { gradients: vec![GradientPair { g: 1.0, h: 1.0 }; ROWS], ..skewed() };
+    let sample = TestRows { gradients: vec![GradientPair { g: 1.0, h: 1.0 }; ROWS], ..skewed() };
     let (trees, _) = sample.grow(device, &TreeSettings { subsample: 0.25, ..depth(1) }, 20);
     let counts: Vec<_> = trees.iter().map(|tree| tree.nodes[0].cover).collect();
     counts.iter().for_each(|&count| assert_near(count, 1000.0, 0.12));
@@ -86,7 +86,7 @@ fn gradient_sampling_is_unbiased(device: Device) {
 }
 
 fn features_are_drawn_by_tree_level_and_node(device: Device) {
-    let sample = SortedRows::mixed(1000, 12, 2);
+    let sample = TestRows::mixed(1000, 12, 2);
     let used = |nodes: &[crate::model::tree::Node]| {
         nodes.iter().filter_map(|node| Some(node.split()?.feature)).collect::<BTreeSet<_>>()
     };

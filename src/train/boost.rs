@@ -1,8 +1,9 @@
 //! The boosting driver: the rounds, their history, and early stopping, for every back end.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
-use super::gradient_step::GradientStep;
+use super::gradient_step::{GradientStep, TrainRows};
 use super::grow::Grower;
 use super::input::TrainInput;
 use super::report::{Progress, Score};
@@ -15,19 +16,30 @@ use crate::model::tree::Tree;
 use crate::model::{Curve, Ensemble, TrainingRecord};
 use crate::params::resolve;
 
-pub(crate) struct Booster<'a> {
-    input: &'a TrainInput<'a>,
-    gradient_step: GradientStep<'a>,
+/// A training in progress, which advances a round at a time.
+pub(crate) struct Boosting {
+    history: History,
+    /// The rounds that the back end has been given and that are not yet in the history. Each is its
+    /// trees and the scores after them.
+    enqueued: VecDeque<(Vec<Pending<Tree>>, Pending<Vec<Score>>)>,
+    /// The next round to enqueue, if there is one. Round 0 has no trees: it scores the intercepts.
+    next: Option<usize>,
+    /// Whether the caller said what each row is for.
+    has_own_rows: bool,
     grower: Grower,
-    cancel: &'a Cancel,
+    gradient_step: GradientStep,
+    cancel: Cancel,
 }
 
+/// A training's result so far.
 pub(crate) struct Outcome {
     pub model: Ensemble,
     pub validation_rows: usize,
-    /// Those that ran, whether or not the model keeps them.
+    /// The rounds that ran, whether or not the model keeps them.
     pub rounds: usize,
+    /// The watched metric after the model's last round.
     pub score: Option<Score>,
+    pub warnings: Vec<String>,
 }
 
 /// The rounds collected so far.
@@ -42,11 +54,11 @@ struct History {
 
 impl History {
     fn rounds(&self) -> usize {
-        self.scores.len() - 1
+        self.scores.len().saturating_sub(1)
     }
 
     fn watched(&self, round: usize) -> Option<Score> {
-        self.scores[round].last().copied()
+        self.scores.get(round)?.last().copied()
     }
 
     fn add(&mut self, trees: Vec<Pending<Tree>>, scores: Pending<Vec<Score>>) -> Result<()> {
@@ -65,127 +77,147 @@ impl History {
     }
 }
 
-impl<'a> Booster<'a> {
+impl Boosting {
+    /// Readies a new `backend` for the first round.
     pub fn new(
-        input: &'a TrainInput<'a>,
-        backend: &'a mut dyn TrainBackend,
-        cancel: &'a Cancel,
+        input: Arc<TrainInput>,
+        backend: Box<dyn TrainBackend>,
+        rows: TrainRows,
+        cancel: &Cancel,
     ) -> Result<Self> {
-        Self::of(input, GradientStep::new(input, backend)?, cancel)
+        let mut gradient_step = GradientStep::new(input, backend, rows)?;
+        let GradientStep { input, backend, .. } = &mut gradient_step;
+        Ok(Self {
+            history: History::default(),
+            enqueued: VecDeque::new(),
+            next: Some(0),
+            has_own_rows: rows.uses.is_some(),
+            grower: Grower::new(&mut **backend, &input.task.settings, cancel)?,
+            gradient_step,
+            cancel: cancel.clone(),
+        })
     }
 
-    pub(crate) fn of(
-        input: &'a TrainInput<'a>,
-        gradient_step: GradientStep<'a>,
-        cancel: &'a Cancel,
-    ) -> Result<Self> {
-        let grower = Grower::new(gradient_step.backend, &input.task.settings, cancel)?;
-        Ok(Self { input, gradient_step, grower, cancel })
+    /// Runs one round, or gives `None` if the training has ended. After an error it cannot go on.
+    pub fn step(&mut self) -> Result<Option<Progress>> {
+        loop {
+            self.cancel.check()?;
+            while self.enqueued.len() <= self.gradient_step.rounds_ahead() {
+                let Some(round) = self.next else { break };
+                self.enqueue(round)?;
+            }
+            let Some((trees, scores)) = self.enqueued.pop_front() else { return Ok(None) };
+            self.history.add(trees, scores)?;
+            let (round, params) = (self.history.rounds(), &self.input().plan.params);
+            let progress =
+                Progress { round, rounds: params.rounds(), score: self.history.watched(round) };
+            if params.early_stopping_rounds.is_some_and(|most| round - self.history.best >= most) {
+                self.stop();
+            }
+            if round > 0 {
+                return Ok(Some(progress));
+            }
+        }
     }
 
-    pub fn run(
-        mut self,
-        on_round: &dyn Fn(&Progress),
-        warnings: &mut Vec<String>,
-    ) -> Result<Outcome> {
-        let History { mut trees, scores, best } = self.boost(on_round)?;
-        let TrainInput { plan, task, .. } = self.input;
-        let rounds = scores.len() - 1;
-        let best = plan.params.early_stopping_rounds.map(|_| best);
-        let kept = best.unwrap_or(rounds);
-        trees.truncate(kept * self.trees_per_round());
-        warnings.extend(warnings::idle_group(self.input));
-        warnings.extend(warnings::no_splits(self.input, &trees));
-        let in_model = || leak::in_model(task.features.len(), &trees, &scores[0], &scores[kept]);
-        warnings.extend(leak::warning(&task.features, self.input.leak.or_else(in_model)));
+    /// Ends the training, and forgets the rounds that the back end has run ahead.
+    pub fn stop(&mut self) {
+        self.enqueued.clear();
+        self.next = None;
+    }
 
-        let mut features = task.features.clone();
-        for (feature, summary) in features.iter_mut().zip(self.gradient_step.backend.summaries()) {
-            feature.summary.get_or_insert(summary);
+    /// Enqueues the trees of `round`, and the pass that scores them and takes the next gradients.
+    fn enqueue(&mut self, round: usize) -> Result<()> {
+        let (earlier, count) = (self.earlier_rounds(), self.trees_per_round());
+        let params = &self.input().plan.params;
+        let (parallel, is_last) = (params.num_parallel_tree(), round == params.rounds());
+        // The parallel trees of an output are adjacent.
+        let grow = |tree| {
+            self.cancel.check()?;
+            let index = (earlier + round - 1) * count + tree;
+            self.grower.grow(&mut *self.gradient_step.backend, tree / parallel, index)
+        };
+        let trees = (0..if round > 0 { count } else { 0 }).map(grow).collect::<Result<_>>()?;
+        let (scores, goes_on) = self.gradient_step.step((!is_last).then_some(earlier + round))?;
+        self.enqueued.push_back((trees, scores));
+        self.next = goes_on.then_some(round + 1);
+        Ok(())
+    }
+
+    /// The model of the rounds so far; with early stopping, of those up to the best.
+    pub fn outcome(&self) -> Result<Outcome> {
+        let GradientStep { input, backend, intercepts, row_sets, .. } = &self.gradient_step;
+        let (TrainInput { plan, task, .. }, history) = (&**input, &self.history);
+        let best = plan.params.early_stopping_rounds.and(Some(history.best)).filter(|&it| it > 0);
+        let kept = best.unwrap_or(history.rounds());
+        let trees = &history.trees[..kept * self.trees_per_round()];
+
+        let mut features = task.features.to_vec();
+        for (feature, quantised) in features.iter_mut().zip(backend.features().iter()) {
+            feature.summary.get_or_insert(quantised.summary);
         }
         let roles = &plan.roles;
         let [offset, weight, group] = [&roles.offset, &roles.weight, &roles.group]
             .map(|role| role.as_ref().map(|role| role.column.clone()));
-        let earlier = plan.init.iter().flat_map(|init| &init.model.trees).cloned();
+        let earlier = plan.init_model().into_iter().flat_map(|model| &model.trees);
         let model = Ensemble {
             features,
             label: Label { name: Some(roles.label.column.clone()), classes: task.classes.clone() },
             objective: task.objective.clone(),
             offset,
-            intercepts: self.gradient_step.intercepts.clone(),
-            trees: earlier.chain(trees).collect(),
+            intercepts: intercepts.clone(),
+            trees: earlier.chain(trees).cloned().collect(),
             trees_per_round: self.trees_per_round(),
             record: TrainingRecord {
-                rows: self.gradient_step.datasets[0].rows as u64,
+                rows: row_sets[0].rows as u64,
                 parameters: resolve::record(&plan.params, &task.objective),
                 weight,
                 group,
                 best_round: best.map(|best| self.earlier_rounds() + best),
-                history: self.curves(&scores[1..]),
+                history: self.curves(history.scores.get(1..).unwrap_or_default()),
             },
         };
         model.validate()?;
-        let validation_rows = self.gradient_step.datasets.get(1).map_or(0, |dataset| dataset.rows);
-        Ok(Outcome { model, validation_rows, rounds, score: scores[kept].last().copied() })
+        Ok(Outcome {
+            model,
+            validation_rows: row_sets.get(1).map_or(0, |validation| validation.rows),
+            rounds: history.rounds(),
+            score: history.watched(kept),
+            warnings: if kept > 0 { self.warnings(trees, kept) } else { Vec::new() },
+        })
     }
 
-    /// A step scores the round before it, so a round is enqueued with the step that follows it.
-    fn boost(&mut self, on_round: &dyn Fn(&Progress)) -> Result<History> {
-        let params = &self.input.plan.params;
-        let (rounds, earlier) = (params.rounds(), self.earlier_rounds());
-        let mut history = History::default();
-        let mut enqueued = VecDeque::new();
-        let mut trees = Vec::new();
-        for done in 0..=rounds {
-            let next = (done < rounds).then_some(earlier + done);
-            enqueued.push_back((std::mem::take(&mut trees), self.gradient_step.step(next)?));
-            let ahead = if next.is_some() { self.gradient_step.rounds_ahead() } else { 0 };
-            for (trees, scores) in enqueued.drain(..enqueued.len().saturating_sub(ahead)) {
-                history.add(trees, scores)?;
-                let round = history.rounds();
-                if round > 0 {
-                    on_round(&Progress { round, rounds, score: history.watched(round) });
-                }
-                self.cancel.check()?;
-                if params
-                    .early_stopping_rounds
-                    .is_some_and(|patience| round - history.best >= patience)
-                {
-                    return Ok(history);
-                }
-            }
-            if let Some(round) = next {
-                trees = self.grow_round(round)?;
-            }
-        }
-        Ok(history)
+    /// What the user should know of `trees`, which are those of the first `kept` rounds.
+    fn warnings(&self, trees: &[Tree], kept: usize) -> Vec<String> {
+        let (input, scores) = (self.input(), &self.history.scores);
+        let features = &input.task.features;
+        let in_model = || leak::in_model(features.len(), trees, &scores[0], &scores[kept]);
+        let all = [
+            warnings::idle_group(input).filter(|_| !self.has_own_rows),
+            warnings::no_splits(input, trees),
+            leak::warning(features, input.rows.leak.or_else(in_model)),
+        ];
+        all.into_iter().flatten().collect()
     }
 
-    /// `round` counts from the model's first. The parallel trees of an output are adjacent.
-    fn grow_round(&mut self, round: usize) -> Result<Vec<Pending<Tree>>> {
-        let (count, parallel) =
-            (self.trees_per_round(), self.input.plan.params.num_parallel_tree());
-        let grow = |tree| {
-            self.cancel.check()?;
-            self.grower.grow(self.gradient_step.backend, tree / parallel, round * count + tree)
-        };
-        (0..count).map(grow).collect()
+    fn input(&self) -> &TrainInput {
+        &self.gradient_step.input
     }
 
     fn trees_per_round(&self) -> usize {
-        self.input.task.outputs * self.input.plan.params.num_parallel_tree()
+        self.input().task.outputs * self.input().plan.params.num_parallel_tree()
     }
 
     fn earlier_rounds(&self) -> usize {
-        self.input.plan.init.map_or(0, |init| init.model.rounds())
+        self.input().plan.init_model().map_or(0, Ensemble::rounds)
     }
 
     /// Each curve continues the initial model's, or is NaN over the rounds for which that has none.
     fn curves(&self, scores: &[Vec<Score>]) -> Vec<Curve> {
-        let earlier = self.input.plan.init.map_or(&[][..], |init| &init.model.record.history);
+        let earlier = self.input().plan.init_model().map_or(&[][..], |model| &model.record.history);
         let mut curves = Vec::new();
-        for (side, dataset) in self.gradient_step.datasets.iter().enumerate() {
-            for (position, bound) in self.input.task.metrics.iter().enumerate() {
+        for (side, dataset) in self.gradient_step.row_sets.iter().enumerate() {
+            for (position, bound) in self.input().task.metrics.iter().enumerate() {
                 let (dataset, metric) = (dataset.name.to_owned(), bound.metric.to_string());
                 let same =
                     earlier.iter().find(|curve| curve.dataset == dataset && curve.metric == metric);

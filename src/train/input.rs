@@ -17,8 +17,9 @@ use crate::error::Result;
 use crate::job::Cancel;
 use crate::labels::classes::{Labels, confirm_positive};
 use crate::labels::roles::Roles;
+use crate::labels::subset::RowUse;
 use crate::labels::targets::{Domain, Targets, UsableRows};
-use crate::memory::{Lease, Memory};
+use crate::memory::Memory;
 use crate::objective::Objective;
 use crate::params::resolve::tree_settings;
 use crate::params::tree::TreeSettings;
@@ -28,72 +29,71 @@ pub(crate) struct LearningTask {
     pub objective: Objective,
     pub classes: Option<ArrayRef>,
     pub outputs: usize,
-    pub features: Vec<Feature>,
+    pub features: Arc<[Feature]>,
     pub metrics: Vec<BoundMetric>,
     pub settings: TreeSettings,
 }
 
-pub(crate) struct TrainInput<'a> {
-    pub(crate) plan: TrainPlan<'a>,
-    pub(crate) task: LearningTask,
-    pub(crate) targets: Targets,
-    /// The rows that come before those of a validation relation.
-    pub(crate) input_rows: usize,
-    /// The validation rows, unless there are none or they are still to be drawn by their keys.
-    pub(crate) held: Option<Vec<bool>>,
+/// What the driver knows of an input's rows. Every training on the input shares it.
+pub(crate) struct InputRows {
+    pub targets: Targets,
+    /// The number of rows that come before those of a validation relation.
+    pub input_rows: usize,
+    /// For each row that the caller gave, whether it is among these; `None` if all are.
+    pub kept: Option<Vec<bool>>,
+    /// Each row's use, unless there are no validation rows or they are still to be drawn by their keys.
+    pub uses: Option<Vec<RowUse>>,
     /// The initial model's raw scores, with a row's adjacent.
-    pub(crate) initial_scores: Option<Vec<f64>>,
+    pub initial_scores: Option<Vec<f64>>,
     /// A feature that gives the label away.
-    pub(crate) leak: Option<usize>,
+    pub leak: Option<usize>,
 }
 
-/// One input, read for a task.
+/// An input's rows, and what one set of parameters learns from them.
+pub(crate) struct TrainInput {
+    pub plan: TrainPlan,
+    pub task: LearningTask,
+    pub rows: Arc<InputRows>,
+}
+
+/// The training rows or a validation relation, read for a task.
 struct ReadRows {
     targets: Targets,
     table: FeatureTable,
     initial_scores: Option<Vec<f64>>,
 }
 
-impl<'a> TrainInput<'a> {
-    /// `validation` has the batches of the plan's validation relation, if it has one. The table is
-    /// apart, so that it can be dropped once a back end has quantised it, and with it `leases`.
+impl TrainInput {
+    /// Reads `rows`, and the batches of the plan's `validation` relation if it has one. The table is
+    /// apart, so that it can be dropped once a back end has quantised it.
     pub fn read(
-        plan: TrainPlan<'a>,
-        batches: Vec<RecordBatch>,
+        plan: TrainPlan,
+        rows: &UsableRows,
         validation: &[RecordBatch],
         memory: &Memory,
-        leases: &mut Vec<Lease>,
         warnings: &mut Vec<String>,
     ) -> Result<(Self, FeatureTable)> {
-        let mut rows = UsableRows::find(
-            &plan.roles,
-            plan.schema,
-            batches,
-            "training",
-            memory,
-            plan.communicator,
-            warnings,
-        )?;
-        leases.append(&mut rows.leases);
-        let task = LearningTask::new(&plan, &rows, warnings)?;
+        let task = LearningTask::new(&plan, rows, warnings)?;
         let ReadRows { mut targets, mut table, mut initial_scores } =
-            task.read(&plan, plan.schema, &plan.roles, &rows, memory)?;
+            task.read(&plan, &plan.setup.schema, &plan.roles, rows, memory)?;
         let input_rows = targets.rows();
         let leak = leak::in_sample(&table, &targets.labels.column, task.classes.is_some());
 
-        let mut held = None;
+        let mut uses = None;
         if let Some(fraction) = plan.params.validation_fraction {
             let draw = (fraction, plan.params.seed());
-            held = plan.holdout.by_columns(draw, &plan.roles, &rows.batches, &targets)?;
+            let held = plan.holdout.by_columns(draw, &plan.roles, &rows.batches, &targets)?;
+            uses = held.map(|held| held.into_iter().map(RowUse::of_held).collect());
         }
-        if let Some((schema, roles)) = &plan.validation {
+        if let (Some(schema), Some(roles)) = (&plan.setup.validation, &plan.validation_roles) {
+            let (batches, communicator) = (validation.to_vec(), &plan.setup.communicator);
             let more = UsableRows::find(
                 roles,
                 schema,
-                validation.to_vec(),
+                batches,
                 "validation",
                 memory,
-                plan.communicator,
+                communicator,
                 warnings,
             )
             .and_then(|rows| task.read(&plan, schema, roles, &rows, memory))
@@ -101,11 +101,23 @@ impl<'a> TrainInput<'a> {
             targets.append(more.targets);
             table = table.concat(more.table);
             initial_scores = initial_scores.zip(more.initial_scores).map(|(a, b)| [a, b].concat());
-            held.insert(vec![false; targets.rows()])[input_rows..].fill(true);
+            uses.insert(vec![RowUse::Learn; input_rows]).resize(targets.rows(), RowUse::Validate);
         }
-        Ok((Self { plan, task, targets, input_rows, held, initial_scores, leak }, table))
+        let kept = rows.kept.clone();
+        let rows = Arc::new(InputRows { targets, input_rows, kept, uses, initial_scores, leak });
+        Ok((Self { plan, task, rows }, table))
     }
 
+    /// The same rows under another plan, which would read them in the same way.
+    pub fn with_plan(&self, plan: TrainPlan) -> Result<Self> {
+        let LearningTask { objective, classes, features, .. } = &self.task;
+        let objective = plan.params.objective.as_ref().unwrap_or(objective).clone();
+        let task = LearningTask::of(&plan, objective, classes.clone(), || Ok(features.clone()))?;
+        task.check_labels(&plan, &plan.roles, &self.rows.targets)?;
+        Ok(Self { plan, task, rows: self.rows.clone() })
+    }
+
+    /// What a back end quantises.
     pub fn training_data<'b>(
         &'b self,
         table: &'b FeatureTable,
@@ -117,15 +129,15 @@ impl<'a> TrainInput<'a> {
             subsample: self.plan.params.subsample(),
             features: &self.task.features,
             table,
-            sketched_rows: self.input_rows,
-            labels: &self.targets.labels.column,
-            weights: self.targets.weights.as_deref(),
+            sketched_rows: self.rows.input_rows,
+            labels: &self.rows.targets.labels.column,
+            weights: self.rows.targets.weights.as_deref(),
             outputs: self.task.outputs,
             max_bin: self.plan.params.max_bin(),
             budget: Budget { memory_bytes: memory.gpu_limit(budget.memory_bytes), ..budget },
             memory,
             cancel,
-            communicator: self.plan.communicator,
+            communicator: &self.plan.setup.communicator,
         }
     }
 
@@ -152,14 +164,25 @@ impl LearningTask {
         let classes =
             objective.classifies().then(|| classes(plan, &rows.labels, &objective, warnings));
         let classes = classes.transpose()?;
+        let mut features = || match plan.init_model() {
+            Some(model) => kept_features(plan, &model.features, warnings),
+            None => plan.selection().discover(&plan.setup.schema, &rows.batches, warnings),
+        };
+        Self::of(plan, objective, classes, || features().map(Arc::from))
+    }
+
+    /// Finding the `features` may read every row, so it follows the checks.
+    fn of(
+        plan: &TrainPlan,
+        objective: Objective,
+        classes: Option<ArrayRef>,
+        features: impl FnOnce() -> Result<Arc<[Feature]>>,
+    ) -> Result<Self> {
         plan.check_objective(&objective)?;
         let outputs = plan.outputs(&objective, classes.as_ref().map_or(0, |classes| classes.len()));
-        let metrics = BoundMetric::all(params, &objective, outputs)?;
-        let features = match plan.init {
-            Some(init) => kept_features(plan, &init.model.features, warnings)?,
-            None => plan.selection().discover(plan.schema, &rows.batches, warnings)?,
-        };
-        let settings = tree_settings(params, &objective, &features)?;
+        let metrics = BoundMetric::all(&plan.params, &objective, outputs)?;
+        let features = features()?;
+        let settings = tree_settings(&plan.params, &objective, &features)?;
         Ok(Self { objective, classes, outputs, features, metrics, settings })
     }
 
@@ -178,13 +201,14 @@ impl LearningTask {
         let targets = Targets::read(roles, rows, labels, &self.objective)?;
         self.check_labels(plan, roles, &targets)?;
         let offset = roles.offset.as_ref().map(|role| role.column.as_str());
-        let initial_scores = plan.init.map(|init| (init.raw_scores)(&rows.batches, offset));
+        let initial_scores =
+            plan.setup.init.as_ref().map(|init| (init.raw_scores)(&rows.batches, offset));
         let table = bind(&self.features, schema)?.read_within(&rows.batches, memory)?;
         Ok(ReadRows { targets, table, initial_scores: initial_scores.transpose()? })
     }
 
     /// Refuses labels that the objective or a metric cannot take.
-    pub fn check_labels(&self, plan: &TrainPlan, roles: &Roles, targets: &Targets) -> Result<()> {
+    fn check_labels(&self, plan: &TrainPlan, roles: &Roles, targets: &Targets) -> Result<()> {
         let domain = Domain::of(&self.objective, plan.params.ndcg_exp_gain());
         domain.check(&roles.label, &targets.labels, &format!("'{}'", self.objective))?;
         for BoundMetric { metric, domain, .. } in &self.metrics {
@@ -200,10 +224,11 @@ fn classes(
     objective: &Objective,
     warnings: &mut Vec<String>,
 ) -> Result<ArrayRef> {
-    let Some(init) = plan.init else { return labels.classes(objective, &plan.params, warnings) };
-    let numbered =
-        || Arc::new(Int64Array::from_iter_values(0..init.model.outputs().max(2) as i64)) as _;
-    let classes = init.model.label.classes.clone().unwrap_or_else(numbered);
+    let Some(init) = plan.init_model() else {
+        return labels.classes(objective, &plan.params, warnings);
+    };
+    let numbered = || Arc::new(Int64Array::from_iter_values(0..init.outputs().max(2) as i64)) as _;
+    let classes = init.label.classes.clone().unwrap_or_else(numbered);
     if let Some(positive) = &plan.params.positive_class {
         confirm_positive(&labels.role, &classes, positive)?;
     }
@@ -216,9 +241,9 @@ fn kept_features(
     features: &[Feature],
     warnings: &mut Vec<String>,
 ) -> Result<Vec<Feature>> {
-    let read = bind(features, plan.schema)?.columns();
+    let read = bind(features, &plan.setup.schema)?.columns();
     let unread = plan.feature_columns.iter().filter(|at| read.binary_search(at).is_err());
-    let unread: Vec<_> = unread.map(|&at| plan.schema.field(at).name().as_str()).collect();
+    let unread: Vec<_> = unread.map(|&at| plan.setup.schema.field(at).name().as_str()).collect();
     if !unread.is_empty() {
         let names = list(unread.into_iter());
         warnings.push(format!(

@@ -1,7 +1,10 @@
 //! Where each objective's gradients come from.
 
+use std::sync::Arc;
+
 use crate::backend::train::TrainBackend;
 use crate::error::{Result, bail};
+use crate::job::{Flow, IntoFlow};
 use crate::metric::terms::{RowTerm, TermKind};
 use crate::numeric::random::derive;
 use crate::objective::aft::Aft;
@@ -16,27 +19,27 @@ use crate::params::Params;
 /// Keeps the draws of pairs apart from those of the trees.
 const PAIR_STREAM: u64 = 0x7261_6e6b_7061_6972;
 
-pub(super) enum Loss<'a> {
+pub(super) enum Loss {
     Rows(RowLoss),
     /// Absolute error or quantiles, whose corner is rounded by the size of each round's residuals.
     Smoothed {
         levels: Option<Vec<f64>>,
     },
-    Host(HostLoss<'a>),
+    Host(HostLoss),
 }
 
-pub(super) enum HostLoss<'a> {
+pub(super) enum HostLoss {
     Cox,
     Aft(Aft),
     Ranking { lambda: Lambda, seed: u64 },
-    Custom(&'a dyn CustomObjective),
+    Custom(Arc<dyn CustomObjective>),
 }
 
-impl<'a> Loss<'a> {
+impl Loss {
     pub fn new(
         params: &Params,
         objective: &Objective,
-        custom: Option<&'a dyn CustomObjective>,
+        custom: Option<&Arc<dyn CustomObjective>>,
     ) -> Result<Self> {
         let rows =
             |kind, constants: &[f64]| Self::Rows(RowLoss { kind, constants: constants.into() });
@@ -72,7 +75,7 @@ impl<'a> Loss<'a> {
             }
             Objective::RankMap => ranking(Some(Quality::AveragePrecision)),
             Objective::Custom => match custom {
-                Some(custom) => Self::Host(HostLoss::Custom(custom)),
+                Some(custom) => Self::Host(HostLoss::Custom(custom.clone())),
                 None => bail!(Parameter, "a custom objective needs Trainer::custom_objective"),
             },
         })
@@ -105,14 +108,15 @@ impl<'a> Loss<'a> {
     }
 }
 
-impl HostLoss<'_> {
-    /// Weighted, and usable by a back end. `round` counts from the model's first.
+impl HostLoss {
+    /// The weighted gradients, unless a custom objective stops the training. `round` counts from
+    /// the model's first.
     pub fn gradients(
         &self,
         sample: &SortedRows,
         scores: &[f64],
         round: usize,
-    ) -> Result<Vec<Derivatives>> {
+    ) -> Result<Option<Vec<Derivatives>>> {
         let pairs = match self {
             Self::Cox => cox::gradients(sample, scores),
             Self::Aft(aft) => aft.gradients(sample, scores),
@@ -122,7 +126,9 @@ impl HostLoss<'_> {
             }
             Self::Custom(custom) => {
                 let mut pairs = vec![(0.0, 0.0); scores.len()];
-                custom.gradients(&sample.labels, scores, &mut pairs);
+                if custom.gradients(&sample.labels, scores, &mut pairs).into_flow()? == Flow::Stop {
+                    return Ok(None);
+                }
                 let rows = pairs.chunks_mut(scores.len() / sample.labels.len());
                 for (pairs, weight) in rows.zip(&sample.weights) {
                     pairs.iter_mut().for_each(|pair| *pair = (pair.0 * weight, pair.1 * weight));
@@ -141,6 +147,6 @@ impl HostLoss<'_> {
                  {g} and the hessian {h}: both must be finite, and the hessian not negative"
             );
         }
-        Ok(pairs)
+        Ok(Some(pairs))
     }
 }

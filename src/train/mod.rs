@@ -1,7 +1,7 @@
-//! Parameters, and the boosting driver.
+//! The boosting driver, which every back end shares.
 //!
-//! A [`plan::TrainPlan`] checks the parameters against the schemas, a [`input::TrainInput`] reads the
-//! rows, and a [`boost::Booster`] runs the rounds on a back end.
+//! A [`plan::TrainPlan`] checks the parameters against the schemas, an [`input::TrainInput`] reads
+//! the rows, and [`boost::Boosting`] runs the rounds, one at a time, on a back end's quantised data.
 
 pub(crate) mod boost;
 pub(crate) mod gradient_step;

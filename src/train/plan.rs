@@ -1,9 +1,10 @@
 //! What can be settled from the parameters and the schemas, before any row is read.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::Schema;
+use arrow::datatypes::{Schema, SchemaRef};
 
 use super::loss::Loss;
 use super::metrics::BoundMetric;
@@ -16,6 +17,8 @@ use crate::data::limits::MAX_CATEGORY_CODES;
 use crate::error::{Error, Result, bail};
 use crate::labels::holdout::Holdout;
 use crate::labels::roles::Roles;
+use crate::labels::targets::UsableRows;
+use crate::memory::Memory;
 use crate::model::Ensemble;
 use crate::model::validate::MAX_OUTPUTS;
 use crate::objective::Objective;
@@ -24,94 +27,114 @@ use crate::params::Params;
 use crate::params::{check, resolve};
 
 /// A model's raw scores of some batches, given the name of the offset column. A row's are adjacent.
-pub(crate) type RawScores<'a> =
-    dyn Fn(&[RecordBatch], Option<&str>) -> Result<Vec<f64>> + Sync + 'a;
+pub(crate) type RawScores = dyn Fn(&[RecordBatch], Option<&str>) -> Result<Vec<f64>> + Send + Sync;
 
 /// The model that training continues.
-#[derive(Clone, Copy)]
-pub(crate) struct InitModel<'a> {
-    pub model: &'a Ensemble,
-    pub raw_scores: &'a RawScores<'a>,
+#[derive(Clone)]
+pub(crate) struct InitModel {
+    pub model: Arc<Ensemble>,
+    pub raw_scores: Arc<RawScores>,
 }
 
-pub(crate) struct TrainPlan<'a> {
-    /// With the objective and the offset that the initial model or a custom objective imply.
-    pub(crate) params: Cow<'a, Params>,
-    pub(crate) init: Option<InitModel<'a>>,
-    pub(crate) custom: Option<&'a dyn CustomObjective>,
-    pub(crate) schema: &'a Schema,
-    pub(crate) roles: Roles,
-    pub(crate) holdout: Holdout,
-    pub(crate) feature_columns: Vec<usize>,
-    pub(crate) validation: Option<(&'a Schema, Roles)>,
-    pub(crate) communicator: &'a Communicator,
+/// What a training starts from, apart from its parameters and its rows.
+#[derive(Clone)]
+pub(crate) struct TrainSetup {
+    pub schema: SchemaRef,
+    /// The schema of a validation relation.
+    pub validation: Option<SchemaRef>,
+    pub init: Option<InitModel>,
+    pub custom: Option<Arc<dyn CustomObjective>>,
+    pub communicator: Communicator,
 }
 
-impl<'a> TrainPlan<'a> {
-    pub fn new(
-        params: &'a Params,
-        init: Option<InitModel<'a>>,
-        custom: Option<&'a dyn CustomObjective>,
-        schema: &'a Schema,
-        validation: Option<&'a Schema>,
-    ) -> Result<Self> {
-        let mut params = Cow::Borrowed(params);
+impl TrainSetup {
+    /// The setup of a new model on one machine, with a built-in objective.
+    pub fn new(schema: SchemaRef) -> Self {
+        let communicator = Communicator::default();
+        Self { schema, validation: None, init: None, custom: None, communicator }
+    }
+}
+
+/// Parameters that have been checked against a setup, and the columns that they name.
+#[derive(Clone)]
+pub(crate) struct TrainPlan {
+    /// The parameters, with what the initial model or a custom objective implies.
+    pub params: Params,
+    pub setup: TrainSetup,
+    pub roles: Roles,
+    pub holdout: Holdout,
+    pub feature_columns: Vec<usize>,
+    /// The columns of the validation relation.
+    pub validation_roles: Option<Roles>,
+}
+
+impl TrainPlan {
+    /// `marks_validation` says that the caller marks some of the input's rows for validation.
+    pub fn new(mut params: Params, setup: TrainSetup, marks_validation: bool) -> Result<Self> {
         check::ranges(&params)?;
-        check::validation(&params, validation.is_some())?;
-        if let Some(custom) = custom {
-            adopt_custom(params.to_mut(), custom)?;
+        check::validation(&params, setup.validation.is_some() || marks_validation)?;
+        if let Some(custom) = &setup.custom {
+            adopt_custom(&mut params, &**custom)?;
         }
-        if let Some(init) = init {
-            adopt_model(params.to_mut(), init.model, custom)?;
+        if let Some(init) = &setup.init {
+            adopt_model(&mut params, &init.model, setup.custom.as_deref())?;
         }
-        let roles = Roles::find(&params, schema)?;
-        let validation = validation.map(|schema| Ok((schema, Roles::find(&params, schema)?)));
+        let roles = Roles::find(&params, &setup.schema)?;
+        let validation = setup.validation.as_ref().map(|schema| Roles::find(&params, schema));
         let plan = Self {
-            holdout: Holdout::find(&params, schema)?,
-            feature_columns: roles.feature_columns(&params, schema)?,
-            validation: validation.transpose().map_err(in_validation)?,
+            holdout: Holdout::find(&params, &setup.schema)?,
+            feature_columns: roles.feature_columns(&params, &setup.schema)?,
+            validation_roles: validation.transpose().map_err(in_validation)?,
             params,
-            init,
-            custom,
-            schema,
+            setup,
             roles,
-            communicator: Communicator::LOCAL,
         };
         plan.check_features()?;
         if let Some(objective) = &plan.params.objective {
             plan.check_objective(objective)?;
-            Loss::new(&plan.params, objective, custom)?;
+            Loss::new(&plan.params, objective, plan.setup.custom.as_ref())?;
             // How many classes there are does not change which metrics suit them.
             BoundMetric::all(&plan.params, objective, plan.outputs(objective, 2))?;
         }
         Ok(plan)
     }
 
-    /// The plan of one shard among others.
-    pub fn among(self, communicator: &'a Communicator) -> Self {
-        Self { communicator, ..self }
+    /// The rows of `batches` that have a label and a weight above 0.
+    pub fn usable_rows(
+        &self,
+        batches: Vec<RecordBatch>,
+        memory: &Memory,
+        warnings: &mut Vec<String>,
+    ) -> Result<UsableRows> {
+        let TrainSetup { schema, communicator, .. } = &self.setup;
+        UsableRows::find(&self.roles, schema, batches, "training", memory, communicator, warnings)
     }
 
-    pub(crate) fn selection(&self) -> Selection<'_> {
+    /// The model that training continues.
+    pub fn init_model(&self) -> Option<&Ensemble> {
+        self.setup.init.as_ref().map(|init| &*init.model)
+    }
+
+    pub fn selection(&self) -> Selection<'_> {
         Selection {
             columns: &self.feature_columns,
             categorical: &self.params.categorical,
             max_categories: self.params.max_categories(),
-            communicator: self.communicator,
+            communicator: &self.setup.communicator,
         }
     }
 
-    pub(crate) fn outputs(&self, objective: &Objective, classes: usize) -> usize {
+    pub fn outputs(&self, objective: &Objective, classes: usize) -> usize {
         match objective {
             Objective::Softmax => classes,
             Objective::Quantile { levels } => levels.len(),
-            _ => self.custom.map_or(1, CustomObjective::outputs),
+            _ => self.setup.custom.as_deref().map_or(1, CustomObjective::outputs),
         }
     }
 
-    pub(crate) fn check_objective(&self, objective: &Objective) -> Result<()> {
+    pub fn check_objective(&self, objective: &Objective) -> Result<()> {
         check::objective(&self.params, objective)?;
-        let validation = self.validation.as_ref().map(|(_, roles)| &roles.label);
+        let validation = self.validation_roles.as_ref().map(|roles| &roles.label);
         let text =
             std::iter::once(&self.roles.label).chain(validation).find(|label| label.is_text());
         match text {
@@ -123,26 +146,26 @@ impl<'a> TrainPlan<'a> {
     }
 
     fn check_features(&self) -> Result<()> {
-        let features = match self.init {
-            Some(init) => {
+        let features = match self.init_model() {
+            Some(model) => {
                 self.roles
-                    .refuse_as_features(&bind(&init.model.features, self.schema)?.columns())?;
-                Cow::Borrowed(&init.model.features)
+                    .refuse_as_features(&bind(&model.features, &self.setup.schema)?.columns())?;
+                Cow::Borrowed(&model.features)
             }
             None => {
-                self.selection().check(self.schema)?;
+                self.selection().check(&self.setup.schema)?;
                 // Only the rows show what features a list or a map has.
                 let mut types =
-                    self.feature_columns.iter().map(|&at| self.schema.field(at).data_type());
+                    self.feature_columns.iter().map(|&at| self.setup.schema.field(at).data_type());
                 if types.any(|data_type| ValueKind::of(data_type).is_none()) {
                     return Ok(());
                 }
-                Cow::Owned(self.selection().discover(self.schema, &[], &mut Vec::new())?)
+                Cow::Owned(self.selection().discover(&self.setup.schema, &[], &mut Vec::new())?)
             }
         };
         resolve::constraints(&self.params, &features)?;
-        match &self.validation {
-            Some((schema, _)) => bind(&features, schema).map(drop).map_err(in_validation),
+        match &self.setup.validation {
+            Some(schema) => bind(&features, schema).map(drop).map_err(in_validation),
             None => Ok(()),
         }
     }

@@ -1,6 +1,11 @@
 //! What training tells its caller, besides the model.
 
+use crate::error::Result;
+use crate::job::Flow;
 use crate::metric::Metric;
+
+/// The callback that follows each round.
+pub(crate) type OnRound = dyn Fn(&Progress) -> Result<Flow> + Send + Sync;
 
 /// A metric's value after some round.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -8,9 +13,9 @@ use crate::metric::Metric;
 pub struct Score {
     /// The last of `eval_metric`, which is the one that early stopping watches.
     pub metric: Metric,
-    /// On the training rows.
+    /// The value on the training rows.
     pub train: f64,
-    /// On the validation rows, if there are any.
+    /// The value on the validation rows, if there are any.
     pub validation: Option<f64>,
 }
 
@@ -18,10 +23,10 @@ pub struct Score {
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Progress {
-    /// Counts this training's rounds from 1.
+    /// The round's number in this training, from 1.
     pub round: usize,
     /// The most rounds that there will be.
     pub rounds: usize,
-    /// Absent only for a custom objective without `eval_metric`.
+    /// The watched metric. It is absent only for a custom objective without `eval_metric`.
     pub score: Option<Score>,
 }

@@ -26,7 +26,7 @@ pub(super) fn no_splits(input: &TrainInput, trees: &[Tree]) -> Option<String> {
     if trees.iter().any(|tree| tree.nodes.len() > 1) {
         return None;
     }
-    let (params, span) = (&input.plan.params, input.targets.labels.span);
+    let (params, span) = (&input.plan.params, input.rows.targets.labels.span);
     let cover = trees.iter().map(|tree| tree.nodes[0].cover).fold(0.0, f64::max);
     let (spread, least) = (span.max - span.min, params.min_child_weight());
     let reason = if spread == 0.0 {
@@ -34,7 +34,7 @@ pub(super) fn no_splits(input: &TrainInput, trees: &[Tree]) -> Option<String> {
     } else if cover == 0.0 && input.task.objective.ranks() && params.subsample() == 1.0 {
         "no group has two rows with different labels, so there is nothing to rank".to_owned()
     } else if cover < 2.0 * least {
-        let remedy = match input.targets.weights {
+        let remedy = match input.rows.targets.weights {
             _ if params.subsample() < 1.0 => "raise subsample, or ",
             Some(_) => "scale the weights up, or ",
             None => "",

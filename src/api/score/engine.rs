@@ -15,6 +15,7 @@ use crate::cpu::score::CpuScorer;
 use crate::cuda::score::CudaScorer;
 use crate::data::bind::Binding;
 use crate::error::{Error, Result, bail};
+use crate::parallel;
 use crate::score::PreparedModel;
 use crate::score::shap::background::Background;
 use crate::score::shap::method::Method;
@@ -99,7 +100,7 @@ impl ChunkScorer {
     pub fn batch_rows(&self) -> usize {
         let (chunk_limits, cost) =
             (self.backend.chunk_limits(&self.wanted), self.job.row_cost(&self.wanted));
-        let workers = chunk_limits.workers.min(rayon::current_num_threads());
+        let workers = chunk_limits.workers.min(parallel::threads());
         let seconds = if self.device == Device::Cpu { cost.cpu / workers as f64 } else { cost.gpu };
         let bytes = 4 * self.job.forest.coding.slots.len() + self.job.result_bytes(&self.wanted);
         (chunk_limits.most_rows * workers * CHUNKS_PER_WORKER)
@@ -124,7 +125,7 @@ impl ChunkScorer {
         if rows <= chunk_limits.fewest_rows.min(chunk_limits.most_rows) {
             return (rows > 0).then(|| score(0..rows)).into_iter().collect();
         }
-        let workers = chunk_limits.workers.min(rayon::current_num_threads());
+        let workers = chunk_limits.workers.min(parallel::threads());
         let size = rows.div_ceil(workers * CHUNKS_PER_WORKER).max(chunk_limits.fewest_rows);
         let size = size.min(chunk_limits.most_rows);
         let multiple = ROW_MULTIPLES.into_iter().find(|&multiple| multiple <= size).unwrap_or(1);
@@ -142,8 +143,8 @@ impl ChunkScorer {
             std::iter::from_fn(claim).map(chunk).collect::<Vec<_>>()
         };
         let workers = 0..workers.min(ranges.len());
-        let mut chunks: Vec<_> =
-            workers.into_par_iter().with_max_len(1).flat_map_iter(work).collect();
+        let all = || Ok(workers.into_par_iter().with_max_len(1).flat_map_iter(work).collect());
+        let mut chunks: Vec<_> = parallel::install(all)?;
         chunks.sort_unstable_by_key(|(start, _)| *start);
         chunks.into_iter().map(|(_, result)| result).collect()
     }

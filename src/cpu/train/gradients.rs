@@ -1,6 +1,7 @@
 //! Gradients and metrics from the margins.
 
 use super::page::Page;
+use crate::labels::subset::RowUse;
 use crate::metric::terms::RowTerm;
 use crate::numeric::exact_sum::ExactSum;
 use crate::objective::rows::{RowBlock, RowLoss};
@@ -36,17 +37,19 @@ fn evaluate_page(page: &mut Page, loss: Option<&RowLoss>, terms: &[RowTerm]) -> 
     for start in (0..count).step_by(BLOCK_ROWS) {
         let block = start..count.min(start + BLOCK_ROWS);
         let margins: Vec<_> = page.margins.chunks(count).map(|all| &all[block.clone()]).collect();
-        let weights = page.weights.get(block.clone()).unwrap_or(&ones[..block.len()]);
-        let rows = RowBlock { labels: &page.labels[block.clone()], weights, margins: &margins };
+        let weights = page.shared.weights.get(block.clone()).unwrap_or(&ones[..block.len()]);
+        let rows =
+            RowBlock { labels: &page.shared.labels[block.clone()], weights, margins: &margins };
         if let Some(loss) = loss {
             let outputs = page.gradients.chunks_mut(count).map(|all| &mut all[block.clone()]);
             loss.gradients(&rows, &mut outputs.collect::<Vec<_>>());
         }
-        let (values, held_out) = (&mut values[..block.len()], &page.held_out[block]);
+        let (values, uses) = (&mut values[..block.len()], &page.uses[block]);
         for (term, tallies) in terms.iter().zip(&mut tallies) {
             term.values(&rows, values);
-            for (row, (&value, &held)) in values.iter().zip(held_out).enumerate() {
-                tallies[row % TALLIES][usize::from(held & 1)].add(value);
+            for (row, (&value, &used)) in values.iter().zip(uses).enumerate() {
+                let value = if used == RowUse::Ignore as u8 { 0.0 } else { value };
+                tallies[row % TALLIES][usize::from(used & 1)].add(value);
             }
         }
     }

@@ -5,6 +5,7 @@ use rayon::prelude::*;
 use super::page;
 use super::page::Page;
 use crate::error::Result;
+use crate::labels::subset::RowUse;
 use crate::memory::{Memory, Use};
 use crate::numeric::random::{bin_hash, derive, row_hash};
 
@@ -39,7 +40,7 @@ fn hashes(page: &Page, features: usize, extra: Option<&[u64]>) -> Vec<u64> {
     let mut hashes = vec![0_u64; page.rows()];
     let add = |hash: &mut u64, feature, bin| *hash = hash.wrapping_add(bin_hash(feature, bin));
     for feature in 0..features as u32 {
-        if let Some(column) = page.bins.column(feature) {
+        if let Some(column) = page.shared.bins.column(feature) {
             hashes
                 .iter_mut()
                 .enumerate()
@@ -47,11 +48,17 @@ fn hashes(page: &Page, features: usize, extra: Option<&[u64]>) -> Vec<u64> {
         }
     }
     for (row, hash) in hashes.iter_mut().enumerate() {
-        let (features, bins) = page.bins.sparse_row(row);
+        let (features, bins) = page.shared.bins.sparse_row(row);
         features.iter().zip(bins).for_each(|(&feature, &bin)| add(hash, feature, bin));
         let extra = extra.map_or(0, |extra| extra[page.range.start + row]);
-        let weight = page.weights.get(row).copied().unwrap_or(1.0);
-        *hash = row_hash(*hash, page.labels[row], weight, page.held_out[row] == 1, extra);
+        let weight = page.shared.weights.get(row).copied().unwrap_or(1.0);
+        *hash = row_hash(
+            *hash,
+            page.shared.labels[row],
+            weight,
+            page.uses[row] != RowUse::Learn as u8,
+            extra,
+        );
     }
     hashes
 }

@@ -191,7 +191,7 @@ impl LevelSearch<'_> {
         let (last, mut found) = (waves.len().saturating_sub(1), Vec::new());
         for (place, pages) in waves.enumerate() {
             self.cancel.check()?;
-            let task_rows = match rayon::current_num_threads() {
+            let task_rows = match parallel::threads() {
                 1 => usize::MAX,
                 threads => {
                     let rows = rows * page::rows(pages) / page::rows(self.pages);

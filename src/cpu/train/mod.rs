@@ -2,6 +2,7 @@
 
 mod bundles;
 mod cells;
+pub(crate) mod data;
 mod gradients;
 mod grid;
 mod histogram_store;
@@ -25,54 +26,42 @@ use std::sync::Arc;
 use bytemuck::Zeroable;
 use rayon::prelude::*;
 
-use crate::backend::host::sketch;
 use crate::backend::rules::node::{GrownTree, NodeId};
 #[cfg(test)]
 use crate::backend::rules::rounding::Sums;
 use crate::backend::rules::sampling::Magnitudes;
 use crate::backend::rules::split::GrowRules;
-use crate::backend::train::{
-    Level, NodeBatch, RowStages, TermSums, TrainBackend, TrainingData, TreeStages, TreeTask,
-};
+use crate::backend::train::{Level, NodeBatch, RowStages, TermSums, TreeStages, TreeTask};
 use crate::collective::Communicator;
-use crate::data::feature::{FeatureId, Summary};
-use crate::data::layout::{HistogramLayout, QuantisedFeature, page_ranges};
+use crate::data::layout::{HistogramLayout, QuantisedFeature};
 use crate::error::Result;
 use crate::job::{Cancel, Pending};
-use crate::memory::Memory;
+use crate::labels::subset::RowUse;
+use crate::memory::Use;
 use crate::metric::terms::RowTerm;
 use crate::objective::rows::{GradientPair, RowLoss};
 use crate::parallel;
+use data::CpuData;
 use histogram_store::HistogramStore;
 use level::{LevelSearch, built_nodes};
 use page::Page;
 use route::Router;
 use shard::{Nodes, Slots};
 use splits::FoundSplit;
-use strips::{BinDistribution, Strip, StripRows};
-
-/// Histograms take a quarter of the memory limit, and no more than this.
-const HISTOGRAM_BYTES: usize = 1 << 30;
+use strips::{Strip, StripRows};
 
 /// Pages on disk are worked on an eighth of the memory limit at a time, and no more than this.
 const WAVE_BYTES: usize = 1 << 28;
 
-/// Pages are the unit of parallel work, but smaller ones than this are not worth a task.
-const LEAST_PAGE_ROWS: usize = 1 << 12;
-
 /// About the cycles that moving a row down a level takes.
 const ROUTE_CYCLES: usize = 4;
 
+/// One training on the CPU.
 struct CpuTrainer {
-    features: Arc<[QuantisedFeature]>,
-    distributions: Vec<BinDistribution>,
+    data: Arc<CpuData>,
     pages: Vec<Page>,
-    rows: usize,
     training_rows: usize,
-    outputs: usize,
-    memory: Memory,
     cancel: Cancel,
-    communicator: Communicator,
     /// The histograms are in the slots if there are other shards, and otherwise in the store.
     slots: Slots,
     store: HistogramStore,
@@ -88,48 +77,27 @@ struct CpuTrainer {
     routed: Range<usize>,
 }
 
-/// Sketches and quantises `data`, on the current rayon pool.
-pub(crate) fn prepare(data: &TrainingData) -> Result<Box<dyn TrainBackend>> {
-    let (rows, memory) = (data.table.rows, data.memory.clone());
-    let features: Arc<[_]> = sketch::sketch_features(data)?.into();
-    let places = quantise::places(&features);
-    let share = match rayon::current_num_threads() {
-        1 => rows,
-        threads => rows.div_ceil(2 * threads).max(LEAST_PAGE_ROWS),
-    };
-    let page_rows = data.budget.page_rows.unwrap_or(share).min(page::MOST_ROWS);
-    let page =
-        |range| data.cancel.check().and_then(|()| Page::new(data, &features, &places, range));
-    let pages: Vec<_> =
-        page_ranges(rows, page_rows).into_par_iter().map(page).collect::<Result<_>>()?;
-    let distribution = |(id, feature): (usize, &QuantisedFeature)| {
-        BinDistribution::of(id as FeatureId, feature.cuts.bins(), &pages)
-    };
-    let histogram_bytes = HISTOGRAM_BYTES.min(memory.limit().unwrap_or(usize::MAX) / 4);
-    let histogram_bytes = data.budget.histogram_bytes.unwrap_or(histogram_bytes);
-    Ok(Box::new(CpuTrainer {
-        distributions: features.par_iter().enumerate().with_min_len(64).map(distribution).collect(),
-        pages,
-        features,
-        rows,
-        training_rows: data.sketched_rows,
-        outputs: data.outputs,
-        communicator: data.communicator.clone(),
-        slots: Slots::new(histogram_bytes),
-        store: HistogramStore::new(memory.clone(), histogram_bytes),
-        memory,
-        cancel: data.cancel.clone(),
-        rules: None,
-        task: None,
-        strips: Vec::new(),
-        wave: None,
-        tree: GrownTree { scale: Zeroable::zeroed(), nodes: Vec::new(), sets: Vec::new() },
-        frontier: 0..0,
-        routed: 0..0,
-    }))
-}
-
 impl CpuTrainer {
+    fn new(data: Arc<CpuData>, histogram_bytes: usize, cancel: &Cancel) -> Result<Self> {
+        let page = |shared| Page::new(shared, data.outputs, &data.memory);
+        let pages = parallel::map(&data.pages, data.rows * data.outputs, page);
+        Ok(Self {
+            pages: pages.into_iter().collect::<Result<_>>()?,
+            training_rows: data.rows,
+            cancel: cancel.clone(),
+            slots: Slots::new(histogram_bytes),
+            store: HistogramStore::new(data.memory.clone(), histogram_bytes),
+            rules: None,
+            task: None,
+            strips: Vec::new(),
+            wave: None,
+            tree: GrownTree { scale: Zeroable::zeroed(), nodes: Vec::new(), sets: Vec::new() },
+            frontier: 0..0,
+            routed: 0..0,
+            data,
+        })
+    }
+
     fn rules(&self) -> Arc<GrowRules> {
         self.rules.clone().expect("the back end is configured before the first tree")
     }
@@ -138,27 +106,33 @@ impl CpuTrainer {
         self.task.clone().expect("a tree is started before it grows")
     }
 
+    /// Copies the bins of `layout`'s features into strips, unless another training has.
     fn pack(&mut self, layout: &HistogramLayout) -> Result<()> {
-        self.strips = strips::divide(layout, &self.features, &self.distributions, self.rows);
-        let cycles = self.rows * layout.features.len();
-        self.pages.iter_mut().for_each(|page| page.strips.clear());
+        self.strips =
+            strips::divide(layout, &self.data.features, &self.data.distributions, self.data.rows);
+        let cycles = self.data.rows * layout.features.len();
+        let has_every_feature = layout.features.len() == self.data.features.len();
+        self.pages.iter_mut().for_each(|page| page.strips = Arc::default());
         let pack = |page: &mut Page| {
             self.cancel.check()?;
-            let strip = |strip| StripRows::new(strip, layout, page, &self.memory);
-            page.strips =
-                parallel::map(&self.strips, cycles, strip).into_iter().collect::<Result<_>>()?;
+            let strip = |strip| StripRows::new(strip, layout, &page.shared, &self.data.memory);
+            let all = || parallel::map(&self.strips, cycles, strip).into_iter().collect();
+            page.strips = match has_every_feature {
+                true => parallel::get_or_make(&page.shared.strips, all)?.clone(),
+                false => all()?,
+            };
             Ok(page.spilled_bytes())
         };
         let spilled: Result<Vec<_>> =
             parallel::map(&mut self.pages, cycles, pack).into_iter().collect();
-        let wave_bytes = WAVE_BYTES.min(self.memory.limit().unwrap_or(usize::MAX) / 8);
+        let wave_bytes = WAVE_BYTES.min(self.data.memory.limit().unwrap_or(usize::MAX) / 8);
         let most = spilled?.into_iter().max().unwrap_or(0);
         self.wave = wave_bytes.checked_div(most).filter(|&wave| wave.max(1) < self.pages.len());
         Ok(())
     }
 
     fn gather(&mut self, nodes: &[usize]) {
-        parallel::map(&mut self.pages, 2 * self.rows, |page| page.gather(nodes));
+        parallel::map(&mut self.pages, 2 * self.data.rows, |page| page.gather(nodes));
     }
 
     fn search<'a>(
@@ -174,27 +148,31 @@ impl CpuTrainer {
 
 impl RowStages for CpuTrainer {
     fn communicator(&self) -> &Communicator {
-        &self.communicator
-    }
-
-    fn summaries(&self) -> Vec<Summary> {
-        self.features.iter().map(|feature| feature.summary).collect()
+        &self.data.communicator
     }
 
     fn assign_keys(&mut self, extra: Option<&[u64]>) -> Result<()> {
-        keys::assign(&mut self.pages, self.features.len(), extra, &self.memory)
+        keys::assign(&mut self.pages, self.data.features.len(), extra, &self.data.memory)
     }
 
     fn keys(&mut self) -> Result<Vec<u64>> {
         Ok(self.pages.iter().flat_map(|page| &*page.keys).copied().collect())
     }
 
-    fn hold_out(&mut self, held: &[bool]) -> Result<()> {
+    fn set_keys(&mut self, keys: &[u64]) -> Result<()> {
+        self.pages.iter_mut().try_for_each(|page| {
+            page.keys = self.data.memory.keep(Use::Pages, keys[page.range.clone()].to_vec())?;
+            Ok(())
+        })
+    }
+
+    fn set_row_uses(&mut self, uses: &[RowUse]) -> Result<()> {
         self.pages.par_iter_mut().for_each(|page| {
-            page.held_out.copy_from_slice(bytemuck::cast_slice(&held[page.range.clone()]));
-            page.holds_out = page.held_out.contains(&1);
+            let own = &uses[page.range.clone()];
+            page.uses.copy_from_slice(bytemuck::cast_slice(own));
+            page.learns_all = RowUse::Learn.count(own) == own.len();
         });
-        self.training_rows = held.iter().filter(|&&held| !held).count();
+        self.training_rows = RowUse::Learn.count(uses);
         Ok(())
     }
 
@@ -202,8 +180,8 @@ impl RowStages for CpuTrainer {
         self.pages.par_iter_mut().for_each(|page| {
             for (output, margins) in page.margins.chunks_mut(page.range.len()).enumerate() {
                 margins.fill(intercepts[output]);
-                let base =
-                    base.map_or(&[][..], |base| &base[output * self.rows..][page.range.clone()]);
+                let base = base
+                    .map_or(&[][..], |base| &base[output * self.data.rows..][page.range.clone()]);
                 margins.iter_mut().zip(base).for_each(|(margin, base)| *margin += base);
             }
         });
@@ -213,7 +191,7 @@ impl RowStages for CpuTrainer {
     fn margins(&mut self) -> Result<Vec<f64>> {
         let of_output =
             |output| self.pages.iter().map(move |page| &page.margins[page.output(output)]);
-        Ok((0..self.outputs).flat_map(of_output).collect::<Vec<_>>().concat())
+        Ok((0..self.data.outputs).flat_map(of_output).collect::<Vec<_>>().concat())
     }
 
     fn evaluate(
@@ -222,13 +200,13 @@ impl RowStages for CpuTrainer {
         terms: &[RowTerm],
     ) -> Result<Pending<Vec<TermSums>>> {
         let sums = gradients::evaluate(&mut self.pages, loss, terms);
-        TermSums::across(&self.communicator, sums).map(Pending::ready)
+        TermSums::across(&self.data.communicator, sums).map(Pending::ready)
     }
 
     fn set_gradients(&mut self, gradients: &[GradientPair]) -> Result<()> {
         self.pages.par_iter_mut().for_each(|page| {
             for (own, all) in
-                page.gradients.chunks_mut(page.range.len()).zip(gradients.chunks(self.rows))
+                page.gradients.chunks_mut(page.range.len()).zip(gradients.chunks(self.data.rows))
             {
                 own.copy_from_slice(&all[page.range.clone()]);
             }
@@ -243,7 +221,7 @@ impl RowStages for CpuTrainer {
 
 impl TreeStages for CpuTrainer {
     fn features(&self) -> &Arc<[QuantisedFeature]> {
-        &self.features
+        &self.data.features
     }
 
     fn training_rows(&self) -> usize {
@@ -252,7 +230,7 @@ impl TreeStages for CpuTrainer {
 
     /// On one machine the driver need not divide a level: [`HistogramStore`] keeps to the budget.
     fn histogram_budget(&self) -> usize {
-        if self.communicator.is_distributed() { self.slots.budget } else { usize::MAX }
+        if self.data.communicator.is_distributed() { self.slots.budget } else { usize::MAX }
     }
 
     fn configure(&mut self, rules: &Arc<GrowRules>) -> Result<()> {
@@ -261,8 +239,8 @@ impl TreeStages for CpuTrainer {
     }
 
     fn reserve(&mut self, _nodes: usize, cells: usize) -> Result<()> {
-        if self.communicator.is_distributed() {
-            self.slots.reserve(cells, &self.memory)
+        if self.data.communicator.is_distributed() {
+            self.slots.reserve(cells, &self.data.memory)
         } else {
             Ok(())
         }
@@ -282,7 +260,7 @@ impl TreeStages for CpuTrainer {
         }
         let rules = self.rules();
         let (scale, sum) =
-            rounding::round(&mut self.pages, task, rules.gradient_bits, &self.communicator)?;
+            rounding::round(&mut self.pages, task, rules.gradient_bits, &self.data.communicator)?;
         let nodes = vec![rules.split.root(sum, task.key, &scale)];
         self.tree = GrownTree { scale, nodes, sets: vec![0; rules.set_words] };
         (self.frontier, self.routed) = (0..1, 0..1);
@@ -291,17 +269,17 @@ impl TreeStages for CpuTrainer {
 
     /// On one machine the search builds the cells, a strip at a time, so as to find them in the cache.
     fn build_histograms(&mut self, batch: &NodeBatch) -> Result<()> {
-        if !self.communicator.is_distributed() {
+        if !self.data.communicator.is_distributed() {
             return Ok(());
         }
         let (task, frontier) = (&self.task(), self.frontier.clone());
         let nodes = Nodes { batch, frontier, task, tree: &mut self.tree };
-        self.slots.build(&nodes, &mut self.pages, &self.strips, &self.communicator)
+        self.slots.build(&nodes, &mut self.pages, &self.strips, &self.data.communicator)
     }
 
     fn search_splits(&mut self, batch: &NodeBatch) -> Result<()> {
         let (rules, frontier) = (self.rules(), self.frontier.clone());
-        if self.communicator.is_distributed() {
+        if self.data.communicator.is_distributed() {
             let task = &self.task();
             self.slots.search(Nodes { batch, frontier, task, tree: &mut self.tree }, &rules);
             return Ok(());
@@ -356,7 +334,7 @@ impl TreeStages for CpuTrainer {
     fn route_rows(&mut self, _level: Level) -> Result<()> {
         let parents = std::mem::replace(&mut self.routed, self.frontier.clone());
         let router = Router::new(&self.tree, &self.rules(), parents);
-        parallel::map(&mut self.pages, ROUTE_CYCLES * self.rows, |page| router.route(page));
+        parallel::map(&mut self.pages, ROUTE_CYCLES * self.data.rows, |page| router.route(page));
         Ok(())
     }
 
@@ -368,7 +346,7 @@ impl TreeStages for CpuTrainer {
             router.route(page);
             router.add_leaves(page, leaf_redirects, output);
         };
-        parallel::map(&mut self.pages, ROUTE_CYCLES * self.rows, add);
+        parallel::map(&mut self.pages, ROUTE_CYCLES * self.data.rows, add);
         let (nodes, sets) =
             (std::mem::take(&mut self.tree.nodes), std::mem::take(&mut self.tree.sets));
         Ok(Pending::ready(GrownTree { scale: self.tree.scale, nodes, sets }))

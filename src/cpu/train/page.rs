@@ -1,7 +1,7 @@
-//! A page: some rows, and all that training keeps about them. Any of it may be on disk.
+//! A page: some rows, in a part that trainings share and a part for each. Any of it may be on disk.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::cells::PACKED_ROWS;
 use super::quantise::{Bins, ColumnPosition};
@@ -10,7 +10,7 @@ use crate::backend::rules::rounding::RoundedPair;
 use crate::backend::train::TrainingData;
 use crate::data::layout::QuantisedFeature;
 use crate::error::Result;
-use crate::memory::{Stored, Use};
+use crate::memory::{Memory, Stored, Use};
 use crate::numeric::simd::prefetch;
 use crate::objective::rows::GradientPair;
 
@@ -20,21 +20,31 @@ pub(super) type Row = u16;
 /// A page's rows fit a [`Row`], and their sums a packed cell.
 pub(super) const MOST_ROWS: usize = PACKED_ROWS;
 
-pub(super) struct Page {
+/// What every training reads of a page.
+pub(super) struct SharedPage {
     /// The rows' positions in the input.
     pub range: Range<usize>,
     pub bins: Bins,
-    /// The growing tree's bins, by strip.
-    pub strips: Vec<StripRows>,
+    /// The bins of every feature, by strip, once a tree has needed them.
+    pub strips: OnceLock<Arc<[StripRows]>>,
     pub labels: Stored<f64>,
-    /// Empty if every weight is 1.
+    /// The rows' weights; empty if every one is 1.
     pub weights: Stored<f32>,
-    /// 1 for a row that is held out.
-    pub held_out: Stored<u8>,
-    pub holds_out: bool,
-    /// Empty until they are assigned.
+}
+
+/// One training's state for the rows of a page.
+pub(super) struct Page {
+    pub shared: Arc<SharedPage>,
+    /// The rows' positions in the input.
+    pub range: Range<usize>,
+    /// The growing tree's bins, by strip.
+    pub strips: Arc<[StripRows]>,
+    /// Each row's [`RowUse`](crate::RowUse).
+    pub uses: Stored<u8>,
+    pub learns_all: bool,
+    /// The keys of the rows' random draws; empty until they are assigned.
     pub keys: Stored<u64>,
-    /// Output by output.
+    /// The rows' raw scores so far, output by output.
     pub margins: Stored<f64>,
     pub gradients: Stored<GradientPair>,
     /// The growing tree's gradients.
@@ -62,34 +72,50 @@ impl Segment {
     }
 }
 
-impl Page {
+impl SharedPage {
     pub fn new(
         data: &TrainingData,
         features: &[QuantisedFeature],
         places: &Arc<[ColumnPosition]>,
         range: Range<usize>,
     ) -> Result<Self> {
-        let (rows, memory) = (range.len(), data.memory);
         let weights = data.weights.map_or(&[][..], |weights| &weights[range.clone()]);
-        let mut page = Self {
-            bins: Bins::new(data, features, places, &range)?,
-            strips: Vec::new(),
-            labels: memory.zeroed(Use::Pages, rows)?,
-            weights: memory.keep(Use::Pages, weights.to_vec())?,
-            held_out: memory.zeroed(Use::Pages, rows)?,
-            holds_out: range.end > data.sketched_rows,
+        let bins = Bins::new(data, features, places, &range)?;
+        let mut labels = data.memory.zeroed(Use::Pages, range.len())?;
+        data.labels.read::<f64>(range.start, &mut labels);
+        let weights = data.memory.keep(Use::Pages, weights.to_vec())?;
+        Ok(Self { range, bins, strips: OnceLock::new(), labels, weights })
+    }
+
+    pub fn rows(&self) -> usize {
+        self.range.len()
+    }
+
+    /// The most that a training's [`Page`] takes: with sampled features, it has strips of its own.
+    pub fn training_bytes(&self, outputs: usize) -> usize {
+        let of_output = size_of::<f64>() + size_of::<GradientPair>();
+        let of_tree = 2 * size_of::<RoundedPair>() + size_of::<Row>();
+        self.rows() * (1 + size_of::<u64>() + outputs * of_output + of_tree) + self.bins.bytes()
+    }
+}
+
+impl Page {
+    pub fn new(shared: &Arc<SharedPage>, outputs: usize, memory: &Memory) -> Result<Self> {
+        let rows = shared.rows();
+        Ok(Self {
+            shared: shared.clone(),
+            range: shared.range.clone(),
+            strips: Arc::default(),
+            uses: memory.zeroed(Use::Pages, rows)?,
+            learns_all: true,
             keys: Stored::default(),
-            margins: memory.zeroed(Use::Pages, rows * data.outputs)?,
-            gradients: memory.zeroed(Use::Pages, rows * data.outputs)?,
+            margins: memory.zeroed(Use::Pages, rows * outputs)?,
+            gradients: memory.zeroed(Use::Pages, rows * outputs)?,
             rounded: memory.zeroed(Use::Pages, rows)?,
             order: memory.zeroed(Use::Pages, rows)?,
             gathered: memory.zeroed(Use::Pages, rows)?,
             segments: Vec::new(),
-            range,
-        };
-        data.labels.read::<f64>(page.range.start, &mut page.labels);
-        page.held_out[data.sketched_rows.saturating_sub(page.range.start).min(rows)..].fill(1);
-        Ok(page)
+        })
     }
 
     pub fn rows(&self) -> usize {

@@ -109,7 +109,13 @@ impl Bins {
         })
     }
 
-    /// `None` for a sparse feature.
+    /// The memory that the bins take.
+    pub fn bytes(&self) -> usize {
+        let sparse = size_of_val(&*self.offsets) + size_of_val(&*self.features);
+        self.bytes.len() + size_of_val(&*self.wides) + size_of_val(&*self.sparse) + sparse
+    }
+
+    /// A feature's bins; `None` if it is sparse.
     #[inline]
     pub fn column(&self, feature: FeatureId) -> Option<BinColumn<'_>> {
         let (storage, position) = self.places[feature as usize];

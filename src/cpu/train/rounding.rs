@@ -10,24 +10,27 @@ use crate::backend::rules::sampling::Magnitudes;
 use crate::backend::train::TreeTask;
 use crate::collective::Communicator;
 use crate::error::Result;
+use crate::labels::subset::RowUse;
 use crate::numeric::simd::vectorised;
 use crate::objective::rows::GradientPair;
 use crate::parallel;
 use crate::params::tree::GradientBits;
 
-/// `gradients`, with none for the rows that are held out.
+/// `gradients`, with none for the rows that are not learned from.
 fn training_gradients<'a>(
     gradients: &'a [GradientPair],
-    held_out: &'a [u8],
+    uses: &'a [u8],
 ) -> impl Iterator<Item = GradientPair> {
-    let pairs = gradients.iter().zip(held_out);
-    pairs.map(|(&pair, &held)| if held == 1 { GradientPair::default() } else { pair })
+    let pairs = gradients.iter().zip(uses);
+    pairs.map(
+        |(&pair, &used)| if used == RowUse::Learn as u8 { pair } else { GradientPair::default() },
+    )
 }
 
 pub(super) fn magnitudes(pages: &[Page], output: usize) -> Box<Magnitudes> {
     let count = |mut all: Box<Magnitudes>, page: &Page| {
         let gradients = &page.gradients[page.output(output)];
-        training_gradients(gradients, &page.held_out).for_each(|pair| all.count(pair));
+        training_gradients(gradients, &page.uses).for_each(|pair| all.count(pair));
         all
     };
     pages.par_iter().fold(bytemuck::zeroed_box, count).reduce(
@@ -48,14 +51,14 @@ pub(super) fn round(
 ) -> Result<(Scale, Sums)> {
     let cycles = ROW_CYCLES * page::rows(pages);
     // If some rows drop out, the gradients as drawn wait in `rounded`.
-    let takes_all = |page: &Page| task.rows.takes_all() && !page.holds_out;
+    let takes_all = |page: &Page| task.rows.takes_all() && page.learns_all;
     let draw = |page: &mut Page| {
         let gradients = &page.gradients[page.output(task.output)];
         if takes_all(page) {
             return exponents(gradients);
         }
         let drawn: &mut [GradientPair] = cast_slice_mut(&mut page.rounded);
-        let pairs = drawn.iter_mut().zip(training_gradients(gradients, &page.held_out));
+        let pairs = drawn.iter_mut().zip(training_gradients(gradients, &page.uses));
         match task.rows.takes_all() {
             true => pairs.for_each(|(drawn, pair)| *drawn = pair),
             false => (pairs.zip(&*page.keys))

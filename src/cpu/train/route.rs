@@ -65,7 +65,8 @@ impl<'a> Router<'a> {
                 let rows = &mut page.order[start as usize..end as usize];
                 let mut partition = Partition::new(rows, spare);
                 let lefts = [active, end].map(|end| {
-                    self.divide(split, &page.bins, &mut partition, (end - start) as usize) as u32
+                    self.divide(split, &page.shared.bins, &mut partition, (end - start) as usize)
+                        as u32
                 });
                 partition.finish();
                 let middle = start + lefts[0] + lefts[1];

@@ -99,7 +99,7 @@ impl Slots {
             ids.iter().map(total).collect::<Vec<Sums>>()
         });
 
-        let task_rows = rows * strips.len() / (2 * rayon::current_num_threads());
+        let task_rows = rows * strips.len() / (2 * parallel::threads());
         let (task_rows, gradient_bits) = (task_rows.max(LEAST_TASK_ROWS), nodes.tree.scale.bits);
         let position = |id| layout.positions[id as usize] as usize;
         let wanted = (0..strips.len()).filter(|&strip| {

@@ -2,10 +2,11 @@
 //! copied so that a row's are adjacent.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::bundles;
 use super::bundles::{BUNDLE_CELLS, Digit, FeatureBundle, row_bytes};
-use super::page::Page;
+use super::page::SharedPage;
 use super::quantise::{BinColumn, Bins};
 use crate::backend::rules::split::GrowRules;
 use crate::data::cuts::Bin;
@@ -47,7 +48,7 @@ pub(super) struct BinDistribution {
 }
 
 impl BinDistribution {
-    pub fn of(feature: FeatureId, bins: usize, pages: &[Page]) -> Self {
+    pub fn of(feature: FeatureId, bins: usize, pages: &[Arc<SharedPage>]) -> Self {
         const PAGES: usize = 8;
         const ROWS_OF_EACH: usize = 128;
         let mut counts = Vec::new();
@@ -58,7 +59,7 @@ impl BinDistribution {
             rows.for_each(|row| counts[usize::from(column.bin(row))] += 1);
         }
         let all: u32 = counts.iter().sum();
-        let is_whole = |page: &Page| {
+        let is_whole = |page: &Arc<SharedPage>| {
             let column = page.bins.column(feature);
             matches!(column, Some(BinColumn::Byte(bins)) if !bins[..page.rows()].contains(&0))
         };
@@ -211,7 +212,7 @@ impl StripRows {
     pub fn new(
         strip: &Strip,
         layout: &HistogramLayout,
-        page: &Page,
+        page: &SharedPage,
         memory: &Memory,
     ) -> Result<Self> {
         let (bins, rows) = (&page.bins, page.rows());

@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 use cudarc::driver::{result, sys};
@@ -29,11 +30,11 @@ impl Address {
 pub(crate) struct Buffer<T> {
     address: Address,
     len: usize,
-    /// As allocated.
+    /// The size of the allocation that the buffer owns: 0 for an alias.
     bytes: usize,
     stream: Stream,
     /// Its bytes as they were when it was last swapped out.
-    on_disk: Option<Stored<u8>>,
+    on_disk: Option<Arc<Stored<u8>>>,
     element: PhantomData<T>,
 }
 
@@ -105,6 +106,15 @@ impl<T: Pod> Buffer<T> {
 
     pub fn address(&self) -> Address {
         self.address
+    }
+
+    /// The same elements, for `stream` to read. If they are swapped out, the alias swaps in a copy.
+    ///
+    /// # Safety
+    /// Nothing may write, swap in or free this buffer until all work that uses the alias has ended.
+    pub unsafe fn alias(&self, stream: &Stream) -> Self {
+        let (stream, on_disk) = (stream.placed(self.stream.place()), self.on_disk.clone());
+        Self { bytes: 0, stream, on_disk, ..*self }
     }
 
     /// The address of element `index`, which may be the end.
@@ -286,11 +296,12 @@ impl<T> Swap for Buffer<T> {
         let len = self.len * size_of::<T>();
         // SAFETY: the range is the buffer's, which is host memory that the device has finished with.
         let bytes = unsafe { std::slice::from_raw_parts(self.address.0 as *const u8, len) };
-        match &mut self.on_disk {
-            // Most buffers never change, and the system then has nothing to write.
-            Some(saved) if saved[..len] == *bytes => {}
-            Some(saved) => saved[..len].copy_from_slice(bytes),
-            None => self.on_disk = Some(memory.spill(bytes)?),
+        // Most buffers never change, and the system then has nothing to write.
+        if self.on_disk.as_ref().is_none_or(|saved| saved[..len] != *bytes) {
+            match self.on_disk.as_mut().and_then(Arc::get_mut) {
+                Some(saved) => saved[..len].copy_from_slice(bytes),
+                None => self.on_disk = Some(Arc::new(memory.spill(bytes)?)),
+            }
         }
         // SAFETY: the allocation is this buffer's alone, which forgets it.
         unsafe { self.stream.free(self.address, self.bytes) };

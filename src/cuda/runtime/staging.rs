@@ -6,10 +6,10 @@ use std::sync::Mutex;
 
 use bytemuck::Pod;
 use cudarc::driver::result;
-use rayon::prelude::*;
 
 use super::{Address, Event, OrDeviceError, Stream, lock};
 use crate::error::Result;
+use crate::parallel::try_map;
 
 const SLOT_BYTES: usize = 2 << 20;
 
@@ -90,7 +90,7 @@ impl Stream {
         pieces: &[Piece],
         fill: impl Fn(usize, &mut [u8]) + Sync,
     ) -> Result<()> {
-        pieces.par_iter().enumerate().try_for_each(|(position, piece)| {
+        let upload = |(position, piece): (usize, &Piece)| {
             self.with_slot(|slot| {
                 let bytes = &mut slot.memory[..piece.bytes];
                 fill(position, bytes);
@@ -99,7 +99,8 @@ impl Stream {
                 slot.busy_until = Some(self.mark()?);
                 Ok(())
             })
-        })
+        };
+        try_map(pieces.iter().enumerate(), pieces.len() > 1, upload).map(drop)
     }
 
     /// Waits for the stream, and fills `out` from `address`, on several threads.
@@ -113,8 +114,8 @@ impl Stream {
     ) -> Result<()> {
         self.synchronize()?;
         let pieces = Piece::split::<T>(address, out.len());
-        let parts = out.par_chunks_mut(Piece::capacity::<T>()).zip(pieces);
-        parts.try_for_each(|(out, piece)| {
+        let is_large = pieces.len() > 1;
+        let download = |(out, piece): (&mut [T], Piece)| {
             self.with_slot(|slot| {
                 let bytes = &mut slot.memory[..piece.bytes];
                 // SAFETY: the caller's promise; the slot is read only after the copy has ended.
@@ -125,6 +126,7 @@ impl Stream {
                 bytemuck::cast_slice_mut(out).copy_from_slice(bytes);
                 Ok(())
             })
-        })
+        };
+        try_map(out.chunks_mut(Piece::capacity::<T>()).zip(pieces), is_large, download).map(drop)
     }
 }

@@ -130,7 +130,7 @@ impl CudaTrainer {
         assert!(self.pages.iter().all(|page| page.keys.is_some()), "sampling needs keys");
         let is_compacted = match (&mut self.streamer, &self.sample) {
             (Some(streamer), Some(sample)) => {
-                streamer.compact(&mut self.pages, task, sample, &self.dense)?
+                streamer.compact(&mut self.pages, task, sample, &self.data.dense)?
             }
             _ => false,
         };
@@ -140,7 +140,7 @@ impl CudaTrainer {
 
 impl TreeStages for CudaTrainer {
     fn features(&self) -> &Arc<[QuantisedFeature]> {
-        &self.features
+        &self.data.features
     }
 
     fn training_rows(&self) -> usize {
@@ -148,21 +148,21 @@ impl TreeStages for CudaTrainer {
     }
 
     fn histogram_budget(&self) -> usize {
-        self.plan.histogram_bytes / size_of::<Sums>()
+        self.histogram_bytes / size_of::<Sums>()
     }
 
     fn configure(&mut self, rules: &Arc<GrowRules>) -> Result<()> {
         self.growth = None;
         let (stream, gpu) = (&self.stream, self.stream.gpu());
-        let routing = route::program_for(rules, &self.features);
+        let routing = route::program_for(rules, &self.data.features);
         gpu.load(&[
             splits::program(rules.split.is_bounded()),
             routing.clone(),
-            Builder::program_for(gpu, &self.features),
+            Builder::program_for(gpu, &self.data.features),
         ])?;
         for page in self.pages.iter_mut().chain(&mut self.sample) {
             page.with_memory(|page| {
-                page.make_scratch(self.plan.tree_streams, route::node_bytes(rules))
+                page.make_scratch(self.data.plan.tree_streams, route::node_bytes(rules))
             })?;
         }
         let tree_stream = |number| {
@@ -182,7 +182,9 @@ impl TreeStages for CudaTrainer {
             feature_rules: stream.upload(&rules.features)?,
             router: Router::new(gpu, &routing)?,
             builder: None,
-            tree_streams: (0..self.plan.tree_streams).map(tree_stream).collect::<Result<_>>()?,
+            tree_streams: (0..self.data.plan.tree_streams)
+                .map(tree_stream)
+                .collect::<Result<_>>()?,
             growing: None,
             tree_capacity: 1,
         });
@@ -241,9 +243,9 @@ impl TreeStages for CudaTrainer {
             &tree.view(&growth.feature_rules),
             &growth.rules,
             own_task,
-            &self.communicator,
+            &self.data.communicator,
         )?;
-        tree.add_roots(&self.communicator)?;
+        tree.add_roots(&self.data.communicator)?;
         growth.growing = Some(GrowingTree {
             tree,
             tree_stream: number,
@@ -276,7 +278,9 @@ impl TreeStages for CudaTrainer {
             &tree,
             batch,
             // Cells that are left unwritten would be sent to other shards.
-            only_page.filter(|_| !self.communicator.is_distributed()).map(|page| (page, is_listed)),
+            only_page
+                .filter(|_| !self.data.communicator.is_distributed())
+                .map(|page| (page, is_listed)),
         )?;
         let is_first = batch.pairs.start == 0 && batch.features.start == 0;
         let is_whole =
@@ -300,7 +304,7 @@ impl TreeStages for CudaTrainer {
             })
         })?;
         let (slots, cells) = (batch.built_slots(), view.cells as usize);
-        histograms.cells.add_across(slots.start * cells..slots.end * cells, &self.communicator)
+        histograms.cells.add_across(slots.start * cells..slots.end * cells, &self.data.communicator)
     }
 
     fn search_splits(&mut self, batch: &NodeBatch) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Dividing the card's memory among a training job's pages, histograms and working space.
+//! Dividing the card's memory among an input's pages, histograms and working space.
 
 use std::ops::Range;
 
@@ -24,20 +24,33 @@ const SCRATCH_ROW_BYTES: usize = 8 + 4 + 8;
 const MOST_TREE_STREAMS: usize = 8;
 const SMALL_TREE_VALUES: usize = 1 << 27;
 
+/// So many trainings of small trees keep the card busy.
+const MOST_TRAININGS: usize = 8;
+
+/// What a page takes on the host: once, and for each training.
+#[derive(Clone, Copy)]
+pub(super) struct HostBytes {
+    pub shared: usize,
+    pub training: usize,
+}
+
+/// Where an input's pages lie, and what each training on them may take.
 pub(super) struct MemoryPlan {
     pub pages: Vec<Range<usize>>,
     /// The first pages, which stay on the card. The others stay on the host, and stream through it.
     pub resident: usize,
     /// What each of the others takes on the host.
-    pub host_bytes: Vec<usize>,
+    host_bytes: Vec<HostBytes>,
     /// The most that a row's dense bins can take, before the sketch has told which are wide.
     pub bin_bytes: usize,
-    /// For the histograms of each tree that is growing.
+    /// The room for the histograms of each tree that is growing.
     pub histogram_bytes: usize,
-    /// For what is needed only before the first tree.
+    /// The room for what is needed only before the first tree.
     pub working_bytes: usize,
     /// How many trees grow at once.
     pub tree_streams: usize,
+    /// How many trainings it pays to run at once.
+    pub trainings: usize,
     /// Room for a tree's sampled rows in a page of their own, where that pays and there is room.
     pub sample_rows: Option<usize>,
     /// Whether the pages on the host keep their gradients on the card, where drawing a sample reads
@@ -57,6 +70,7 @@ impl MemoryPlan {
         let mut pages = page_ranges(rows, most_rows);
         let all: usize = pages.iter().map(|page| sizes.page(page)).sum();
         let (mut resident, mut tree_streams, mut resident_gradients) = (pages.len(), 1, false);
+        let mut trainings = 1;
         // A sample is a sum of independent draws: eight standard deviations are never exceeded.
         let expected = data.subsample * rows as f64;
         let sample = (1.02 * expected + 8.0 * expected.sqrt()) as usize + 1;
@@ -70,6 +84,9 @@ impl MemoryPlan {
                     rows.next_multiple_of(TILE_ROWS) * pages.len() * SCRATCH_ROW_BYTES;
                 tree_streams =
                     data.outputs.min(MOST_TREE_STREAMS).min(1 + (for_pages - all) / scratch_bytes);
+                let shared: usize = pages.iter().map(|page| sizes.shared(page)).sum();
+                let each = all - shared + (tree_streams - 1) * scratch_bytes;
+                trainings = ((for_pages - shared) / each).clamp(1, MOST_TRAININGS);
             }
             // Copying a sample's bins costs less than routing every row only if both are few.
             let pays = !is_small && data.subsample <= 0.25 && sizes.bins <= 2 * GROUP_FEATURES;
@@ -85,8 +102,7 @@ impl MemoryPlan {
             let mut left = for_pages.saturating_sub(staging);
             let mut take = |bytes| left.checked_sub(bytes).map(|rest| left = rest).is_some();
             sample_rows = sample_rows.filter(|_| take(sample_bytes));
-            let pitches: usize =
-                pages.iter().map(|page| page.len().next_multiple_of(TILE_ROWS)).sum();
+            let pitches: usize = pages.iter().map(pitch).sum();
             resident_gradients = sample_rows.is_some() && take(8 * data.outputs * pitches);
             resident = pages.iter().take_while(|page| take(sizes.page(page))).count();
             resident = resident.min(budget.resident_pages.unwrap_or(usize::MAX));
@@ -101,9 +117,15 @@ impl MemoryPlan {
             histogram_bytes,
             working_bytes,
             tree_streams,
+            trainings,
             sample_rows,
             resident_gradients,
         })
+    }
+
+    /// What page `number` takes on the host, unless it is resident.
+    pub fn host_bytes(&self, number: usize) -> Option<HostBytes> {
+        Some(self.host_bytes[number.checked_sub(self.resident)?])
     }
 }
 
@@ -112,7 +134,9 @@ struct RowSizes<'a> {
     bins: usize,
     /// What growing a tree needs of a row: its bins, by column and by group, and the scratch space.
     tree_row: usize,
-    /// Its label, weight, key, role, margins and gradients.
+    /// A row's label and weight, and its offset among the sparse values.
+    label_row: usize,
+    /// A row's key, use, margins and gradients.
     state_row: usize,
     is_dense: bool,
     sparse_offsets: Option<&'a [usize]>,
@@ -136,25 +160,33 @@ impl<'a> RowSizes<'a> {
         Self {
             bins: count + wide,
             tree_row: count + wide + groups + SCRATCH_ROW_BYTES,
-            state_row: value_bytes(data.labels)
-                + 4
-                + 8
-                + 1
-                + 16 * data.outputs
-                + if is_dense { 0 } else { 8 },
+            label_row: value_bytes(data.labels) + 4 + if is_dense { 0 } else { 8 },
+            state_row: 8 + 1 + 16 * data.outputs,
             is_dense,
             sparse_offsets: data.table.sparse.as_ref().map(|sparse| &sparse.offsets[..]),
         }
     }
 
-    /// A page on the host has no groups and no list.
-    fn on_host(&self, rows: &Range<usize>) -> usize {
-        self.page(rows) - rows.len() * (self.tree_row - self.bins - SCRATCH_ROW_BYTES + 8)
+    /// What a page takes on the host, where it has no groups and no list.
+    fn on_host(&self, rows: &Range<usize>) -> HostBytes {
+        let row = self.state_row + SCRATCH_ROW_BYTES - 8;
+        HostBytes { shared: self.shared(rows), training: pitch(rows) * row }
     }
 
-    fn page(&self, rows: &Range<usize>) -> usize {
+    /// What trainings share of a page.
+    fn shared(&self, rows: &Range<usize>) -> usize {
         let entries =
             self.sparse_offsets.map_or(0, |offsets| offsets[rows.end] - offsets[rows.start]);
-        rows.len().next_multiple_of(TILE_ROWS) * (self.tree_row + self.state_row) + 6 * entries
+        pitch(rows) * (self.bins + self.label_row) + 6 * entries
     }
+
+    /// What a page takes on the card, with one training.
+    fn page(&self, rows: &Range<usize>) -> usize {
+        self.shared(rows) + pitch(rows) * (self.tree_row - self.bins + self.state_row)
+    }
+}
+
+/// The rows of a page, with their padding.
+fn pitch(rows: &Range<usize>) -> usize {
+    rows.len().next_multiple_of(TILE_ROWS)
 }

@@ -1,6 +1,7 @@
 //! A training job on a GPU, and its stages that treat each row alone. Stages enqueue work, and results
 //! come back on a stream of their own.
 
+pub(crate) mod data;
 mod gradients;
 mod grow;
 mod histograms;
@@ -19,95 +20,97 @@ mod tree;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::runtime::{Buffer, Gpu, MemoryKind, Stream};
-use crate::backend::train::{RowStages, TermSums, TrainBackend, TrainingData};
+use super::runtime::{MemoryKind, Stream};
+use crate::backend::train::{RowStages, TermSums};
 use crate::collective::Communicator;
-use crate::data::feature::Summary;
-use crate::data::layout::QuantisedFeature;
 use crate::error::Result;
 use crate::job::Pending;
+use crate::labels::subset::RowUse;
 use crate::memory::{Lease, Use};
 use crate::metric::terms::RowTerm;
 use crate::objective::rows::{GradientPair, RowLoss};
+use data::CudaData;
 use grow::TreeGrowth;
-use memory_plan::MemoryPlan;
-use page::{Columns, Page};
+use page::Page;
 use streaming::Streamer;
 use swap::each_page;
 
 /// Enough to keep the card busy while the host reads a round, and few enough to stop soon.
 const ROUNDS_AHEAD: usize = 3;
 
+/// One training on a GPU.
 struct CudaTrainer {
-    /// First, so that its streams have joined `stream` before the pages are freed on that.
-    pub growth: Option<TreeGrowth>,
-    pub stream: Stream,
-    pub results: Stream,
-    pub plan: MemoryPlan,
-    pub features: Arc<[QuantisedFeature]>,
-    pub dense: Buffer<[u32; 2]>,
-    pub pages: Vec<Page>,
-    /// If some pages are on the host, or there is a sample.
-    pub streamer: Option<Streamer>,
+    growth: Option<TreeGrowth>,
+    stream: Stream,
+    results: Stream,
+    pages: Vec<Page>,
+    /// What brings bins to the card, if some pages are on the host or there is a sample.
+    streamer: Option<Streamer>,
     /// The rows of the growing tree, if the plan has room for them.
-    pub sample: Option<Page>,
-    pub training_rows: usize,
-    pub communicator: Communicator,
-    rows: usize,
-    outputs: usize,
+    sample: Option<Page>,
+    training_rows: usize,
+    /// The most that the histograms of each growing tree take.
+    histogram_bytes: usize,
     _host_pages: Vec<Lease>,
+    data: Arc<CudaData>,
 }
 
-/// Uploads, sketches and quantises `data`.
-pub(crate) fn prepare(gpu: &Arc<Gpu>, data: &TrainingData) -> Result<Box<dyn TrainBackend>> {
-    gpu.load(&[sketch::program(), quantise::program(), rounding::program()])?;
-    let plan = MemoryPlan::new(gpu, data)?;
-    let stream = Stream::with_limit(gpu, data.budget.memory_bytes.unwrap_or(usize::MAX))?;
-    let columns = Arc::new(Columns { offsets: stream.zeros(data.features.len())? });
-    let (mut pages, mut host_pages) = (Vec::new(), Vec::new());
-    for (number, range) in plan.pages.iter().enumerate() {
-        let place = if number < plan.resident { MemoryKind::Device } else { MemoryKind::Host };
-        let gradients = if plan.resident_gradients { MemoryKind::Device } else { place };
-        let mut page = Page::bare(&stream.placed(place), &columns, range.clone(), plan.bin_bytes)?
-            .with_rows(data, number, gradients)?;
-        if place == MemoryKind::Host {
-            match data.memory.lease(Use::Pages, plan.host_bytes[number - plan.resident]) {
-                Some(lease) => host_pages.push(lease),
-                None => page.swap_to(data.memory)?,
-            }
-        }
-        pages.push(page);
+impl Drop for CudaTrainer {
+    /// The pages are freed after every tree's work, and the shared data after this training's.
+    fn drop(&mut self) {
+        self.growth = None;
+        let _ = self.stream.mark().and_then(|done| self.data.stream.follow(&done));
     }
-    let features: Arc<[_]> =
-        quantise::fill_pages(&stream, data, &plan, &columns, &mut pages)?.into();
-    let streamed = &pages[plan.resident..];
-    let streamer = (!streamed.is_empty() || plan.sample_rows.is_some())
-        .then(|| Streamer::new(&stream, streamed))
-        .transpose()?;
-    let sample = |rows| {
-        let mut sample = Page::bare(&stream, &columns, 0..rows, plan.bin_bytes)?;
-        sample.gradients = stream.alloc(sample.pitch)?;
-        sample.bins.fill_bytes(0..sample.bins.len(), 0).map(|()| sample)
-    };
-    Ok(Box::new(CudaTrainer {
-        growth: None,
-        results: stream.sibling()?,
-        dense: quantise::dense_features(&stream, &features)?,
-        sample: plan.sample_rows.map(sample).transpose()?,
-        training_rows: data.sketched_rows,
-        communicator: data.communicator.clone(),
-        rows: data.table.rows,
-        outputs: data.outputs,
-        _host_pages: host_pages,
-        stream,
-        plan,
-        features,
-        pages,
-        streamer,
-    }))
 }
 
 impl CudaTrainer {
+    fn new(data: Arc<CudaData>, shares: usize) -> Result<Self> {
+        let stream = data.stream.sibling()?;
+        stream.follow(&data.ready)?;
+        let mut trainer = Self {
+            growth: None,
+            results: stream.sibling()?,
+            stream,
+            pages: Vec::new(),
+            streamer: None,
+            sample: None,
+            training_rows: data.rows,
+            histogram_bytes: data.plan.histogram_bytes / shares,
+            _host_pages: Vec::new(),
+            data,
+        };
+        trainer.allocate().map(|()| trainer)
+    }
+
+    fn allocate(&mut self) -> Result<()> {
+        let CudaData { plan, memory, outputs, columns, .. } = &*self.data;
+        for (number, shared) in self.data.pages.iter().enumerate() {
+            let place = shared.stream.place();
+            let gradients = if plan.resident_gradients { MemoryKind::Device } else { place };
+            // SAFETY: the data never changes, and is freed after this training's work (see `drop`).
+            let mut page = unsafe { shared.for_training(&self.stream, *outputs, gradients) }?;
+            if let Some(bytes) = plan.host_bytes(number) {
+                let lease = || memory.lease(Use::Pages, bytes.training);
+                match (!shared.is_swapped()).then(lease).flatten() {
+                    Some(lease) => self._host_pages.push(lease),
+                    None => page.swap_to(memory)?,
+                }
+            }
+            self.pages.push(page);
+        }
+        let streamed = &self.pages[plan.resident..];
+        if !streamed.is_empty() || plan.sample_rows.is_some() {
+            self.streamer = Some(Streamer::new(&self.stream, streamed)?);
+        }
+        if let Some(rows) = plan.sample_rows {
+            let mut sample = Page::bare(&self.stream, columns, 0..rows, plan.bin_bytes)?;
+            sample.gradients = self.stream.alloc(sample.pitch)?;
+            sample.bins.fill_bytes(0..sample.bins.len(), 0)?;
+            self.sample = Some(sample);
+        }
+        Ok(())
+    }
+
     /// Makes what is enqueued next wait for every tree that has been started.
     pub fn join_trees(&mut self) -> Result<()> {
         self.growth.as_mut().map_or(Ok(()), TreeGrowth::join)
@@ -120,8 +123,8 @@ impl CudaTrainer {
         mut work: impl FnMut(&Page, usize, Range<usize>) -> Result<()>,
     ) -> Result<()> {
         each_page(&mut self.pages, |page| {
-            (0..self.outputs).try_for_each(|output| {
-                let first = output * self.rows + page.range.start;
+            (0..self.data.outputs).try_for_each(|output| {
+                let first = output * self.data.rows + page.range.start;
                 work(page, output, first..first + page.rows())
             })
         })
@@ -130,20 +133,22 @@ impl CudaTrainer {
 
 impl RowStages for CudaTrainer {
     fn communicator(&self) -> &Communicator {
-        &self.communicator
-    }
-
-    fn summaries(&self) -> Vec<Summary> {
-        self.features.iter().map(|feature| feature.summary).collect()
+        &self.data.communicator
     }
 
     fn assign_keys(&mut self, extra: Option<&[u64]>) -> Result<()> {
         self.join_trees()?;
-        keys::assign(&self.stream, &mut self.pages, &self.dense, extra, self.plan.working_bytes / 2)
+        keys::assign(
+            &self.stream,
+            &mut self.pages,
+            &self.data.dense,
+            extra,
+            self.data.plan.working_bytes / 2,
+        )
     }
 
     fn keys(&mut self) -> Result<Vec<u64>> {
-        let mut keys = vec![0; self.rows];
+        let mut keys = vec![0; self.data.rows];
         each_page(&mut self.pages, |page| {
             let own = page.keys.as_ref().expect("keys are assigned before they are read");
             own.read(0, &mut keys[page.range.clone()])
@@ -151,10 +156,15 @@ impl RowStages for CudaTrainer {
         Ok(keys)
     }
 
-    fn hold_out(&mut self, held: &[bool]) -> Result<()> {
+    fn set_keys(&mut self, keys: &[u64]) -> Result<()> {
         self.join_trees()?;
-        self.training_rows = held.iter().filter(|&&held| !held).count();
-        each_page(&mut self.pages, |page| page.hold_out(held))
+        each_page(&mut self.pages, |page| page.set_keys(keys))
+    }
+
+    fn set_row_uses(&mut self, uses: &[RowUse]) -> Result<()> {
+        self.join_trees()?;
+        self.training_rows = RowUse::Learn.count(uses);
+        each_page(&mut self.pages, |page| page.set_row_uses(uses))
     }
 
     fn set_margins(&mut self, intercepts: &[f64], base: Option<&[f64]>) -> Result<()> {
@@ -168,7 +178,7 @@ impl RowStages for CudaTrainer {
 
     fn margins(&mut self) -> Result<Vec<f64>> {
         self.join_trees()?;
-        let mut margins = vec![0.0; self.rows * self.outputs];
+        let mut margins = vec![0.0; self.data.rows * self.data.outputs];
         self.each_span(|page, output, span| {
             page.margins.read(output * page.pitch, &mut margins[span])
         })?;
@@ -181,9 +191,15 @@ impl RowStages for CudaTrainer {
         terms: &[RowTerm],
     ) -> Result<Pending<Vec<TermSums>>> {
         self.join_trees()?;
-        let (stream, communicator) = (&self.stream, self.communicator.clone());
-        let sums =
-            gradients::evaluate(stream, &self.results, &mut self.pages, self.outputs, loss, terms)?;
+        let (stream, communicator) = (&self.stream, self.data.communicator.clone());
+        let sums = gradients::evaluate(
+            stream,
+            &self.results,
+            &mut self.pages,
+            self.data.outputs,
+            loss,
+            terms,
+        )?;
         Ok(Pending::new(move || TermSums::across(&communicator, sums.wait()?)))
     }
 
@@ -196,7 +212,7 @@ impl RowStages for CudaTrainer {
 
     fn rounds_ahead(&self) -> usize {
         // A round that streams is slow enough to keep the card busy, and a cancellation waiting.
-        if self.plan.resident < self.pages.len() { 0 } else { ROUNDS_AHEAD }
+        if self.data.plan.resident < self.pages.len() { 0 } else { ROUNDS_AHEAD }
     }
 }
 

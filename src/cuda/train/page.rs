@@ -11,6 +11,7 @@ use crate::backend::train::TrainingData;
 use crate::cuda::raw::RawColumns;
 use crate::cuda::runtime::{Address, Buffer, MemoryKind, Stream, Swap};
 use crate::error::Result;
+use crate::labels::subset::RowUse;
 use crate::memory::Memory;
 use crate::objective::rows::GradientPair;
 
@@ -23,8 +24,9 @@ pub(super) struct Columns {
     pub offsets: Buffer<u32>,
 }
 
+/// Some rows. A page of the quantised data has only their bins, labels and weights.
 pub(super) struct Page {
-    /// Allocates where the page lies.
+    /// A stream that allocates where the page lies.
     pub stream: Stream,
     /// The rows' positions in the input.
     pub range: Range<usize>,
@@ -35,24 +37,24 @@ pub(super) struct Page {
     pub bins: Buffer<u8>,
     /// The offsets, features and bins of the sparse values, as bytes.
     pub sparse: Option<[Buffer<u8>; 3]>,
-    /// Only a resident page keeps them.
+    /// The growing tree's one-byte bins, row by row. Only a resident page keeps them.
     pub groups: Option<Buffer<u32>>,
     labels: Option<RawColumns>,
     weights: Option<Buffer<f32>>,
-    held_out: Option<Buffer<u8>>,
+    uses: Option<Buffer<u8>>,
     pub keys: Option<Buffer<u64>>,
     pub margins: Buffer<f64>,
     pub gradients: Buffer<GradientPair>,
-    /// For each tree that grows at once.
+    /// The working space of each tree that grows at once.
     scratch: Vec<Scratch>,
-    /// Whose files hold the page, if it is on disk outside [`Self::with_memory`].
+    /// The account whose files hold the page, if it is on disk outside [`Self::with_memory`].
     pub swap: Option<Memory>,
 }
 
 struct Scratch {
     rounded: Buffer<u32>,
     nodes: Buffer<u8>,
-    /// A page that streams has one only if a level takes several visits.
+    /// The rows to be summed. A page that streams has a list only if a level takes several visits.
     list: Option<Buffer<[u32; 2]>>,
 }
 
@@ -66,7 +68,7 @@ pub(super) struct PageView {
     pub groups: Address,
     labels: Address,
     weights: Address,
-    held_out: Address,
+    uses: Address,
     keys: Address,
     margins: Address,
     gradients: Address,
@@ -111,7 +113,7 @@ impl Page {
             groups: None,
             labels: None,
             weights: None,
-            held_out: None,
+            uses: None,
             keys: None,
             margins: stream.alloc(0)?,
             gradients: stream.alloc(0)?,
@@ -120,25 +122,55 @@ impl Page {
         })
     }
 
-    /// Makes this page `number` of `data`, with all but its bins.
-    pub fn with_rows(
-        mut self,
-        data: &TrainingData,
-        number: usize,
-        gradients: MemoryKind,
-    ) -> Result<Self> {
-        let (stream, range, pitch) = (&self.stream, &self.range, self.pitch);
+    /// Makes this page `number` of `data`, with its labels and weights.
+    pub fn with_rows(mut self, data: &TrainingData, number: usize) -> Result<Self> {
+        let (stream, range) = (&self.stream, &self.range);
         self.number = number;
         self.labels = Some(RawColumns::upload(stream, &[data.labels], range.clone())?);
         self.weights =
             data.weights.map(|weights| stream.upload(&weights[range.clone()])).transpose()?;
-        self.margins = stream.zeros(pitch * data.outputs)?;
-        self.gradients = stream.placed(gradients).zeros(pitch * data.outputs)?;
-        if range.end > data.sketched_rows {
-            let held_out = self.held_out.insert(stream.zeros(pitch)?);
-            held_out.fill_bytes(data.sketched_rows.saturating_sub(range.start)..pitch, 1)?;
-        }
         Ok(self)
+    }
+
+    /// A page of the training on `stream`. It reads this page's bins, labels and weights, and has
+    /// margins and gradients of its own.
+    ///
+    /// # Safety
+    /// This page must stay as it is until all of that training's work has ended.
+    pub unsafe fn for_training(
+        &self,
+        stream: &Stream,
+        outputs: usize,
+        gradients: MemoryKind,
+    ) -> Result<Self> {
+        let stream = stream.placed(self.stream.place());
+        // SAFETY: the caller's promise.
+        let (bins, sparse, labels, weights) = unsafe {
+            (
+                self.bins.alias(&stream),
+                self.sparse.as_ref().map(|all| all.each_ref().map(|part| part.alias(&stream))),
+                self.labels.as_ref().map(|labels| labels.alias(&stream)),
+                self.weights.as_ref().map(|weights| weights.alias(&stream)),
+            )
+        };
+        Ok(Self {
+            range: self.range.clone(),
+            number: self.number,
+            pitch: self.pitch,
+            columns: self.columns.clone(),
+            bins,
+            sparse,
+            groups: None,
+            labels,
+            weights,
+            uses: None,
+            keys: None,
+            margins: stream.zeros(self.pitch * outputs)?,
+            gradients: stream.placed(gradients).zeros(self.pitch * outputs)?,
+            scratch: Vec::new(),
+            swap: None,
+            stream,
+        })
     }
 
     pub fn rows(&self) -> usize {
@@ -149,7 +181,7 @@ impl Page {
         self.stream.place() == MemoryKind::Device
     }
 
-    /// All that are the page's own.
+    /// The page's buffers.
     pub fn buffers(&mut self) -> impl Iterator<Item = &mut dyn Swap> {
         fn held<T>(buffer: &mut Option<Buffer<T>>) -> Option<&mut dyn Swap> {
             buffer.as_mut().map(|buffer| buffer as _)
@@ -159,7 +191,7 @@ impl Page {
         all.extend(self.sparse.iter_mut().flatten().map(|part| part as &mut dyn Swap));
         all.extend(self.labels.as_mut().map(|labels| &mut labels.buffer as &mut dyn Swap));
         all.extend(held(&mut self.groups).into_iter().chain(held(&mut self.weights)));
-        all.extend(held(&mut self.held_out).into_iter().chain(held(&mut self.keys)));
+        all.extend(held(&mut self.uses).into_iter().chain(held(&mut self.keys)));
         for Scratch { rounded, nodes, list } in &mut self.scratch {
             all.extend([rounded as &mut dyn Swap, nodes].into_iter().chain(held(list)));
         }
@@ -179,10 +211,15 @@ impl Page {
         Ok(())
     }
 
-    /// `held` covers the rows of all pages.
-    pub fn hold_out(&mut self, held: &[bool]) -> Result<()> {
-        let held = bytemuck::cast_slice(&held[self.range.clone()]);
-        self.held_out.insert(self.stream.zeros(self.pitch)?).write(0, held)
+    /// Takes the page's part of `uses`, which covers the rows of all pages.
+    pub fn set_row_uses(&mut self, uses: &[RowUse]) -> Result<()> {
+        let own = bytemuck::cast_slice(&uses[self.range.clone()]);
+        self.uses.insert(self.stream.zeros(self.pitch)?).write(0, own)
+    }
+
+    /// Takes the page's part of `keys`, which covers the rows of all pages.
+    pub fn set_keys(&mut self, keys: &[u64]) -> Result<()> {
+        self.keys.insert(self.stream.zeros(self.pitch)?).write(0, &keys[self.range.clone()])
     }
 
     pub fn make_scratch(&mut self, tree_streams: usize, node_bytes: usize) -> Result<()> {
@@ -204,7 +241,7 @@ impl Page {
         self.stream.reserve(&mut self.scratch[0].list, self.pitch)
     }
 
-    /// For the stages that need no scratch space.
+    /// The page as the kernels see it, for the stages that need no scratch space.
     pub fn view(&self) -> PageView {
         let labels = self.labels.as_ref().map_or(Zeroable::zeroed(), |labels| labels.column(0));
         PageView {
@@ -217,7 +254,7 @@ impl Page {
             groups: address_of(&self.groups),
             labels: labels.values,
             weights: address_of(&self.weights),
-            held_out: address_of(&self.held_out),
+            uses: address_of(&self.uses),
             keys: address_of(&self.keys),
             margins: self.margins.address(),
             gradients: self.gradients.address(),
@@ -229,7 +266,7 @@ impl Page {
         }
     }
 
-    /// For the tree that grows in `tree_stream`. A page that streams has no list in it.
+    /// The page as the kernels see it, for the tree that grows on `tree_stream`. A page that streams has no list in it.
     pub fn tree_view(&self, tree_stream: usize) -> PageView {
         let Scratch { rounded, nodes, list } = &self.scratch[tree_stream];
         let list = if self.is_resident() { address_of(list) } else { Address::NULL };

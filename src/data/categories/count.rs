@@ -9,7 +9,7 @@ use crate::data::limits::{MAX_CATEGORIES, MAX_FEATURES};
 use crate::data::row_ranges::{RANGE_ROWS, RowRange, pieces};
 use crate::data::sparse::Entries;
 use crate::error::{Result, bail};
-use crate::parallel::try_map;
+use crate::parallel::{self, try_map};
 
 #[derive(Default)]
 struct Tally {
@@ -85,7 +85,7 @@ pub(in crate::data) fn tally(
     };
     let lengths = || cells.iter().map(|cells| cells.array.len());
     let (pieces, large) = (pieces(lengths()), lengths().sum::<usize>() > RANGE_ROWS);
-    let threads = if large { rayon::current_num_threads() } else { 1 };
+    let threads = if large { parallel::threads() } else { 1 };
     let shares = pieces.chunks(pieces.len().div_ceil(threads).max(1));
     let mut tallies = try_map(shares, large, count)?;
 

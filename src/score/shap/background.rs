@@ -10,11 +10,11 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bytemuck::{Pod, Zeroable};
-use rayon::prelude::*;
 
 use super::walks::{Fork, Walks};
 use crate::error::{Result, bail};
 use crate::job::Cancel;
+use crate::parallel::try_map;
 use crate::score::forest::Forest;
 use crate::score::tiles::{TILE_ROWS, Tiles};
 
@@ -103,8 +103,7 @@ impl Background {
             }
             Ok(counter.tree)
         };
-        let trees =
-            outputs.map(|output| forest.trees_of(output).into_par_iter().map(count).collect());
+        let trees = outputs.map(|output| try_map(forest.trees_of(output), true, count));
         let weight = |a, b| (1..=b).map(|i| i as f64 / (a + i) as f64).product::<f64>() as f32;
         Ok(Self {
             trees: trees.collect::<Result<_>>()?,

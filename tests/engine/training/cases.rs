@@ -143,13 +143,8 @@ fn an_identifier_trains_with_a_warning(device: Device) {
 #[cfg(target_os = "linux")]
 #[test]
 fn an_identifier_trains_in_bounded_memory() {
-    const ALONE: &str = "GBDT_TEST_ALONE";
-    if std::env::var_os(ALONE).is_none() {
-        let mut test = std::process::Command::new(std::env::current_exe().unwrap());
-        test.args(["--exact", "training::cases::an_identifier_trains_in_bounded_memory"]);
-        let output = test.env(ALONE, "1").env("RAYON_NUM_THREADS", "2").output().unwrap();
-        let report = String::from_utf8_lossy(&output.stdout);
-        return assert!(report.contains("1 passed"), "{report}");
+    if !is_alone("an_identifier_trains_in_bounded_memory") {
+        return;
     }
     let peak_kib = || -> usize {
         let status = std::fs::read_to_string("/proc/self/status").unwrap();

@@ -6,8 +6,9 @@ use std::{env, fs};
 
 use arrow_gbdt::arrow::array::{Float64Builder, Int32Builder, MapBuilder, RecordBatch};
 use arrow_gbdt::arrow::datatypes::DataType;
-use arrow_gbdt::internal::{CrossValidation, Folds, cross_validate};
-use arrow_gbdt::{Device, GradientBits, GrowPolicy, Params, SamplingMethod, Trainer};
+use arrow_gbdt::{
+    CrossValidation, Device, Fold, Folds, GradientBits, GrowPolicy, Params, SamplingMethod, Trainer,
+};
 
 use super::support::*;
 
@@ -97,14 +98,11 @@ fn checksums(device: Device) -> String {
     add("continued", plain().init_model(first));
 
     let candidates = [CASES[2].1, CASES[15].1].map(on_table).into();
-    let folds = Folds { count: 2, ..Folds::default() };
-    let all = CrossValidation::new(candidates, folds, &data.schema()).unwrap();
-    cross_validate(&plain(), &all, [&data], |fold| {
-        let (checksum, candidate, number) = (fold.model.checksum(), fold.candidate, fold.number);
-        lines += &format!("{checksum} candidate {candidate}, fold {number}\n");
-        Ok(())
-    })
-    .unwrap();
+    let all = CrossValidation::new(candidates, Folds::new(2), &data.schema()).unwrap();
+    let line = |Fold { candidate, number, model, .. }| {
+        Ok(format!("{} candidate {candidate}, fold {number}\n", model.checksum()))
+    };
+    lines.extend(plain().cross_validate(&all, [&data], line).unwrap().folds);
     lines
 }
 

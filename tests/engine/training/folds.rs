@@ -1,12 +1,15 @@
-//! Cross-validation, which trains many times on one back end.
+//! Cross-validation, which trains many times on one quantised input.
 
 use std::sync::{Arc, Mutex};
 
 use arrow_gbdt::arrow::array::RecordBatch;
 use arrow_gbdt::arrow::compute::concat_batches;
 use arrow_gbdt::arrow::datatypes::DataType;
-use arrow_gbdt::internal::{Budget, CrossValidation, Fold, Folds, cross_validate, with_budget};
-use arrow_gbdt::{Cancel, Device, Error, GrowPolicy, Model, Params, SamplingMethod, Trainer};
+use arrow_gbdt::internal::{Budget, with_budget};
+use arrow_gbdt::{
+    Cancel, CrossValidation, Device, Error, Flow, Fold, Folds, GrowPolicy, Model, Params,
+    SamplingMethod, Trainer,
+};
 
 use super::support::*;
 
@@ -17,6 +20,7 @@ on_every_device!(
     a_folds_own_labels_do_not_change_its_model,
     nothing_depends_on_the_order_of_the_rows,
     progress_covers_every_fold_and_can_be_cancelled,
+    the_warnings_of_the_input_and_of_the_fits_come_once,
 );
 
 const ROWS: usize = 400;
@@ -27,7 +31,9 @@ fn numbered_world() -> RecordBatch {
 }
 
 fn folds(by: Option<&str>) -> Folds {
-    Folds { count: 3, by: by.map(Into::into), ..Folds::default() }
+    let mut folds = Folds::new(3);
+    folds.by = by.map(Into::into);
+    folds
 }
 
 /// Each fold's model and the `id`s of its rows, ascending.
@@ -38,16 +44,14 @@ fn run(
     data: &RecordBatch,
 ) -> Vec<(Model, Vec<usize>)> {
     let all = CrossValidation::new(candidates.to_vec(), folds, &data.schema()).unwrap();
-    let (mut results, parts) = (Vec::new(), [data.slice(0, 150), data.slice(150, ROWS - 150)]);
+    let parts = [data.slice(0, 150), data.slice(150, ROWS - 150)];
     let keep = |Fold { model, rows, .. }| {
         let ids = column(&concat_batches(&data.schema(), &rows)?, "id");
         let mut ids: Vec<usize> = ids.into_iter().map(|id| id as usize).collect();
         ids.sort_unstable();
-        results.push((model, ids));
-        Ok(())
+        Ok((model, ids))
     };
-    cross_validate(trainer, &all, parts, keep).unwrap();
-    results
+    trainer.cross_validate(&all, parts, keep).unwrap().folds
 }
 
 fn on(device: Device) -> Trainer {
@@ -107,7 +111,7 @@ fn a_candidate_is_not_changed_by_those_before_it(device: Device) {
             candidates.chunks(1).flat_map(|one| run(&on(Device::Cpu), one, folds(None), &data));
         let alone: Vec<_> = alone.collect();
         assert!(alone[0].0.history()[0].values.len() < 30, "early stopping must leave work undone");
-        for budget in [Budget::default(), streamed] {
+        for budget in [Budget::default(), streamed, Budget { side_by_side: Some(5), ..streamed }] {
             let together = run(&with_budget(on(device), budget), &candidates, folds(None), &data);
             assert_eq!(checksums(&together), checksums(&alone), "{objective:?}");
         }
@@ -178,6 +182,44 @@ fn progress_covers_every_fold_and_can_be_cancelled(device: Device) {
     });
     let candidates = vec![params(|p| in_world(p, "y")); 2];
     let all = CrossValidation::new(candidates, folds(None), &data.schema()).unwrap();
-    assert!(matches!(cross_validate(&trainer, &all, [data], |_| Ok(())), Err(Error::Cancelled)));
+    assert!(matches!(trainer.cross_validate(&all, [data], |_| Ok(())), Err(Error::Cancelled)));
     assert_eq!(*seen.lock().unwrap(), Vec::from_iter((1..=17).map(|round| (round, 30))));
+}
+
+fn the_warnings_of_the_input_and_of_the_fits_come_once(device: Device) {
+    let labels = (0..ROWS).map(|row| if row < 7 { f64::NAN } else { (row % 5) as f64 });
+    let data = with(&numbered_world(), "y", numbers(labels));
+    let candidates = vec![params(|p| {
+        in_world(p, "y");
+        (p.gamma, p.group) = (Some(1e9), Some("query".into()));
+    })];
+    let all = CrossValidation::new(candidates, folds(None), &data.schema()).unwrap();
+    let warnings = on(device).cross_validate(&all, [data], |_| Ok(())).unwrap().warnings;
+    assert_eq!(warnings.len(), 2, "{warnings:?}");
+    assert!(warnings[0].contains("7 of 400 training rows were skipped"), "{warnings:?}");
+    assert!(warnings[1].contains("no tree has a split"), "{warnings:?}");
+}
+
+#[test]
+fn a_callback_or_a_fold_that_fails_ends_every_fit() {
+    let data = numbered_world();
+    let endless = |rounds| {
+        params(|p| {
+            in_world(p, "y");
+            p.rounds = Some(rounds);
+        })
+    };
+    let candidates = vec![endless(1), endless(usize::MAX)];
+    let all = CrossValidation::new(candidates, folds(None), &data.schema()).unwrap();
+    let message = |trainer: Trainer, failing_fold: usize| {
+        let each = |fold: Fold| match fold.number == failing_fold {
+            true => Err(Error::Data("the fold is refused".into())),
+            false => Ok(()),
+        };
+        trainer.threads(4).cross_validate(&all, [&data], each).unwrap_err().to_string()
+    };
+    assert_eq!(message(on(Device::Cpu), 2), "the fold is refused");
+    let failing = on(Device::Cpu).on_round(|it| if it.round < 9 { Ok(()) } else { Err("no more") });
+    assert_eq!(message(failing, 3), "no more");
+    assert_eq!(message(on(Device::Cpu).on_round(|_| Flow::Stop), 3), "cancelled");
 }

@@ -1,9 +1,12 @@
 //! Training, from parameters and record batches to a model.
 
+mod callbacks;
 mod cases;
 mod checksums;
 mod constraints;
+mod dataset;
 mod determinism;
+mod evaluation;
 mod folds;
 mod labels;
 mod memory;
@@ -12,5 +15,6 @@ mod precision;
 mod refusals;
 mod shards;
 mod support;
+mod threads;
 mod trainer;
 mod validation;

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use arrow_gbdt::arrow::array::{Float64Builder, Int32Builder, ListArray, MapBuilder, RecordBatch};
 use arrow_gbdt::arrow::datatypes::Float64Type;
-use arrow_gbdt::internal::{Budget, Link, Order, Shards, coordinate, with_budget};
+use arrow_gbdt::internal::{Budget, ShardRequest, Shards, Transport, coordinate, with_budget};
 use arrow_gbdt::{
     Device, Error, GradientBits, GrowPolicy, Params, Result, SamplingMethod, Trained, Trainer,
 };
@@ -25,7 +25,7 @@ type Up = Result<(usize, Bytes)>;
 
 struct ToCoordinator(usize, Sender<Up>, Mutex<Receiver<Bytes>>);
 
-impl Link for ToCoordinator {
+impl Transport for ToCoordinator {
     fn send(&self, message: Vec<u8>) -> Result<()> {
         self.1.send(Ok((self.0, message.into()))).map_err(|_| Error::Cancelled)
     }
@@ -63,11 +63,12 @@ fn in_shards(
             let ((down, orders), up, equip) = (channel(), up.clone(), &equip);
             scope.spawn(move || {
                 let link = Arc::new(ToCoordinator(shard, up.clone(), Mutex::new(orders)));
-                let train = |order: Order| {
+                let train = |order: ShardRequest| {
                     let trainer = equip(shard, order.trainer());
                     order.train(trainer, [part], |_| ())
                 };
-                let run = std::panic::AssertUnwindSafe(|| Order::receive(link).and_then(train));
+                let run =
+                    std::panic::AssertUnwindSafe(|| ShardRequest::receive(link).and_then(train));
                 if let Err(error) = std::panic::catch_unwind(run).unwrap_or(Err(Error::Cancelled)) {
                     up.send(Err(error)).ok();
                 }

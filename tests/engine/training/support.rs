@@ -7,7 +7,9 @@ use arrow_gbdt::arrow::array::{
 };
 use arrow_gbdt::arrow::compute::{cast, take_record_batch};
 use arrow_gbdt::arrow::datatypes::{DataType, Float64Type};
-use arrow_gbdt::{Device, Model, Params, ScoreColumn, ScoreOptions, Trained, Trainer};
+use arrow_gbdt::{
+    CallbackError, Device, Flow, Model, Params, ScoreColumn, ScoreOptions, Trained, Trainer,
+};
 
 /// A change to the parameters.
 pub type Edit = fn(&mut Params);
@@ -203,9 +205,28 @@ impl arrow_gbdt::CustomObjective for Mirrored {
         self.0
     }
 
-    fn gradients(&self, labels: &[f64], raw_scores: &[f64], out: &mut [(f64, f64)]) {
+    fn gradients(
+        &self,
+        labels: &[f64],
+        raw_scores: &[f64],
+        out: &mut [(f64, f64)],
+    ) -> Result<Flow, CallbackError> {
         for (at, (pair, score)) in out.iter_mut().zip(raw_scores).enumerate() {
             *pair = (score - labels[at / self.0] * [1.0, -1.0][at % self.0], 1.0);
         }
+        Ok(Flow::Continue)
     }
+}
+
+/// Whether `test` is the only one in this process. If it is not, this runs it in one where it is.
+pub fn is_alone(test: &str) -> bool {
+    const ALONE: &str = "GBDT_TEST_ALONE";
+    let is_alone = std::env::var_os(ALONE).is_some();
+    if !is_alone {
+        let mut command = std::process::Command::new(std::env::current_exe().unwrap());
+        let output = command.arg(test).env(ALONE, "1").env("RAYON_NUM_THREADS", "2").output();
+        let report = String::from_utf8(output.unwrap().stdout).unwrap();
+        assert!(report.contains("ok. 1 passed"), "{report}");
+    }
+    is_alone
 }

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use arrow_gbdt::{Cancel, CustomObjective, Device, Error, Model, Params};
+use arrow_gbdt::{CallbackError, Cancel, CustomObjective, Device, Error, Flow, Model, Params};
 
 use super::support::*;
 
@@ -95,8 +95,14 @@ fn a_custom_objective_trains_like_a_built_in_one(device: Device) {
 fn a_custom_objectives_bad_gradient_is_shown() {
     struct Concave;
     impl CustomObjective for Concave {
-        fn gradients(&self, _: &[f64], _: &[f64], out: &mut [(f64, f64)]) {
+        fn gradients(
+            &self,
+            _: &[f64],
+            _: &[f64],
+            out: &mut [(f64, f64)],
+        ) -> Result<Flow, CallbackError> {
             out.fill((1.0, -2.0));
+            Ok(Flow::Continue)
         }
     }
     let trainer = trainer(Device::Cpu, |p| in_world(p, "y")).custom_objective(Concave);

@@ -1,0 +1,132 @@
+//! A training that its caller advances a round at a time, and what a training gives.
+
+use std::fmt;
+use std::time::Instant;
+
+use super::dataset::Dataset;
+use super::device::Device;
+use super::model::Model;
+use crate::error::{Result, bail};
+use crate::job::Flow;
+use crate::train::boost::{Boosting, Outcome};
+use crate::train::report::{Progress, Score};
+
+/// A training in progress on a [`Dataset`]. It has its own margins and gradients, so boosters can
+/// take turns, or run on different threads, and each gives the model that it would give alone.
+pub struct Booster {
+    boosting: Boosting,
+    dataset: Dataset,
+    has_failed: bool,
+    prepare_seconds: f64,
+    boost_seconds: f64,
+}
+
+/// The result of training.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Trained {
+    /// The model.
+    pub model: Model,
+    /// How training went.
+    pub report: Report,
+}
+
+/// How training went.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Report {
+    /// The rows that the trees were fitted to: not those skipped or held out.
+    pub rows: u64,
+    /// The validation rows.
+    pub validation_rows: u64,
+    /// The rounds that ran, including any that early stopping then dropped.
+    pub rounds: usize,
+    /// With early stopping, the model's last round. It counts from 1, and includes `init_model`'s.
+    pub best_round: Option<usize>,
+    /// The watched metric after the model's last round. It is absent only for a custom objective
+    /// without `eval_metric`.
+    pub score: Option<Score>,
+    /// Where the trees grew. Never [`Device::Auto`].
+    pub device: Device,
+    /// The time from the last batch's arrival to the first round.
+    pub prepare_seconds: f64,
+    /// The time that the rounds took.
+    pub boost_seconds: f64,
+    /// What the user should know about the input or the result.
+    pub warnings: Vec<String>,
+}
+
+impl Booster {
+    /// `boosting` took from `start` until now to set up.
+    pub(super) fn new(dataset: &Dataset, boosting: Boosting, start: Instant) -> Self {
+        let prepare_seconds = dataset.shared().prepare_seconds + start.elapsed().as_secs_f64();
+        let dataset = dataset.clone();
+        Self { boosting, dataset, has_failed: false, prepare_seconds, boost_seconds: 0.0 }
+    }
+
+    /// Runs one more round. It gives `None` once the training has ended: after its last round, by
+    /// early stopping, or because a callback stopped it.
+    pub fn step(&mut self) -> Result<Option<Progress>> {
+        self.advance(Self::round)
+    }
+
+    /// The model of the rounds so far; with early stopping, of those up to the best. The training
+    /// can go on afterwards.
+    pub fn model(&self) -> Result<Model> {
+        Ok(Model::new(self.boosting.outcome()?.model))
+    }
+
+    /// Runs the rounds that are left.
+    pub fn finish(mut self) -> Result<Trained> {
+        self.advance(|booster| {
+            while booster.round()?.is_some() {}
+            Ok(())
+        })?;
+        let Outcome { model, validation_rows, rounds, score, warnings } =
+            self.boosting.outcome()?;
+        let report = Report {
+            rows: model.record.rows,
+            validation_rows: validation_rows as u64,
+            rounds,
+            best_round: model.record.best_round,
+            score,
+            device: self.dataset.device(),
+            prepare_seconds: self.prepare_seconds,
+            boost_seconds: self.boost_seconds,
+            warnings: [self.dataset.warnings(), &warnings].concat(),
+        };
+        Ok(Trained { model: Model::new(model), report })
+    }
+
+    /// Runs `rounds` on the dataset's threads. The CPU's stages are short, and a thread outside the
+    /// pool would sleep through each of them.
+    fn advance<T: Send>(
+        &mut self,
+        rounds: impl FnOnce(&mut Self) -> Result<T> + Send,
+    ) -> Result<T> {
+        if self.has_failed {
+            bail!(Parameter, "the training has failed, and cannot go on");
+        }
+        let (dataset, start) = (self.dataset.clone(), Instant::now());
+        let result = dataset.shared().pool.install(|| rounds(self));
+        self.boost_seconds += start.elapsed().as_secs_f64();
+        self.has_failed = result.is_err();
+        result
+    }
+
+    fn round(&mut self) -> Result<Option<Progress>> {
+        let progress = self.boosting.step()?;
+        if let (Some(progress), Some(on_round)) = (&progress, &self.dataset.shared().on_round)
+            && on_round(progress)? == Flow::Stop
+        {
+            self.boosting.stop();
+        }
+        Ok(progress)
+    }
+}
+
+impl fmt::Debug for Booster {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Booster").field("dataset", &self.dataset).finish_non_exhaustive()
+    }
+}

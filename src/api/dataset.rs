@@ -1,0 +1,188 @@
+//! An input that has been read and quantised, for any number of trainings.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::booster::{Booster, Trained};
+use super::device::Device;
+use super::train::{CollectedInput, Trainer, common_schema};
+use crate::backend::train::QuantisedData;
+use crate::collective::Communicator;
+use crate::error::{Result, bail};
+use crate::job::Cancel;
+use crate::labels::subset::RowUse;
+use crate::parallel::Pool;
+use crate::params::Params;
+use crate::train::boost::Boosting;
+use crate::train::gradient_step::TrainRows;
+use crate::train::input::{InputRows, TrainInput};
+use crate::train::plan::{TrainPlan, TrainSetup, in_validation};
+use crate::train::report::OnRound;
+
+/// An input's bins, labels and weights on a device, like XGBoost's `QuantileDMatrix`. It never
+/// changes, and clones share it. [`Trainer::dataset`] makes one.
+///
+/// Its trainings share that trainer's device, threads and memory limit, and have its validation
+/// rows, `init_model`, custom objective, callback and flag for cancelling.
+///
+/// ```
+/// # use std::sync::Arc;
+/// # use arrow_gbdt::arrow::array::{ArrayRef, Float64Array, RecordBatch};
+/// use arrow_gbdt::{Params, Trainer};
+/// # let x: ArrayRef = Arc::new(Float64Array::from_iter_values((0..50).map(f64::from)));
+/// # let batch = RecordBatch::try_from_iter([("x", x.clone()), ("y", x)])?;
+///
+/// let mut params = Params::new("y");
+/// let dataset = Trainer::new(params.clone()).dataset([batch])?;
+/// params.max_depth = Some(2);
+/// let mut booster = dataset.booster(params)?;
+/// booster.step()?;
+/// assert_eq!(booster.model()?.rounds(), 1);
+/// assert_eq!(booster.finish()?.model.rounds(), 100);
+/// # Ok::<(), arrow_gbdt::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Dataset(Arc<SharedDataset>);
+
+/// What the clones of a [`Dataset`] share.
+pub(super) struct SharedDataset {
+    /// The rows, under the plan that read them.
+    input: Arc<TrainInput>,
+    data: Arc<dyn QuantisedData>,
+    device: Device,
+    warnings: Vec<String>,
+    cancel: Cancel,
+    pub on_round: Option<Arc<OnRound>>,
+    pub pool: Pool,
+    pub prepare_seconds: f64,
+}
+
+impl Dataset {
+    /// The dataset of one shard, which reaches any others through `communicator`.
+    pub(super) fn new(
+        trainer: &Trainer,
+        communicator: Communicator,
+        CollectedInput { batches, leases, memory }: CollectedInput,
+    ) -> Result<Self> {
+        let (start, mut warnings) = (Instant::now(), Vec::new());
+        let (schema, more) = (common_schema(&batches)?, trainer.validation.as_deref());
+        let validation = more.map(common_schema).transpose().map_err(in_validation)?;
+        let setup = TrainSetup { validation, communicator, ..trainer.setup(schema) };
+        let (pool, cancel) = (Pool::new(trainer.threads)?, trainer.cancel.clone());
+        let (input, data, device) = pool.install(|| {
+            let plan = TrainPlan::new(trainer.params.clone(), setup, false)?;
+            let rows = plan.usable_rows(batches, &memory, &mut warnings)?;
+            let (input, table) =
+                TrainInput::read(plan, &rows, more.unwrap_or_default(), &memory, &mut warnings)?;
+            // The table holds all that is still needed of the batches.
+            drop(rows.batches);
+            cancel.check()?;
+            let (cpu_seconds, gpu_seconds) = input.expected_seconds(&table);
+            let data = input.training_data(&table, trainer.budget, &memory, &cancel);
+            // A shard may have no rows to learn from.
+            let device = if data.sketched_rows == 0 { Device::Cpu } else { trainer.device };
+            let placement = device.place(cpu_seconds, gpu_seconds, &mut warnings)?;
+            let data = placement.quantise(&data)?;
+            Ok((Arc::new(input), data, placement.device()))
+        })?;
+        drop(leases);
+        let (on_round, prepare_seconds) = (trainer.on_round.clone(), start.elapsed().as_secs_f64());
+        Ok(Self(Arc::new(SharedDataset {
+            input,
+            data,
+            device,
+            warnings,
+            cancel,
+            on_round,
+            pool,
+            prepare_seconds,
+        })))
+    }
+
+    /// The number of rows that the input had, with any that were skipped.
+    pub fn rows(&self) -> usize {
+        let InputRows { kept, input_rows, .. } = &*self.0.input.rows;
+        kept.as_ref().map_or(*input_rows, Vec::len)
+    }
+
+    /// Where the bins lie, and the trees grow. Never [`Device::Auto`].
+    pub fn device(&self) -> Device {
+        self.0.device
+    }
+
+    /// What the user should know about the input.
+    pub fn warnings(&self) -> &[String] {
+        &self.0.warnings
+    }
+
+    /// Starts a training with `params`, which must read the input as the dataset's did: the same
+    /// columns, bins, validation fraction and kind of objective. Without an objective, it has the
+    /// dataset's.
+    pub fn booster(&self, params: Params) -> Result<Booster> {
+        if params.validation_fraction != self.0.input.plan.params.validation_fraction {
+            bail!(Parameter, "validation_fraction must be the dataset's, which has drawn the rows");
+        }
+        self.start(self.input_for(params, false)?, None)
+    }
+
+    /// Like [`Self::booster`], with `uses` to say what the training does with each of the input's
+    /// [`rows`](Self::rows), in their order. Every row counts in the bins and the categories.
+    pub fn booster_on_rows(&self, params: Params, uses: &[RowUse]) -> Result<Booster> {
+        if uses.len() != self.rows() {
+            bail!(Parameter, "there are {} uses for {} rows", uses.len(), self.rows());
+        }
+        if params.validation_fraction.is_some() {
+            bail!(Parameter, "give a validation fraction or each row's use, not both");
+        }
+        let InputRows { kept, targets, .. } = &*self.0.input.rows;
+        let is_kept = |row: &usize| kept.as_ref().is_none_or(|kept| kept[*row]);
+        let mut uses: Vec<_> = (0..uses.len()).filter(is_kept).map(|row| uses[row]).collect();
+        uses.resize(targets.rows(), RowUse::Validate);
+        if !uses.contains(&RowUse::Learn) {
+            bail!(
+                Parameter,
+                "no row that has a label and a weight above 0 is marked to learn from"
+            );
+        }
+        self.start(self.input_for(params, uses.contains(&RowUse::Validate))?, Some(&uses))
+    }
+
+    /// Trains with the parameters that made the dataset.
+    pub(super) fn train_as_planned(self) -> Result<Trained> {
+        self.start(self.0.input.clone(), None)?.finish()
+    }
+
+    pub(super) fn shared(&self) -> &SharedDataset {
+        &self.0
+    }
+
+    fn input_for(&self, mut params: Params, marks_validation: bool) -> Result<Arc<TrainInput>> {
+        let TrainInput { plan: own, task, .. } = &*self.0.input;
+        params.objective.get_or_insert_with(|| task.objective.clone());
+        let plan = TrainPlan::new(params, own.setup.clone(), marks_validation)?;
+        let read_with = Params { objective: Some(task.objective.clone()), ..own.params.clone() };
+        if let Some(name) = read_with.input_difference(&plan.params) {
+            bail!(Parameter, "a dataset is read once, so its trainings cannot vary {name}");
+        }
+        self.0.pool.install(|| self.0.input.with_plan(plan).map(Arc::new))
+    }
+
+    fn start(&self, input: Arc<TrainInput>, uses: Option<&[RowUse]>) -> Result<Booster> {
+        let (SharedDataset { data, cancel, pool, .. }, start) = (&*self.0, Instant::now());
+        let rows = TrainRows { uses, keys: None };
+        let boosting =
+            pool.install(|| Boosting::new(input, data.clone().start(1, cancel)?, rows, cancel))?;
+        Ok(Booster::new(self, boosting, start))
+    }
+}
+
+impl fmt::Debug for Dataset {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Dataset")
+            .field("rows", &self.rows())
+            .field("features", &self.0.input.task.features.len())
+            .field("device", &self.0.device)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,172 @@
+//! Which rows each fold scores, and what its training does with the others.
+
+use arrow::array::RecordBatch;
+use rayon::prelude::*;
+
+use super::rolling::{self, Window};
+use super::{CrossValidation, shuffled};
+use crate::backend::train::TrainBackend;
+use crate::collective::Communicator;
+use crate::error::{Result, bail};
+use crate::labels::holdout::{self, keep_groups_whole, unit_times};
+use crate::labels::roles::Role;
+use crate::labels::scan::{self, Numbers};
+use crate::labels::subset::RowUse;
+use crate::labels::targets::present;
+use crate::numeric::random::derive;
+use crate::params::Params;
+use crate::train::gradient_step::distinctions;
+use crate::train::input::TrainInput;
+
+/// The division of an input's rows into folds.
+pub(super) struct Partition {
+    folds: Assignment,
+    /// By row, what stays together in a fold's validation rows.
+    units: Option<Vec<u64>>,
+    /// The keys of the rows' random draws, in every fold.
+    pub keys: Vec<u64>,
+}
+
+enum Assignment {
+    /// Each row's fold.
+    Shuffled(Vec<u32>),
+    /// Each row's time, and each fold's times.
+    Rolling { times: Vec<f64>, windows: Vec<Window> },
+}
+
+impl Partition {
+    /// Divides the rows of `input`, which are those of `batches`. `backend` gives them their keys.
+    pub fn new(
+        all: &CrossValidation,
+        input: &TrainInput,
+        batches: &[RecordBatch],
+        backend: &mut dyn TrainBackend,
+    ) -> Result<Self> {
+        let (plan, targets, schema) = (&input.plan, &input.rows.targets, &input.plan.setup.schema);
+        let (folds, seed) = (&all.folds, all.candidates[0].seed());
+        let (fold_by, order) = (all.fold_by(schema)?, all.order_by(schema)?);
+        let by = fold_by.as_ref().or(plan.roles.group.as_ref());
+        let identities = |role: Option<&Role>| role.map(|role| scan::identities(role, batches));
+        let (units, watched_units) =
+            (identities(by).transpose()?, identities(plan.holdout.by.as_ref()).transpose()?);
+        let times = order.as_ref().map(|order| -> Result<_> {
+            let times = Numbers::read(order, batches)?;
+            present(order, times.span.missing)?;
+            Ok(unit_times(times.to_vec(), units.as_deref()))
+        });
+        let times = times.transpose()?;
+
+        // Rows that look alike to the back end may be in different folds, and must not swap keys.
+        let mut marks = match (&units, &times) {
+            (None, None) => shuffled::fingerprints(schema, batches)?,
+            _ => vec![0; targets.rows()],
+        };
+        let words = [
+            units.as_deref(),
+            watched_units.as_deref(),
+            times.as_deref().map(bytemuck::cast_slice),
+        ];
+        let own = distinctions(&input.rows, None);
+        for words in words.into_iter().chain([own.as_deref()]).flatten() {
+            marks.par_iter_mut().zip(words).for_each(|(mark, &word)| *mark = derive(*mark, word));
+        }
+        backend.assign_keys(Some(&marks))?;
+        let keys = backend.keys()?;
+
+        let assignment = match (order.zip(times), by.zip(units.as_deref())) {
+            (Some((order, times)), _) => {
+                Assignment::Rolling { windows: rolling::windows(folds, &order, &times)?, times }
+            }
+            (None, Some((by, units))) => {
+                Assignment::Shuffled(shuffled::units(by, units, folds.count, seed)?)
+            }
+            (None, None) => Assignment::Shuffled(shuffled::rows(
+                &strata(input),
+                (&marks, &keys),
+                folds.count,
+                seed,
+            )?),
+        };
+        if let (Some(by), Some(units)) = (&fold_by, &units) {
+            keep_groups_whole(by, &plan.roles, targets, units)?;
+        }
+        if let (Some(by), Some(units)) = (&plan.holdout.by, &watched_units) {
+            keep_groups_whole(by, &plan.roles, targets, units)?;
+        }
+        Ok(Self { folds: assignment, units: watched_units.or(units), keys })
+    }
+
+    /// By row, whether it is in `fold`.
+    pub fn scored(&self, fold: usize) -> Vec<bool> {
+        self.by_row(|row| self.folds.scores(fold, row))
+    }
+
+    /// What the training of `params` for `fold` does with each row.
+    pub fn uses(&self, fold: usize, params: &Params) -> Result<Vec<RowUse>> {
+        let draw = |fraction| self.validation(fold, fraction, params.seed());
+        let validation = params.validation_fraction.map(draw).transpose()?;
+        Ok(self.by_row(|row| match self.folds.learns(fold, row) {
+            true => RowUse::of_held(validation.as_ref().is_some_and(|held| held[row])),
+            false => RowUse::Ignore,
+        }))
+    }
+
+    fn by_row<T: Send>(&self, value: impl Fn(usize) -> T + Send + Sync) -> Vec<T> {
+        (0..self.keys.len()).into_par_iter().with_min_len(1 << 14).map(value).collect()
+    }
+
+    /// The rows that early stopping watches: a `fraction` of those that `fold` may learn from,
+    /// chosen as training chooses them.
+    fn validation(&self, fold: usize, fraction: f64, seed: u64) -> Result<Vec<bool>> {
+        let rows: Vec<usize> =
+            (0..self.keys.len()).filter(|&row| self.folds.learns(fold, row)).collect();
+        let own = |all: &Vec<u64>| -> Vec<u64> { rows.iter().map(|&row| all[row]).collect() };
+        let units = self.units.as_ref().map(own);
+        let chosen = match &self.folds {
+            Assignment::Rolling { times, .. } => {
+                let times = rows.iter().map(|&row| times[row]).collect();
+                holdout::latest(times, units.as_deref(), fraction, Communicator::LOCAL)?
+            }
+            Assignment::Shuffled(_) => holdout::draw(
+                &units.unwrap_or_else(|| own(&self.keys)),
+                fraction,
+                seed,
+                Communicator::LOCAL,
+            )?,
+        };
+        let Some(chosen) = chosen else {
+            bail!(Data, "there are too few rows, groups or times to hold any out for validation");
+        };
+        let mut mask = vec![false; self.keys.len()];
+        rows.into_iter().zip(chosen).for_each(|(row, chosen)| mask[row] = chosen);
+        Ok(mask)
+    }
+}
+
+impl Assignment {
+    fn scores(&self, fold: usize, row: usize) -> bool {
+        match self {
+            Self::Shuffled(folds) => folds[row] as usize == fold,
+            Self::Rolling { times, windows } => {
+                windows[fold].before < times[row] && times[row] <= windows[fold].last
+            }
+        }
+    }
+
+    fn learns(&self, fold: usize, row: usize) -> bool {
+        match self {
+            Self::Shuffled(_) => !self.scores(fold, row),
+            Self::Rolling { times, windows } => times[row] <= windows[fold].learned,
+        }
+    }
+}
+
+/// By row: its class, or whether it is censored.
+fn strata(input: &TrainInput) -> Vec<u32> {
+    let (task, targets) = (&input.task, &input.rows.targets);
+    match (&task.classes, &targets.uppers) {
+        (Some(_), _) => targets.labels.to_vec().into_iter().map(|class| class as u32).collect(),
+        (_, Some(uppers)) => uppers.iter().map(|upper| upper.is_finite().into()).collect(),
+        _ => vec![0; targets.rows()],
+    }
+}

@@ -1,0 +1,70 @@
+//! The progress of all the fits together, reported in order.
+
+use std::collections::VecDeque;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use crate::error::{Error, Result};
+use crate::job::{Cancel, Flow};
+use crate::train::report::{OnRound, Progress, Score};
+
+/// Counts the rounds of fits that run side by side, and passes them to one callback.
+pub(super) struct TotalProgress<'a> {
+    rounds: usize,
+    on_round: Option<&'a OnRound>,
+    cancel: &'a Cancel,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    done: usize,
+    undelivered: VecDeque<Progress>,
+    /// Whether a thread is in the callback, or the callback has ended the work.
+    is_taken: bool,
+}
+
+impl<'a> TotalProgress<'a> {
+    /// The progress of fits that have at most `rounds` rounds in all.
+    pub fn new(rounds: usize, on_round: Option<&'a OnRound>, cancel: &'a Cancel) -> Self {
+        Self { rounds, on_round, cancel, state: Mutex::default() }
+    }
+
+    /// Reports a round that ended with `score`.
+    pub fn add(&self, score: Option<Score>) -> Result<()> {
+        let mut state = self.state();
+        state.done = state.done.saturating_add(1);
+        let progress = Progress { round: state.done, rounds: self.rounds, score };
+        state.undelivered.extend(self.on_round.and(Some(progress)));
+        drop(state);
+        self.deliver()
+    }
+
+    /// Counts the `rounds` that early stopping saved.
+    pub fn skip(&self, rounds: usize) {
+        let mut state = self.state();
+        state.done = state.done.saturating_add(rounds);
+    }
+
+    /// Calls the callback with each round that waits, unless another thread is doing so. No thread
+    /// waits for the callback, which may itself be waiting for the pool.
+    pub fn deliver(&self) -> Result<()> {
+        let Some(on_round) = self.on_round else { return Ok(()) };
+        let mut state = self.state();
+        while !state.is_taken {
+            let Some(progress) = state.undelivered.pop_front() else { break };
+            state.is_taken = true;
+            drop(state);
+            self.cancel.check()?;
+            if on_round(&progress)? == Flow::Stop {
+                return Err(Error::Cancelled);
+            }
+            state = self.state();
+            state.is_taken = false;
+        }
+        Ok(())
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
