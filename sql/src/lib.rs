@@ -2,23 +2,24 @@
 //!
 //! [`Gbdt::register`] adds them to a session.
 
+mod arguments;
 mod bridge;
-mod call;
+mod calls;
 mod catalog;
 #[cfg(feature = "distributed")]
 pub mod distributed;
 mod error;
+mod expr;
 mod files;
 mod functions;
-mod lookup;
 mod memory;
 mod plan;
 mod reference;
 mod register;
+mod relations;
 mod scalar;
 mod scoring;
 mod settings;
-mod value;
 
 pub use arrow_gbdt;
 pub use datafusion;

@@ -1,8 +1,7 @@
-//! Training's memory: the limit that a user sets, an embedder's caps, and DataFusion's pool.
+//! DataFusion's memory pool and temporary folder, as the engine uses them.
 
 use std::fmt;
 use std::path::PathBuf;
-use std::str::FromStr;
 use std::sync::Arc;
 
 use arrow_gbdt::Error;
@@ -11,39 +10,9 @@ use datafusion::execution::memory_pool::{
     MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
 };
 use datafusion::execution::runtime_env::RuntimeEnv;
-use datafusion::prelude::SessionContext;
 
 use crate::error::external;
-use crate::settings::Settings;
-
-/// A number of bytes, written as a count or with a unit: `512M`, `1.5GB`, `2GiB`.
-#[derive(Clone, Copy, Debug)]
-pub struct Limit(pub usize);
-
-impl FromStr for Limit {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self, Error> {
-        let plain = text.to_uppercase().replace(' ', "");
-        let plain = plain.strip_suffix("IB").or(plain.strip_suffix('B')).unwrap_or(&plain);
-        let with_unit = || SessionContext::parse_capacity_limit("memory_limit", plain).ok();
-        plain.parse().ok().or_else(with_unit).filter(|&bytes| bytes > 0).map(Self).ok_or_else(
-            || {
-                Error::Parameter(format!(
-                    "memory_limit must be a size such as '512M' or '8G', not '{text}'"
-                ))
-            },
-        )
-    }
-}
-
-/// What an embedder allows, which no setting or argument can raise.
-#[derive(Clone, Debug, Default)]
-pub struct Caps {
-    /// All trainings share it.
-    pub host: Option<Arc<dyn MemoryPool>>,
-    pub gpu: Option<usize>,
-}
+use crate::settings::{Caps, Settings};
 
 /// The session's memory pool and temporary folder, as the engine uses them.
 pub struct Pool {
@@ -55,7 +24,7 @@ pub struct Pool {
 
 impl Pool {
     pub fn new(context: &TaskContext) -> Self {
-        let caps = Settings::of_task(context).map(|settings| settings.gbdt.caps.clone());
+        let caps = Settings::of_task(context).map(|settings| settings.registration.caps.clone());
         let Caps { host, gpu } = caps.unwrap_or_default();
         let mut pool = Arc::clone(context.memory_pool());
         if let Some(cap) = host {

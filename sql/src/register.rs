@@ -12,37 +12,27 @@ use datafusion::object_store::ObjectStore;
 use datafusion::object_store::path::Path;
 use datafusion::prelude::SessionContext;
 
+use crate::arguments::lookup;
 use crate::catalog::{Catalog, ModelName, Origin};
-use crate::functions::TableFunctions;
-use crate::memory::Caps;
 use crate::plan::planner::Planner;
-use crate::plan::prune::{PruneScoring, SettleNodes};
-use crate::plan::statement::BeginStatement;
-use crate::scalar::lift::LiftScalars;
-use crate::settings::Settings;
-use crate::{lookup, scalar};
+use crate::plan::rules::{BeginStatement, LiftScalars, PruneScoring, SettleNodes};
+use crate::relations::TableFunctions;
+use crate::scalar;
+use crate::settings::{Registration, Settings};
 
 /// The gbdt functions, and the catalog of models that they share.
 ///
 /// Clones share the catalog, so several sessions can see the same models.
 #[derive(Clone, Default)]
 pub struct Gbdt {
-    pub(crate) catalog: Catalog,
-    pub(crate) read_only: bool,
-    pub(crate) caps: Caps,
-    pub(crate) watcher: Option<Arc<Watcher>>,
-    pub(crate) warning_handler: Option<Arc<WarningHandler>>,
+    registration: Registration,
 }
-
-/// Given a model's name, it prepares a trainer to report its rounds.
-type Watcher = dyn Fn(&str, Trainer) -> Trainer + Send + Sync;
-
-/// The function that [`Gbdt::on_warning`] was given.
-type WarningHandler = dyn Fn(&str) + Send + Sync;
 
 impl fmt::Debug for Gbdt {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.debug_struct("Gbdt").field("read_only", &self.read_only).finish_non_exhaustive()
+        f.debug_struct("Gbdt")
+            .field("read_only", &self.registration.read_only)
+            .finish_non_exhaustive()
     }
 }
 
@@ -55,25 +45,28 @@ impl Gbdt {
     /// Keeps models under `folder` in `store`, where other processes can see them. The store must
     /// support `PutMode::Create`. The methods that take a model's name then wait for it.
     pub fn in_store(store: Arc<dyn ObjectStore>, folder: Path) -> Self {
-        Self { catalog: Catalog::in_store(store, folder), ..Self::default() }
+        let catalog = Catalog::in_store(store, folder);
+        Self { registration: Registration { catalog, ..Registration::default() } }
     }
 
     /// Calls `start` with the model's name when a `gbdt_train` begins. What it returns is called
     /// after each round, and dropped when that training ends.
     #[must_use]
-    pub fn watch_training<F>(self, start: impl Fn(&str) -> F + Send + Sync + 'static) -> Self
+    pub fn watch_training<F>(mut self, start: impl Fn(&str) -> F + Send + Sync + 'static) -> Self
     where
         F: Fn(&Progress) + Send + Sync + 'static,
     {
         let watcher = move |name: &str, trainer: Trainer| trainer.on_round(start(name));
-        Self { watcher: Some(Arc::new(watcher)), ..self }
+        self.registration.watcher = Some(Arc::new(watcher));
+        self
     }
 
     /// Calls `handle` once with each warning of a training, cross-validation, import or export,
     /// whether or not the query selects a `warnings` column.
     #[must_use]
-    pub fn on_warning(self, handle: impl Fn(&str) + Send + Sync + 'static) -> Self {
-        Self { warning_handler: Some(Arc::new(handle)), ..self }
+    pub fn on_warning(mut self, handle: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        self.registration.warning_handler = Some(Arc::new(handle));
+        self
     }
 
     /// Makes SQL refuse `gbdt_train`, `gbdt_import`, `gbdt_export`, `gbdt_drop` and
@@ -82,8 +75,9 @@ impl Gbdt {
     ///
     /// DataFusion's `SQLOptions` cannot do this, since it takes those calls for plain queries.
     #[must_use]
-    pub fn read_only(self) -> Self {
-        Self { read_only: true, ..self }
+    pub fn read_only(mut self) -> Self {
+        self.registration.read_only = true;
+        self
     }
 
     /// Caps the host memory of all trainings together, in the sessions that this value or its
@@ -92,7 +86,7 @@ impl Gbdt {
     /// The session's own memory pool applies too, but `SET` and `RESET` can replace that.
     #[must_use]
     pub fn cap_host_memory(mut self, bytes: usize) -> Self {
-        self.caps.host = Some(Arc::new(GreedyMemoryPool::new(bytes)));
+        self.registration.caps.host = Some(Arc::new(GreedyMemoryPool::new(bytes)));
         self
     }
 
@@ -100,7 +94,7 @@ impl Gbdt {
     /// host. No statement can raise it.
     #[must_use]
     pub fn cap_gpu_memory(mut self, bytes: usize) -> Self {
-        self.caps.gpu = Some(bytes);
+        self.registration.caps.gpu = Some(bytes);
         self
     }
 
@@ -122,12 +116,15 @@ impl Gbdt {
         let stores =
             Arc::clone(&builder.runtime_env().get_or_insert_default().object_store_registry);
         let config = builder.config().get_or_insert_default();
-        config.options_mut().extensions.insert(Settings::new(self, stores));
+        config.options_mut().extensions.insert(Settings::new(&self.registration, stores));
         builder.relation_planners().get_or_insert_default().insert(0, Arc::new(TableFunctions));
         let lookup = TableFunction::new(lookup::NAME.into(), Arc::new(lookup::TableLookup));
         let table_functions = builder.table_functions().get_or_insert_default();
         table_functions.insert(lookup::NAME.into(), Arc::new(lookup));
-        builder.scalar_functions().get_or_insert_default().extend(scalar::functions(&self.catalog));
+        builder
+            .scalar_functions()
+            .get_or_insert_default()
+            .extend(scalar::functions(&self.registration.catalog));
         builder.analyzer().get_or_insert_default().rules.insert(0, Arc::new(BeginStatement));
         // Arguments are bound by name, so this must see them before any rule renames them.
         let rules = &mut builder.optimizer().get_or_insert_default().rules;
@@ -139,17 +136,22 @@ impl Gbdt {
 
     /// Makes `model` the current version of `name`, and returns that version's number.
     pub fn put_model(&self, name: &str, model: Model) -> Result<u64> {
-        let entry = self.catalog.put(&ModelName::parse(name)?, model, Origin::default(), true)?;
+        let entry = self.registration.catalog.put(
+            &ModelName::parse(name)?,
+            model,
+            Origin::default(),
+            true,
+        )?;
         Ok(entry.version)
     }
 
     /// The current version of `name`, or the one that it pins, as `"late@2"` does.
     pub fn get_model(&self, name: &str) -> Result<Model> {
-        Ok(self.catalog.get(&ModelName::parse(name)?)?.model().clone())
+        Ok(self.registration.catalog.get(&ModelName::parse(name)?)?.model().clone())
     }
 
     /// Removes every version of `name`, or the one that it pins.
     pub fn drop_model(&self, name: &str) -> Result<()> {
-        self.catalog.remove(&ModelName::parse(name)?, false).map(drop)
+        self.registration.catalog.remove(&ModelName::parse(name)?, false).map(drop)
     }
 }

@@ -1,24 +1,77 @@
-//! The `SET gbdt.*` options.
+//! A session's settings: what the embedder registered, and the `SET gbdt.*` options.
 
 use std::any::Any;
+use std::fmt;
+use std::str::FromStr;
 use std::sync::Arc;
 
-use arrow_gbdt::Device;
+use arrow_gbdt::{Device, Error, Trainer};
 use datafusion::common::{Result, config_datafusion_err, config_err};
 use datafusion::config::{ConfigEntry, ConfigExtension, ConfigOptions, ExtensionOptions};
 use datafusion::datasource::listing::ListingTableUrl;
 use datafusion::execution::TaskContext;
+use datafusion::execution::memory_pool::MemoryPool;
 use datafusion::execution::object_store::ObjectStoreRegistry;
+use datafusion::prelude::SessionContext;
 
-use crate::Gbdt;
 use crate::catalog::Catalog;
 use crate::error::suggestion;
-use crate::memory::Limit;
+
+/// What the embedder chose through [`Gbdt`](crate::Gbdt). No statement can change it.
+#[derive(Clone, Default)]
+pub struct Registration {
+    pub catalog: Catalog,
+    pub read_only: bool,
+    pub caps: Caps,
+    pub watcher: Option<Arc<Watcher>>,
+    pub warning_handler: Option<Arc<WarningHandler>>,
+}
+
+/// Given a model's name, it prepares a trainer to report its rounds.
+type Watcher = dyn Fn(&str, Trainer) -> Trainer + Send + Sync;
+
+/// The function that [`Gbdt::on_warning`](crate::Gbdt::on_warning) was given.
+type WarningHandler = dyn Fn(&str) + Send + Sync;
+
+impl fmt::Debug for Registration {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Registration").field("read_only", &self.read_only).finish_non_exhaustive()
+    }
+}
+
+/// A number of bytes, written as a count or with a unit: `512M`, `1.5GB`, `2GiB`.
+#[derive(Clone, Copy, Debug)]
+pub struct Limit(pub usize);
+
+impl FromStr for Limit {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let plain = text.to_uppercase().replace(' ', "");
+        let plain = plain.strip_suffix("IB").or(plain.strip_suffix('B')).unwrap_or(&plain);
+        let with_unit = || SessionContext::parse_capacity_limit("memory_limit", plain).ok();
+        plain.parse().ok().or_else(with_unit).filter(|&bytes| bytes > 0).map(Self).ok_or_else(
+            || {
+                Error::Parameter(format!(
+                    "memory_limit must be a size such as '512M' or '8G', not '{text}'"
+                ))
+            },
+        )
+    }
+}
+
+/// What an embedder allows, which no setting or argument can raise.
+#[derive(Clone, Debug, Default)]
+pub struct Caps {
+    /// All trainings share it.
+    pub host: Option<Arc<dyn MemoryPool>>,
+    pub gpu: Option<usize>,
+}
 
 /// What a session knows of gbdt. It lives among the session's options, which every hook is given.
 #[derive(Clone, Debug)]
 pub struct Settings {
-    pub gbdt: Gbdt,
+    pub registration: Registration,
     /// That of `gbdt.model_store`, or else the one that was registered.
     pub catalog: Catalog,
     pub memory_limit: Option<Limit>,
@@ -28,9 +81,16 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn new(gbdt: &Gbdt, stores: Arc<dyn ObjectStoreRegistry>) -> Self {
-        let (gbdt, catalog) = (gbdt.clone(), gbdt.catalog.clone());
-        Self { gbdt, catalog, memory_limit: None, device: Device::Auto, model_store: None, stores }
+    pub fn new(registration: &Registration, stores: Arc<dyn ObjectStoreRegistry>) -> Self {
+        let (registration, catalog) = (registration.clone(), registration.catalog.clone());
+        Self {
+            registration,
+            catalog,
+            memory_limit: None,
+            device: Device::Auto,
+            model_store: None,
+            stores,
+        }
     }
 
     pub fn of(options: &ConfigOptions) -> Result<&Self> {
@@ -49,13 +109,13 @@ impl Settings {
     }
 
     fn set_model_store(&mut self, location: &str) -> Result<()> {
-        if self.gbdt.read_only {
+        if self.registration.read_only {
             return config_err!(
                 "gbdt.model_store cannot be set: models are read-only in this session"
             );
         }
         self.catalog = if location.is_empty() {
-            self.gbdt.catalog.clone()
+            self.registration.catalog.clone()
         } else {
             let url = ListingTableUrl::parse(location)?;
             if url.get_glob().is_some() {

@@ -10,12 +10,13 @@ use datafusion_distributed::{
 };
 use url::Url;
 
-use super::channel::{Channels, address};
-use super::codec::Codec;
-use super::node::Node;
-use super::planner::Planner;
-use super::shard::Feed;
-use super::{Access, tasks};
+use super::Access;
+use super::plan::codec::Codec;
+use super::plan::planner::Planner;
+use super::plan::tasks;
+use super::training::exec::Node;
+use super::training::shard::Feed;
+use super::transport::channel::{Channels, address};
 use crate::settings::Settings;
 
 /// The [`Worker`](super::Worker)s that share a session's queries.

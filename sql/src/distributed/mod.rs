@@ -3,23 +3,17 @@
 //! Each machine serves a [`Worker`], and the session that runs the SQL registers a [`Cluster`] of
 //! them. `docs/workers.md` is the guide.
 
-mod access;
-mod channel;
 mod cluster;
-mod codec;
-mod node;
-mod panics;
-mod planner;
-mod relay;
-mod scoring;
-mod shard;
-mod tasks;
+mod plan;
+mod training;
+mod transport;
 mod worker;
+mod worker_options;
 
-pub use access::Access;
 pub use cluster::Cluster;
+pub use transport::Access;
 pub use worker::Worker;
 
-pub(crate) use relay::{coordinate, is_sharded};
+pub(crate) use training::relay::{coordinate, is_sharded};
 
 type Plan = std::sync::Arc<dyn datafusion::physical_plan::ExecutionPlan>;

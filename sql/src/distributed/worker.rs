@@ -4,9 +4,8 @@ use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use arrow_gbdt::Device;
 use datafusion::common::{Result, config_datafusion_err, config_err, exec_datafusion_err};
-use datafusion::execution::{SessionState, TaskContext};
+use datafusion::execution::SessionState;
 use datafusion::prelude::SessionContext;
 use datafusion_distributed::{
     DistributedConfig, DistributedExt, WorkerPlanRewriteEvent, WorkerPlanRewriteEventResponse,
@@ -18,9 +17,10 @@ use tonic::transport::server::TcpIncoming;
 use tonic::transport::{Identity, ServerTlsConfig};
 
 use super::Access;
-use super::channel::{Channels, adopt_settings, causes};
-use super::codec::Codec;
-use super::panics::CatchPanics;
+use super::plan::codec::Codec;
+use super::plan::panics::CatchPanics;
+use super::transport::channel::{Channels, adopt_settings, causes};
+use super::worker_options::Log;
 use crate::settings::Settings;
 
 /// A server that trains and scores for any [`Cluster`](super::Cluster) that lists it.
@@ -129,24 +129,4 @@ fn open_session(
         .with_distributed_user_codec(Codec)
         .with_distributed_worker_plan_rewrite_handler(catch_panics)
         .build())
-}
-
-/// The device that this worker was told to use, whatever a statement asks.
-pub fn own_device(context: &TaskContext) -> Result<Option<Device>> {
-    Ok(Some(Settings::of_task(context)?.device(None)).filter(|&device| device != Device::Auto))
-}
-
-type WriteLine = dyn Fn(&str) + Send + Sync;
-
-#[derive(Clone, Default)]
-pub struct Log(Option<Arc<WriteLine>>);
-
-impl Log {
-    pub fn of(context: &TaskContext) -> Arc<Self> {
-        context.session_config().get_extension().unwrap_or_default()
-    }
-
-    pub fn write(&self, line: &str) {
-        self.0.iter().for_each(|log| log(line));
-    }
 }

@@ -10,9 +10,10 @@ use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::LogicalPlan;
 
-use super::folds::{FoldsCall, numbered};
-use super::{Function, judge};
-use crate::call::Call;
+use super::Function;
+use crate::arguments::Call;
+use crate::calls::cross_validation::{FoldsCall, numbered};
+use crate::calls::evaluate;
 use crate::error::Phase;
 use crate::plan::task::{Job, Task};
 
@@ -57,7 +58,7 @@ The result has a row for each candidate, fold and metric:
 ";
 
 fn plan(call: &mut Call) -> Result<LogicalPlan> {
-    let metrics = judge::metrics(call)?;
+    let metrics = evaluate::metrics(call)?;
     let (folds, input) = FoldsCall::read(call)?;
     for params in folds.all.candidates().iter().filter(|params| params.objective.is_some()) {
         check(params, &folds, &metrics).map_err(|why| call.error(why))?;

@@ -10,10 +10,11 @@ use datafusion::arrow::datatypes::{DataType, Field, SchemaRef};
 use datafusion::common::Result;
 use datafusion::logical_expr::LogicalPlan;
 
-use super::beside::rename_results;
-use super::folds::{FoldsCall, numbered};
-use super::{Function, judge};
-use crate::call::Call;
+use super::Function;
+use crate::arguments::Call;
+use crate::calls::cross_validation::{FoldsCall, numbered};
+use crate::calls::evaluate;
+use crate::calls::result_names::rename_results;
 use crate::error::Phase;
 use crate::plan::task::{Job, Task};
 
@@ -42,7 +43,7 @@ Whether a numeric label is classified depends on its values, which planning cann
 ";
 
 fn plan(call: &mut Call) -> Result<LogicalPlan> {
-    judge::metrics(call)?;
+    evaluate::metrics(call)?;
     let (all_classes, prefix) = (call.flag("all_classes")?, call.optional(&["prefix"])?);
     let (folds, input) = FoldsCall::read(call)?;
     let blank = blank_model(&folds.all.candidates()[0], &folds.columns).planning()?;

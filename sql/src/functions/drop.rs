@@ -8,8 +8,8 @@ use datafusion::common::Result;
 use datafusion::logical_expr::LogicalPlan;
 
 use super::Function;
-use super::summary::Rows;
-use crate::call::Call;
+use crate::arguments::Call;
+use crate::calls::summary::Rows;
 use crate::catalog::ModelName;
 use crate::plan::task::{Job, Task};
 

@@ -4,8 +4,9 @@ use arrow_gbdt::internal::Question;
 use datafusion::common::Result;
 use datafusion::logical_expr::LogicalPlan;
 
-use super::{Function, judge};
-use crate::call::Call;
+use super::Function;
+use crate::arguments::Call;
+use crate::calls::evaluate;
 
 pub(super) const FUNCTION: Function = Function {
     name: "gbdt_evaluate",
@@ -40,6 +41,6 @@ The result has the `by` columns, and then:
 
 fn plan(call: &mut Call) -> Result<LogicalPlan> {
     let by = call.optional(&["by"])?.unwrap_or_default();
-    let (metrics, threshold) = (judge::metrics(call)?, call.optional(&["threshold"])?);
-    judge::plan(call, Question::Metrics { by, metrics }, threshold)
+    let (metrics, threshold) = (evaluate::metrics(call)?, call.optional(&["threshold"])?);
+    evaluate::plan(call, Question::Metrics { by, metrics }, threshold)
 }

@@ -9,9 +9,9 @@ use datafusion::common::Result;
 use datafusion::logical_expr::LogicalPlan;
 
 use super::Function;
-use super::model_file::ModelFile;
-use super::summary::{Rows, warnings};
-use crate::call::Call;
+use crate::arguments::Call;
+use crate::arguments::model_file::ModelFile;
+use crate::calls::summary::{Rows, warnings};
 use crate::catalog::{Entry, ModelName};
 use crate::error::Phase;
 use crate::plan::task::{Job, Task};

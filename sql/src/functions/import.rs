@@ -7,13 +7,13 @@ use datafusion::common::{Result, ScalarValue, exec_datafusion_err};
 use datafusion::logical_expr::LogicalPlan;
 
 use super::Function;
-use super::model_file::ModelFile;
-use super::new_model::NewModel;
-use super::summary::Rows;
-use crate::call::Call;
+use crate::arguments::Call;
+use crate::arguments::model_file::ModelFile;
+use crate::arguments::new_model::NewModel;
+use crate::arguments::value::{ByName, Spelled};
+use crate::calls::summary::Rows;
 use crate::catalog::{ModelName, Origin};
 use crate::plan::task::{Job, Task};
-use crate::value::{ByName, Spelled};
 
 pub(super) const FUNCTION: Function = Function {
     name: "gbdt_import",
@@ -75,6 +75,6 @@ impl Task for Import {
         let imported = Model::import(&self.file.read(&job.context)?, &self.options)
             .map_err(|why| exec_datafusion_err!("cannot import '{}': {why}", self.file.path))?;
         let origin = Origin { warnings: imported.warnings, ..Origin::default() };
-        self.target.put(&job, imported.model, origin)
+        Rows::summary(&[self.target.put(&job, imported.model, origin)?]).finish()
     }
 }

@@ -8,8 +8,9 @@ use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::Result;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 
-use super::{Function, score_call};
-use crate::call::Call;
+use super::Function;
+use crate::arguments::Call;
+use crate::calls::score;
 use crate::error::Phase;
 use crate::plan::input::expected_rows;
 use crate::plan::task::{Job, Task};
@@ -42,7 +43,7 @@ fn plan(call: &mut Call) -> Result<LogicalPlan> {
     let mut inputs = Vec::new();
     if let Some(input) = call.relation("input")? {
         fields.push(Arc::new(Field::new("mean_abs_shap", DataType::Float64, true)));
-        request = score_call::request(call)?;
+        request = score::request(call)?;
         request.options.columns = vec![ScoreColumn::Contributions];
         let scorer =
             model.model().scorer(Arc::clone(input.schema().inner()), request.options.clone());

@@ -5,9 +5,9 @@ use datafusion::common::Result;
 use datafusion::logical_expr::LogicalPlan;
 
 use super::Function;
-use super::score_call::ScoreCall;
-use crate::call::Call;
-use crate::scoring::part::Part;
+use crate::arguments::Call;
+use crate::calls::score::ScoreCall;
+use crate::scoring::result_column::Part;
 
 pub(super) const FUNCTION: Function = Function {
     name: "gbdt_interactions",

@@ -1,48 +1,38 @@
-//! The table functions, one to a file, and the planner that finds them in a `FROM` clause.
+//! The table functions, one to a file.
 
-mod beside;
-mod curves;
+mod calibration;
+mod confusion;
 mod cv;
 mod cv_predict;
 mod drop;
 mod evaluate;
 mod explain;
 mod export;
-mod folds;
-mod grid;
+mod features;
+mod history;
 mod import;
 mod importance;
-mod inspect;
 mod interactions;
-mod judge;
-mod model_file;
 mod models;
-mod new_model;
-mod parameters;
 mod predict;
-mod resources;
-mod score_call;
-mod summary;
+mod roc;
 mod train;
+mod trees;
 
-use datafusion::common::{Result, plan_err};
-use datafusion::logical_expr::planner::{
-    PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning,
-};
-use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
-use datafusion::sql::sqlparser::ast::TableFactor;
+use datafusion::common::Result;
+use datafusion::logical_expr::LogicalPlan;
 
-use crate::call::Call;
-use crate::error::suggestion;
-use crate::settings::Settings;
+use crate::arguments::Call;
 
+/// A table function: how it is called, planned and documented.
 pub struct Function {
     pub name: &'static str,
     /// The arguments that may be given without their names.
     pub positional: &'static [&'static str],
     /// Whether it changes the catalog or touches a file.
-    has_side_effect: bool,
-    plan: fn(&mut Call) -> Result<LogicalPlan>,
+    pub has_side_effect: bool,
+    /// Reads the arguments of a call, and plans it.
+    pub plan: fn(&mut Call) -> Result<LogicalPlan>,
     /// One sentence, for the reference.
     pub summary: &'static str,
     /// The rest of its entry there, in Markdown: an example, its arguments and its result.
@@ -56,53 +46,17 @@ pub const FUNCTIONS: &[Function] = &[
     explain::FUNCTION,
     interactions::FUNCTION,
     evaluate::FUNCTION,
-    curves::CONFUSION,
-    curves::ROC,
-    curves::CALIBRATION,
+    confusion::FUNCTION,
+    roc::FUNCTION,
+    calibration::FUNCTION,
     cv::FUNCTION,
     cv_predict::FUNCTION,
     importance::FUNCTION,
     models::FUNCTION,
-    inspect::FEATURES,
-    inspect::HISTORY,
-    inspect::TREES,
+    features::FUNCTION,
+    history::FUNCTION,
+    trees::FUNCTION,
     export::FUNCTION,
     import::FUNCTION,
     drop::FUNCTION,
 ];
-
-/// DataFusion's own table functions get neither named arguments nor a subquery of several columns.
-#[derive(Debug)]
-pub struct TableFunctions;
-
-impl RelationPlanner for TableFunctions {
-    fn plan_relation(
-        &self,
-        relation: TableFactor,
-        context: &mut dyn RelationPlannerContext,
-    ) -> Result<RelationPlanning> {
-        let TableFactor::Table { name, alias, args: Some(arguments), .. } = &relation else {
-            return Ok(RelationPlanning::Original(Box::new(relation)));
-        };
-        let name = name.to_string().to_lowercase();
-        let Some(function) = FUNCTIONS.iter().find(|function| function.name == name) else {
-            if name.starts_with("gbdt_") {
-                let hint = suggestion(&name, FUNCTIONS.iter().map(|function| function.name));
-                return plan_err!("table function '{name}' not found{hint}");
-            }
-            return Ok(RelationPlanning::Original(Box::new(relation)));
-        };
-        if function.has_side_effect
-            && Settings::of(context.context_provider().options())?.gbdt.read_only
-        {
-            return plan_err!("{name} is not allowed: models are read-only in this session");
-        }
-        let arguments = arguments.args.clone();
-        let mut call = Call::new(function.name, function.positional, arguments, context)?;
-        let mut plan = (function.plan)(&mut call)?;
-        if alias.is_none() {
-            plan = LogicalPlanBuilder::from(plan).alias(function.name)?.build()?;
-        }
-        Ok(RelationPlanning::Planned(Box::new(PlannedRelation::new(plan, alias.clone()))))
-    }
-}

@@ -9,8 +9,8 @@ use datafusion::common::Result;
 use datafusion::logical_expr::LogicalPlan;
 
 use super::Function;
-use super::summary::Rows;
-use crate::call::Call;
+use crate::arguments::Call;
+use crate::calls::summary::Rows;
 use crate::catalog::Entry;
 use crate::plan::task::{Job, Task};
 

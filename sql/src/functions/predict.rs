@@ -5,8 +5,8 @@ use datafusion::common::Result;
 use datafusion::logical_expr::LogicalPlan;
 
 use super::Function;
-use super::score_call::ScoreCall;
-use crate::call::Call;
+use crate::arguments::Call;
+use crate::calls::score::ScoreCall;
 
 pub(super) const FUNCTION: Function = Function {
     name: "gbdt_predict",

@@ -10,11 +10,12 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
 
-use super::new_model::NewModel;
-use super::resources::Resources;
-use super::summary::Rows;
-use super::{Function, parameters};
-use crate::call::Call;
+use super::Function;
+use crate::arguments::Call;
+use crate::arguments::new_model::NewModel;
+use crate::arguments::parameters;
+use crate::arguments::resources::Resources;
+use crate::calls::summary::Rows;
 use crate::catalog::{ModelName, Origin};
 use crate::error::Phase;
 use crate::plan::input::Batches;
@@ -171,7 +172,8 @@ impl Task for Train {
             seconds: Some(start.elapsed().as_millis() as f64 / 1000.0),
             warnings: trained.report.warnings,
         };
-        job.stages.time("storing_time", || self.target.put(&job, trained.model, origin))
+        let store = || self.target.put(&job, trained.model, origin);
+        Rows::summary(&[job.stages.time("storing_time", store)?]).finish()
     }
 }
 

@@ -3,22 +3,21 @@
 //! There are two. A task reads all of its inputs and then gives one batch: training is one. A
 //! scoring node streams, adding a model's results to each row.
 
-pub mod gather;
 pub mod input;
 pub mod memory_scan;
 pub mod planner;
-pub mod prune;
+pub mod rules;
 pub mod score;
-pub mod score_exec;
-pub mod score_stream;
-pub mod stages;
-pub mod statement;
 pub mod task;
-pub mod task_exec;
 
 use std::sync::Arc;
 
+use datafusion::arrow::datatypes::Schema;
+use datafusion::common::Result;
+use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::{Extension, LogicalPlan, UserDefinedLogicalNodeCore};
+use datafusion::optimizer::AnalyzerRule;
+use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
 
 pub fn into_plan(node: impl UserDefinedLogicalNodeCore) -> LogicalPlan {
     LogicalPlan::Extension(Extension { node: Arc::new(node) })
@@ -29,4 +28,11 @@ pub fn as_node<T: UserDefinedLogicalNodeCore>(plan: &LogicalPlan) -> Option<&T> 
         LogicalPlan::Extension(extension) => extension.node.as_any().downcast_ref(),
         _ => None,
     }
+}
+
+/// The columns that `input` will have when it runs. Until its types are coerced, a `UNION` claims
+/// those of its first branch.
+pub fn final_schema(input: &LogicalPlan) -> Result<Schema> {
+    let coerced = TypeCoercion::new().analyze(input.clone(), &ConfigOptions::default())?;
+    Ok(coerced.schema().as_arrow().clone())
 }

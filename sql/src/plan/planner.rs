@@ -20,10 +20,8 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner};
 
 use super::memory_scan::counting_rows_only;
-use super::score::ScoreNode;
-use super::score_exec::ScoreExec;
-use super::task::TaskNode;
-use super::task_exec::TaskExec;
+use super::score::{ScoreExec, ScoreNode};
+use super::task::{TaskExec, TaskNode};
 
 type SharedPlanner = Arc<dyn QueryPlanner + Send + Sync>;
 

@@ -12,14 +12,14 @@ use datafusion::logical_expr::utils::expand_wildcard;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
 
 use super::ScalarCall;
-use crate::lookup::text;
+use crate::expr::string_literal;
 use crate::scoring::{Scoring, named_columns};
 
 pub type Arguments = Vec<(String, Expr)>;
 
 impl ScalarCall<'_> {
     /// The arguments that the model reads, by name. The call is in `plan`, and sees `schema`.
-    pub(super) fn bind(
+    pub fn bind(
         &self,
         scoring: &Scoring,
         plan: &LogicalPlan,
@@ -96,7 +96,7 @@ fn written_fields(expr: &Expr) -> Option<Arguments> {
     let Expr::ScalarFunction(call) = expr else { return None };
     (call.name() == "named_struct").then_some(())?;
     let pairs = call.args.chunks_exact(2);
-    pairs.map(|pair| Some((text(&pair[0])?.to_owned(), pair[1].clone()))).collect()
+    pairs.map(|pair| Some((string_literal(&pair[0])?.to_owned(), pair[1].clone()))).collect()
 }
 
 /// The columns that `SELECT *` leaves out of a join with `USING`.

@@ -2,10 +2,9 @@
 //!
 //! A call passes through three states. As registered, it knows only the catalog. Each execution
 //! pins a version of the model. The optimiser then binds the arguments by name and, where it can,
-//! replaces the call with a column of a scoring node (see [`lift`]).
+//! replaces the call with a column of a scoring node (see `plan/rules/lift.rs`).
 
 mod arguments;
-pub mod lift;
 
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, OnceLock};
@@ -13,6 +12,7 @@ use std::sync::{Arc, OnceLock};
 use arrow_gbdt::{Device, Model, ScoreColumn, Scorer};
 use datafusion::arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::{Result, internal_err, plan_datafusion_err};
+use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
     Volatility,
@@ -20,11 +20,11 @@ use datafusion::logical_expr::{
 
 use crate::catalog::{Catalog, ModelName, ModelRef};
 use crate::error::Phase;
-use crate::lookup::text;
-use crate::scoring::part::Part;
+use crate::expr::string_literal;
+use crate::scoring::result_column::Part;
 use crate::scoring::{Scoring, batch_of, named_columns};
 use crate::settings::Settings;
-use datafusion::config::ConfigOptions;
+pub use arguments::Arguments;
 
 /// What the reference says of them all.
 pub const DETAILS: &str = r"
@@ -220,11 +220,22 @@ impl<'a> ScalarCall<'a> {
     }
 
     pub fn model_name(&self) -> Result<ModelName> {
-        self.function.model_name(self.args.first().and_then(text))
+        self.function.model_name(self.args.first().and_then(string_literal))
     }
 
-    fn model(&self) -> Result<ModelRef> {
-        self.function.model(self.args.first().and_then(text))
+    /// What the call computes.
+    pub fn scoring(&self) -> Result<Scoring> {
+        self.function.scoring(self.function.model(self.args.first().and_then(string_literal))?)
+    }
+
+    /// Whether the call's arguments have been matched to the model's features.
+    pub fn is_bound(&self) -> bool {
+        self.function.bound.is_some()
+    }
+
+    /// The call of `model` on `values`, which the model knows by `names`.
+    pub fn bound_to(&self, model: ModelRef, names: Vec<String>, values: Vec<Expr>) -> Result<Expr> {
+        self.rebuild(model, Some(names), self.args[..1].iter().cloned().chain(values).collect())
     }
 
     pub fn with_model(&self, model: ModelRef) -> Result<Expr> {

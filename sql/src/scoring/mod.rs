@@ -1,6 +1,6 @@
 //! What one use of a model computes. Table and scalar functions share it.
 
-pub mod part;
+pub mod result_column;
 
 use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
@@ -14,7 +14,7 @@ use datafusion::common::{DataFusionError, Result, plan_datafusion_err, plan_err}
 
 use crate::catalog::ModelRef;
 use crate::error::{Phase, suggestion};
-use part::Part;
+use result_column::Part;
 
 /// A call's arguments. They do not depend on the model's version.
 #[derive(Debug, Default)]

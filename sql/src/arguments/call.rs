@@ -1,0 +1,276 @@
+//! The arguments of one call of a table function.
+
+use std::str::FromStr;
+
+use datafusion::common::{DataFusionError, Result, plan_err};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::planner::RelationPlannerContext;
+use datafusion::sql::parser::DFParserBuilder;
+use datafusion::sql::sqlparser::ast::{
+    self, FunctionArg, FunctionArgExpr, Ident, ObjectName, TableFactor,
+};
+
+use super::lookup::plan_table;
+use super::value::{FromValue, Spelled, Value};
+use crate::catalog::{Catalog, ModelName, ModelRef};
+use crate::error::suggestion;
+use crate::plan::task::{Task, TaskNode};
+use crate::settings::Settings;
+
+/// A function asks for each argument that it knows, under its name and any aliases, and then calls
+/// [`Call::finish`], which refuses what is left.
+pub struct Call<'a> {
+    pub catalog: Catalog,
+    pub function: &'static str,
+    context: &'a mut dyn RelationPlannerContext,
+    unread: Vec<(String, Argument)>,
+    known: Vec<&'static str>,
+}
+
+#[derive(Clone)]
+enum Argument {
+    Written(Box<ast::Expr>),
+    /// One of a grid's values.
+    Picked(Value),
+}
+
+impl std::fmt::Display for Argument {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Written(expr) => expr.fmt(f),
+            Self::Picked(value) => value.to_json().fmt(f),
+        }
+    }
+}
+
+impl<'a> Call<'a> {
+    /// `positional` names the leading arguments, which may be given without their names.
+    pub fn new(
+        function: &'static str,
+        positional: &[&'static str],
+        arguments: Vec<FunctionArg>,
+        context: &'a mut dyn RelationPlannerContext,
+    ) -> Result<Self> {
+        let mut unread = Vec::new();
+        for (position, argument) in arguments.into_iter().enumerate() {
+            let (name, value) = match (argument, positional.get(position)) {
+                (FunctionArg::Named { name, arg, .. }, _)
+                | (FunctionArg::ExprNamed { name: ast::Expr::Identifier(name), arg, .. }, _) => {
+                    (name.value.to_lowercase(), arg)
+                }
+                (FunctionArg::Unnamed(arg), Some(name)) => (name.to_string(), arg),
+                (argument, _) => {
+                    let position = position + 1;
+                    return plan_err!(
+                        "{function}: argument {position}, {argument}, needs a name: \
+                         write name => value"
+                    );
+                }
+            };
+            let FunctionArgExpr::Expr(value) = value else {
+                return plan_err!("{function}: {name} cannot be {value}");
+            };
+            unread.push((name, Argument::Written(Box::new(value))));
+        }
+        let catalog = Settings::of(context.context_provider().options())?.catalog.clone();
+        Ok(Self { catalog, function, context, unread, known: Vec::new() })
+    }
+
+    pub fn error(&self, message: impl std::fmt::Display) -> DataFusionError {
+        DataFusionError::Plan(format!("{}: {message}", self.function))
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.unread.iter().any(|(given, _)| given == name)
+    }
+
+    pub fn optional<T: FromValue>(&mut self, names: &[&'static str]) -> Result<Option<T>> {
+        let Some((name, argument)) = self.take(names)? else { return Ok(None) };
+        self.convert(&name, &argument).map(Some)
+    }
+
+    /// Leaves `target` as it is if the argument is not given.
+    pub fn read<T: FromValue>(&mut self, names: &[&'static str], target: &mut T) -> Result<()> {
+        if let Some(value) = self.optional(names)? {
+            *target = value;
+        }
+        Ok(())
+    }
+
+    pub fn required<T: FromValue>(&mut self, name: &'static str) -> Result<T> {
+        self.optional(&[name])?.ok_or_else(|| self.missing(name))
+    }
+
+    /// An argument that the engine parses from text.
+    pub fn parsed<T>(&mut self, names: &[&'static str]) -> Result<Option<T>>
+    where
+        T: FromStr<Err = arrow_gbdt::Error>,
+    {
+        let parsed = self.optional(names)?.map(|Spelled(text)| text.parse());
+        parsed.transpose().map_err(|why| self.error(why))
+    }
+
+    pub fn parse_into<T>(&mut self, names: &[&'static str], target: &mut T) -> Result<()>
+    where
+        T: FromStr<Err = arrow_gbdt::Error>,
+    {
+        if let Some(value) = self.parsed(names)? {
+            *target = value;
+        }
+        Ok(())
+    }
+
+    /// Calls `read` on the arguments that are left, once with each of a grid's `picks` added to them.
+    pub fn with_each<T>(
+        &mut self,
+        picks: Vec<Vec<(String, Value)>>,
+        read: impl Fn(&mut Self) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let mut names = picks.iter().flatten().map(|(name, _)| name.as_str());
+        if let Some(name) = names.find(|name| self.known.contains(name)) {
+            return Err(
+                self.error(format!("the grid cannot vary {name}, only training's parameters"))
+            );
+        }
+        let (shared, known) = (std::mem::take(&mut self.unread), self.known.len());
+        let read_with = |pick: Vec<(String, Value)>| {
+            let pick = pick.into_iter().map(|(name, value)| (name, Argument::Picked(value)));
+            self.unread = shared.iter().cloned().chain(pick).collect();
+            self.known.truncate(known);
+            read(self)
+        };
+        picks.into_iter().map(read_with).collect()
+    }
+
+    /// The argument `model`, which need not exist.
+    pub fn model_name(&mut self) -> Result<ModelName> {
+        ModelName::parse(&self.required::<String>("model")?)
+    }
+
+    pub fn model(&mut self) -> Result<ModelRef> {
+        let name = self.model_name()?;
+        self.catalog.get(&name)
+    }
+
+    /// Refuses the arguments that are left, and plans `task`.
+    pub fn task(
+        &self,
+        task: impl Task,
+        model: Option<ModelRef>,
+        inputs: Vec<LogicalPlan>,
+    ) -> Result<LogicalPlan> {
+        self.finish()?;
+        TaskNode::plan(self.function, task, model, inputs)
+    }
+
+    /// An argument that is false unless given.
+    pub fn flag(&mut self, name: &'static str) -> Result<bool> {
+        Ok(self.optional(&[name])?.unwrap_or(false))
+    }
+
+    pub fn input(&mut self) -> Result<LogicalPlan> {
+        self.relation("input")?.ok_or_else(|| self.missing("input"))
+    }
+
+    pub fn relation(&mut self, name: &'static str) -> Result<Option<LogicalPlan>> {
+        let Some((_, Argument::Written(mut expr))) = self.take(&[name])? else { return Ok(None) };
+        while let ast::Expr::Nested(inner) = *expr {
+            expr = inner;
+        }
+        let table = match *expr {
+            ast::Expr::Subquery(subquery) => {
+                let factor =
+                    TableFactor::Derived { lateral: false, subquery, alias: None, sample: None };
+                return self.context.plan(factor).map(Some);
+            }
+            ast::Expr::Identifier(table) => vec![table].into(),
+            ast::Expr::CompoundIdentifier(parts) => parts.into(),
+            ast::Expr::Value(ast::ValueWithSpan {
+                value: ast::Value::SingleQuotedString(text),
+                ..
+            }) => return self.table_in_string(text).map(Some),
+            other => {
+                return Err(self.error(format!(
+                    "{name} must be the name of a table or file, or a subquery in parentheses, \
+                     not {other}"
+                )));
+            }
+        };
+        plan_table(table, self.context).map(Some)
+    }
+
+    /// Whether the argument is given, and written as only a relation can be.
+    pub fn is_relation(&self, name: &str) -> bool {
+        self.unread.iter().any(|(given, argument)| {
+            given == name && matches!(argument, Argument::Written(expr) if names_relation(expr))
+        })
+    }
+
+    pub fn finish(&self) -> Result<()> {
+        let Some((name, _)) = self.unread.first() else { return Ok(()) };
+        let hint = suggestion(name, self.known.iter().copied());
+        Err(self.error(format!("unknown argument '{name}'{hint}")))
+    }
+
+    /// A string is a table's exact name or a file's path; failing that, a name as SQL writes it,
+    /// such as `'sales.orders'`.
+    fn table_in_string(&mut self, text: String) -> Result<LogicalPlan> {
+        let exact = vec![Ident::with_quote('\'', &text)].into();
+        plan_table(exact, self.context).or_else(|error| {
+            let parsed = parse_name(&text).and_then(|name| plan_table(name, self.context).ok());
+            parsed.ok_or(error)
+        })
+    }
+
+    fn take(&mut self, names: &[&'static str]) -> Result<Option<(String, Argument)>> {
+        self.known.extend(names);
+        let mut given: Vec<_> =
+            self.unread.extract_if(.., |(name, _)| names.contains(&name.as_str())).collect();
+        match &given[..] {
+            [(first, _), (second, _), ..] if first == second => {
+                Err(self.error(format!("{first} is given twice")))
+            }
+            [(first, _), (second, _), ..] => {
+                Err(self.error(format!("{first} and {second} mean the same: give only one")))
+            }
+            _ => Ok(given.pop()),
+        }
+    }
+
+    fn convert<T: FromValue>(&mut self, name: &str, argument: &Argument) -> Result<T> {
+        let value = match argument {
+            Argument::Written(expr) => Value::evaluate(expr, self.context),
+            Argument::Picked(value) => Ok(value.clone()),
+        };
+        let value = value.map_err(|why| match why {
+            DataFusionError::Plan(why) => self.error(format!("{name}: {why}")),
+            why => why.context(format!("{}: {name} must be a constant", self.function)),
+        })?;
+        T::from_value(&value)
+            .ok_or_else(|| self.error(format!("{name} must be {}, not {argument}", T::expected())))
+    }
+
+    fn missing(&self, name: &str) -> DataFusionError {
+        self.error(format!("the argument {name} is required"))
+    }
+}
+
+fn names_relation(expr: &ast::Expr) -> bool {
+    match expr {
+        ast::Expr::Nested(inner) => names_relation(inner),
+        ast::Expr::Value(literal) => matches!(literal.value, ast::Value::SingleQuotedString(_)),
+        ast::Expr::Subquery(_) | ast::Expr::Identifier(_) | ast::Expr::CompoundIdentifier(_) => {
+            true
+        }
+        _ => false,
+    }
+}
+
+fn parse_name(text: &str) -> Option<ObjectName> {
+    let parsed = DFParserBuilder::new(text).build().ok()?.parse_into_expr().ok()?;
+    match parsed.expr {
+        ast::Expr::Identifier(table) => Some(vec![table].into()),
+        ast::Expr::CompoundIdentifier(parts) => Some(parts.into()),
+        _ => None,
+    }
+}

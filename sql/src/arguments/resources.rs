@@ -1,0 +1,57 @@
+//! The device, threads and memory that a call trains with.
+
+use std::sync::Arc;
+
+use arrow_gbdt::internal::with_memory_pool;
+use arrow_gbdt::{Device, Trainer};
+use datafusion::common::Result;
+use datafusion::common::utils::get_available_parallelism;
+
+use super::Call;
+use crate::memory::Pool;
+use crate::plan::task::Job;
+use crate::settings::Limit;
+
+pub struct Resources {
+    device: Option<Device>,
+    memory_limit: Option<Limit>,
+    threads: usize,
+}
+
+impl Resources {
+    pub fn read(call: &mut Call) -> Result<Self> {
+        Ok(Self {
+            device: call.parsed(&["device"])?,
+            memory_limit: call.parsed(&["memory_limit"])?,
+            threads: threads(call)?,
+        })
+    }
+
+    /// Gives `trainer` these, or else the session's, and returns it with its pool. `name` is what a
+    /// watcher is told.
+    pub fn equip(&self, trainer: Trainer, name: &str, job: &Job) -> Result<(Trainer, Arc<Pool>)> {
+        let (settings, pool) = (job.settings()?, Arc::new(Pool::new(&job.context)));
+        let mut trainer = trainer
+            .threads(self.threads)
+            .device(settings.device(self.device))
+            .cancel(job.cancel.clone());
+        if let Some(Limit(bytes)) = self.memory_limit.or(settings.memory_limit) {
+            trainer = trainer.memory_limit(bytes);
+        }
+        if let Some(watch) = &settings.registration.watcher {
+            trainer = watch(name, trainer);
+        }
+        Ok((with_memory_pool(trainer, Arc::clone(&pool) as _), pool))
+    }
+}
+
+/// 0 for all. As in scikit-learn, -1 is all too, -2 all but one, and so on.
+fn threads(call: &mut Call) -> Result<usize> {
+    let asked: i64 = call.optional(&["nthread", "n_jobs", "num_threads"])?.unwrap_or(0);
+    let count = usize::try_from(asked.unsigned_abs()).unwrap_or(usize::MAX);
+    Ok(match asked {
+        0.. => count,
+        -1 => 0,
+        _ => get_available_parallelism().saturating_sub(count - 1).max(1),
+    })
+}

@@ -1,0 +1,107 @@
+//! The arguments and the work that `gbdt_cv` and `gbdt_cv_predict` share.
+
+use arrow_gbdt::internal::{CrossValidation, Fold, Folds, Stretch, cross_validate};
+use arrow_gbdt::{Device, ScoreColumn, ScoreOptions, Trainer};
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::compute::concat_batches;
+use datafusion::arrow::datatypes::{DataType, IntervalUnit, Schema, SchemaRef};
+use datafusion::common::{Result, ScalarValue};
+use datafusion::logical_expr::LogicalPlan;
+
+use crate::arguments::Call;
+use crate::arguments::grid;
+use crate::arguments::resources::Resources;
+use crate::arguments::value::{FromValue, Value};
+use crate::error::{Phase, external};
+use crate::memory::Pool;
+use crate::plan::final_schema;
+use crate::plan::input::bytes_per_row;
+use crate::plan::task::Job;
+
+pub struct FoldsCall {
+    pub all: CrossValidation,
+    /// By candidate: its part of the grid, as JSON.
+    pub parameters: Vec<String>,
+    /// The input's.
+    pub columns: Schema,
+    function: &'static str,
+    threshold: Option<f64>,
+    resources: Resources,
+}
+
+impl FoldsCall {
+    /// Reads every argument that is left. Also gives the input.
+    pub fn read(call: &mut Call) -> Result<(Self, LogicalPlan)> {
+        let input = call.input()?;
+        if call.is_relation("validation") {
+            return Err(call.error(
+                "validation must be a fraction: each fold takes it from its own training rows",
+            ));
+        }
+        let folds = Folds {
+            count: call.optional(&["folds", "nfold", "n_splits"])?.unwrap_or(5),
+            by: call.optional(&["fold_by"])?,
+            horizon: call.optional(&["horizon"])?,
+            gap: call.optional(&["gap"])?,
+        };
+        let (threshold, resources) = (call.optional(&["threshold"])?, Resources::read(call)?);
+        let ((candidates, parameters), columns) = (grid::read(call)?, final_schema(&input)?);
+        let all =
+            CrossValidation::new(candidates, folds, &columns).map_err(|why| call.error(why))?;
+        let function = call.function;
+        Ok((Self { all, parameters, columns, function, threshold, resources }, input))
+    }
+
+    /// Folds are scored on the CPU, which gives the same scores, as training may have filled the GPU.
+    pub fn options(&self, columns: Vec<ScoreColumn>) -> ScoreOptions {
+        let mut options = ScoreOptions::new(columns);
+        (options.device, options.threshold) = (Device::Cpu, self.threshold);
+        options
+    }
+
+    /// Trains every candidate on every fold, and joins the rows that `results` makes of each.
+    pub fn run(
+        &self,
+        mut job: Job,
+        schema: &SchemaRef,
+        results: impl Fn(&Fold, &Job) -> Result<Vec<RecordBatch>> + Sync,
+    ) -> Result<RecordBatch> {
+        let (input, mut batches) = (job.inputs.remove(0), Vec::new());
+        let trainer = Trainer::new(self.all.candidates()[0].clone());
+        let (trainer, _) = self.resources.equip(trainer, self.function, &job)?;
+        let kept = Pool::new(&job.context).reservation;
+        let mut keep = |fold: Fold| -> Result<()> {
+            for batch in job.stages.time("scoring_time", || results(&fold, &job))? {
+                // It is copied when they are joined.
+                kept.try_grow(2 * bytes_per_row(&batch) * batch.num_rows())?;
+                batches.push(batch);
+            }
+            Ok(())
+        };
+        let device =
+            cross_validate(&trainer, &self.all, input, |fold| keep(fold).map_err(external));
+        job.stages.ran_on(device.executing()?);
+        Ok(concat_batches(schema, &batches)?)
+    }
+}
+
+/// A candidate's or a fold's number, which counts from 1.
+pub fn numbered(position: usize) -> ScalarValue {
+    ScalarValue::from(position as i64 + 1)
+}
+
+impl FromValue for Stretch {
+    fn expected() -> String {
+        "a number, or an interval such as INTERVAL '7 days'".into()
+    }
+
+    fn from_value(value: &Value) -> Option<Self> {
+        f64::from_value(value).map(Self::Difference).or_else(|| {
+            let interval = DataType::Interval(IntervalUnit::MonthDayNano);
+            match ScalarValue::from_value(value)?.cast_to(&interval).ok()? {
+                ScalarValue::IntervalMonthDayNano(interval) => interval.map(Self::Interval),
+                _ => None,
+            }
+        })
+    }
+}

@@ -1,0 +1,135 @@
+//! The plan that the functions which judge a model share: the input is scored as `gbdt_predict`
+//! scores it, and a task gathers the labels and the scores.
+
+use std::sync::Arc;
+
+use arrow_gbdt::internal::{Evaluator, Measure, Question, Truth, Weight};
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::common::{Column, Result, ScalarValue};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+
+use super::result_names::rename_results;
+use super::score;
+use crate::arguments::Call;
+use crate::arguments::value::{FromValue, Value};
+use crate::catalog::ModelRef;
+use crate::error::Phase;
+use crate::memory::Pool;
+use crate::plan::score::ScoreNode;
+use crate::plan::task::{Job, Task};
+use crate::plan::{final_schema, into_plan};
+use crate::scoring::result_column::Part;
+use crate::scoring::{Scoring, batch_of, changed_schema};
+
+/// `threshold` is that of the predicted classes.
+pub fn plan(call: &mut Call, question: Question, threshold: Option<f64>) -> Result<LogicalPlan> {
+    let (model, input, truth) = (call.model()?, call.input()?, truth(call)?);
+    let mut request = score::request(call)?;
+    request.options.threshold = threshold;
+    let by = if let Question::Metrics { by, .. } = &question { by.len() } else { 0 };
+    let prefix = if by > 0 { call.optional(&["prefix"])? } else { None };
+    call.finish()?;
+
+    let evaluator = Evaluator::new(model.model(), &final_schema(&input)?, &truth, question.clone());
+    let evaluator = evaluator.map_err(|why| call.error(why))?;
+    let mut parts = Vec::new();
+    for column in Evaluator::scores(model.model()) {
+        let scores = Part::scores(model.model(), column)?.into_iter();
+        parts.extend(scores.map(|(part, name)| (part, format!("__gbdt_{name}"))));
+    }
+    let columns = input.schema().columns();
+    let read = evaluator.input_columns().iter().map(|&at| columns[at].clone());
+    let read: Vec<_> = read.chain(parts.iter().map(|(_, name)| Column::from_name(name))).collect();
+
+    let scoring = Scoring::new(model.clone(), Arc::new(request), parts)?;
+    let offered = columns.into_iter().map(|column| (column.name.clone(), column)).collect();
+    let node = ScoreNode::new(scoring, input, None, offered)?;
+    node.columns_read()?;
+    let scored =
+        LogicalPlanBuilder::from(into_plan(node)).project(read.into_iter().map(Expr::from));
+
+    let answer = evaluator.schema();
+    let (kept, mut results) = (&answer.fields()[..by], answer.fields()[by..].to_vec());
+    if matches!(question, Question::Metrics { .. }) {
+        results.push(Arc::new(Field::new("model_version", DataType::Int64, true)));
+    }
+    let task = Judge {
+        schema: rename_results(call, kept, &results, prefix)?,
+        labels: evaluator.input_columns().len(),
+        planned: (model.clone(), answer),
+        truth,
+        question,
+    };
+    call.task(task, Some(model), vec![scored?.build()?])
+}
+
+fn truth(call: &mut Call) -> Result<Truth> {
+    Ok(Truth {
+        label: call.optional(&["label"])?,
+        weight: call.optional(&["weight", "weight_column", "sample_weight"])?.unwrap_or_default(),
+        group: call.optional(&["group", "group_column", "qid"])?,
+        event: call.optional(&["event"])?,
+        label_upper: call.optional(&["label_upper"])?,
+    })
+}
+
+/// The argument `metrics`. It is empty if it is not given.
+pub fn metrics(call: &mut Call) -> Result<Vec<Measure>> {
+    let names: Option<Vec<String>> = call.optional(&["metrics"])?;
+    if names.as_ref().is_some_and(Vec::is_empty) {
+        return Err(call.error("metrics is empty: leave it out for the usual ones"));
+    }
+    names.iter().flatten().map(|name| name.parse().map_err(|why| call.error(why))).collect()
+}
+
+struct Judge {
+    schema: SchemaRef,
+    /// How many of its input's columns come before the scores.
+    labels: usize,
+    /// The model when the call was planned, and the schema of its answer.
+    planned: (ModelRef, SchemaRef),
+    truth: Truth,
+    question: Question,
+}
+
+impl Task for Judge {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.schema)
+    }
+
+    fn run(&self, mut job: Job) -> Result<RecordBatch> {
+        let (input, pool) = (job.inputs.remove(0), Pool::new(&job.context));
+        let columns = input.schema();
+        let labels = Schema::new(&columns.fields()[..self.labels]);
+        let scores: Vec<usize> = (self.labels..columns.fields().len()).collect();
+        let evaluator =
+            Evaluator::new(&job.entry()?.model, &labels, &self.truth, self.question.clone());
+        let mut evaluator = evaluator.executing()?;
+        if evaluator.schema() != self.planned.1 {
+            return Err(changed_schema(&self.planned.0));
+        }
+        for batch in input.keep_all(&pool.reservation)? {
+            evaluator.add(&batch, &batch.project(&scores)?).executing()?;
+        }
+        pool.reservation.try_grow(evaluator.working_bytes())?;
+        let answer =
+            job.stages.time("judging_time", || evaluator.finish(&job.cancel)).executing()?;
+        let (mut columns, rows) = (answer.columns().to_vec(), answer.num_rows());
+        if matches!(self.question, Question::Metrics { .. }) {
+            columns.push(ScalarValue::from(job.entry()?.version as i64).to_array_of_size(rows)?);
+        }
+        batch_of(&self.schema, columns, rows)
+    }
+}
+
+impl FromValue for Weight {
+    fn expected() -> String {
+        "a column's name, or 1 for equal weights".into()
+    }
+
+    fn from_value(value: &Value) -> Option<Self> {
+        let equal = || (f64::from_value(value)? == 1.0).then_some(Self::Equal);
+        String::from_value(value).map(Self::Column).or_else(equal)
+    }
+}

@@ -1,0 +1,37 @@
+//! The plan of the functions that show a model as a table, such as `gbdt_trees`.
+
+use std::sync::Arc;
+
+use arrow_gbdt::Model;
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::Result;
+use datafusion::logical_expr::LogicalPlan;
+
+use crate::arguments::Call;
+use crate::error::Phase;
+use crate::plan::task::{Job, Task};
+
+type Table = fn(&Model) -> arrow_gbdt::Result<RecordBatch>;
+
+pub fn plan(call: &mut Call, table: Table) -> Result<LogicalPlan> {
+    let model = call.model()?;
+    let schema = table(model.model()).planning()?.schema();
+    call.task(Inspect { table, schema }, Some(model), Vec::new())
+}
+
+struct Inspect {
+    table: Table,
+    /// It is the same for every model.
+    schema: SchemaRef,
+}
+
+impl Task for Inspect {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.schema)
+    }
+
+    fn run(&self, job: Job) -> Result<RecordBatch> {
+        (self.table)(&job.entry()?.model).executing()
+    }
+}

@@ -1,0 +1,118 @@
+//! The arguments and the plan that the scoring table functions share.
+
+use std::sync::Arc;
+
+use arrow_gbdt::{Offset, ScoreColumn, Unseen};
+use datafusion::common::Result;
+use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
+
+use super::result_names::check_name;
+use crate::arguments::Call;
+use crate::arguments::value::{FromValue, Spelled, Value};
+use crate::catalog::ModelRef;
+use crate::plan::into_plan;
+use crate::plan::score::ScoreNode;
+use crate::scoring::result_column::Part;
+use crate::scoring::{Request, Scoring};
+
+pub struct ScoreCall {
+    pub model: ModelRef,
+    pub request: Request,
+    pub background: Option<LogicalPlan>,
+    input: LogicalPlan,
+    results: Vec<(Part, String)>,
+}
+
+impl ScoreCall {
+    pub fn read(call: &mut Call) -> Result<Self> {
+        let (model, input) = (call.model()?, call.input()?);
+        Ok(Self { model, input, request: request(call)?, background: None, results: Vec::new() })
+    }
+
+    /// Makes each item of `lists` a row of the result, which begins with `input_row` and `output`.
+    pub fn read_ranking(&mut self, call: &mut Call, lists: ScoreColumn) -> Result<()> {
+        self.request.entries = Some(lists);
+        self.request.output = call.optional(&["output"])?.map(|Spelled(name)| name);
+        let options = &mut self.request.options;
+        options.method = call.parsed(&["method"])?;
+        options.top_k = call.optional(&["top_k"])?;
+        options.direction = call.parsed(&["direction"])?.unwrap_or_default();
+        self.add([(Part::InputRow, "input_row"), (Part::Output, "output")]);
+        Ok(())
+    }
+
+    pub fn add<const N: usize>(&mut self, results: [(Part, &str); N]) {
+        self.results.extend(results.map(|(part, name)| (part, name.to_owned())));
+    }
+
+    pub fn add_scores(&mut self, column: ScoreColumn) -> Result<()> {
+        self.results.extend(Part::scores(self.model.model(), column)?);
+        Ok(())
+    }
+
+    /// Adds `prediction` and, for a classifier, `probability`.
+    pub fn add_prediction(&mut self, call: &mut Call) -> Result<()> {
+        self.request.options.threshold = call.optional(&["threshold"])?;
+        self.add_scores(ScoreColumn::Prediction)?;
+        if self.model.model().classes().is_some() {
+            self.add_scores(ScoreColumn::Probability)?;
+        }
+        Ok(())
+    }
+
+    pub fn plan(mut self, call: &mut Call) -> Result<LogicalPlan> {
+        self.add([(Part::ModelVersion, "model_version")]);
+        let prefix: String = call.optional(&["prefix"])?.unwrap_or_default();
+        call.finish()?;
+        let columns = self.input.schema().columns();
+        for (_, name) in &mut self.results {
+            name.insert_str(0, &prefix);
+            check_name(call, name, columns.iter().map(|column| &column.name))?;
+        }
+        let scoring = Scoring::new(self.model, Arc::new(self.request), self.results)?;
+        if let Some(background) = &self.background {
+            scoring.check_background(background.schema().inner())?;
+        }
+        let offered = columns.into_iter().map(|column| (column.name.clone(), column)).collect();
+        let node = ScoreNode::new(scoring, self.input, self.background, offered)?;
+        node.columns_read()?;
+        // The optimiser narrows this to what the query reads, and the node follows it.
+        let plan = into_plan(node);
+        let all = plan.schema().columns().into_iter().map(Expr::from).collect();
+        Projection::try_new(all, Arc::new(plan)).map(LogicalPlan::Projection)
+    }
+}
+
+/// The arguments of every function that scores rows.
+pub fn request(call: &mut Call) -> Result<Request> {
+    let mut request = Request { device: call.parsed(&["device"])?, ..Request::default() };
+    request.options.rounds = call.optional(&["rounds"])?;
+    call.read(&["unseen"], &mut request.options.unseen)?;
+    call.read(&["offset", "offset_column"], &mut request.options.offset)?;
+    Ok(request)
+}
+
+impl FromValue for Offset {
+    fn expected() -> String {
+        "a column's name or a number".into()
+    }
+
+    fn from_value(value: &Value) -> Option<Self> {
+        let column = String::from_value(value).map(Self::Column);
+        column.or_else(|| f64::from_value(value).map(Self::Constant))
+    }
+}
+
+impl FromValue for Unseen {
+    fn expected() -> String {
+        "'missing' or 'error'".into()
+    }
+
+    fn from_value(value: &Value) -> Option<Self> {
+        match String::from_value(value)?.to_lowercase().as_str() {
+            "missing" => Some(Self::Missing),
+            "error" => Some(Self::Error),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! Dividing a plan into stages, and sending them to the workers.
+
+pub mod codec;
+pub mod panics;
+pub mod planner;
+mod scoring;
+pub mod tasks;

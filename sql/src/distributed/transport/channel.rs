@@ -1,0 +1,163 @@
+//! Calls to workers: each carries the token and the session's settings, and each error an address.
+
+use std::collections::HashMap;
+use std::error::Error;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use async_trait::async_trait;
+use datafusion::arrow::array::RecordBatch;
+use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
+use datafusion::config::ConfigOptions;
+use datafusion::execution::TaskContext;
+use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use datafusion_distributed::grpc::{BoxCloneSyncChannel, create_worker_client};
+use datafusion_distributed::{
+    ChannelResolver, CoordinatorToWorkerMsg, ExecuteTaskRequest, GetWorkerInfoRequest,
+    GetWorkerInfoResponse, SetPlanRequest, WorkerChannel, WorkerToCoordinatorMsg,
+};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use tonic::codegen::http::HeaderMap;
+use tonic::metadata::{BinaryMetadataValue, MetadataMap};
+use tonic::transport::Channel;
+use tonic::{Code, Status};
+use url::Url;
+
+use super::Access;
+use super::json::{from_json, to_json};
+
+const SETTINGS: &str = "gbdt-settings-bin";
+
+/// A connection to each worker, which is made again after it fails. Clones share them.
+#[derive(Clone)]
+pub struct Channels {
+    access: Access,
+    open: Arc<Mutex<HashMap<Url, Channel>>>,
+}
+
+impl Channels {
+    pub fn new(access: Access) -> Self {
+        Self { access, open: Arc::default() }
+    }
+}
+
+#[async_trait]
+impl ChannelResolver for Channels {
+    async fn get_worker_client_for_url(&self, url: &Url) -> Result<Box<dyn WorkerChannel>> {
+        let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
+        if !open.contains_key(url) {
+            open.insert(url.clone(), self.access.endpoint(url)?.connect_lazy());
+        }
+        let client = create_worker_client(BoxCloneSyncChannel::new(open[url].clone()));
+        Ok(Box::new(Caller { client, url: url.clone(), access: self.access.clone() }))
+    }
+}
+
+struct Caller {
+    client: Box<dyn WorkerChannel>,
+    url: Url,
+    access: Access,
+}
+
+impl Caller {
+    fn signed(&self, headers: HeaderMap) -> MetadataMap {
+        let mut call = MetadataMap::from_headers(headers);
+        self.access.sign(&mut call);
+        call
+    }
+
+    fn blame(&self) -> impl Fn(DataFusionError) -> DataFusionError + use<> {
+        let worker = format!("worker {}", address(&self.url));
+        move |error| match &error {
+            DataFusionError::External(cause)
+                if let Some(status) = cause.downcast_ref::<Status>() =>
+            {
+                let why = status.source().map_or_else(|| status.message().to_owned(), causes);
+                match status.code() {
+                    Code::Unauthenticated | Code::FailedPrecondition => {
+                        exec_datafusion_err!("{worker} refused the query: {why}")
+                    }
+                    _ => exec_datafusion_err!("{worker} does not answer: {why}"),
+                }
+            }
+            _ => error.context(worker.clone()),
+        }
+    }
+}
+
+#[async_trait]
+impl WorkerChannel for Caller {
+    async fn coordinator_channel(
+        &mut self,
+        headers: HeaderMap,
+        request: SetPlanRequest,
+        messages: BoxStream<'static, CoordinatorToWorkerMsg>,
+        metrics: ExecutionPlanMetricsSet,
+        context: &Arc<TaskContext>,
+    ) -> Result<BoxStream<'static, Result<WorkerToCoordinatorMsg>>> {
+        let mut call = self.signed(headers);
+        let settings = to_json(&changed_settings(context.session_config().options()))?;
+        call.insert_bin(SETTINGS, BinaryMetadataValue::from_bytes(&settings));
+        let (headers, messages) = (call.into_headers(), messages.map(undated).boxed());
+        let replies = self.client.coordinator_channel(headers, request, messages, metrics, context);
+        Ok(replies.await.map_err(self.blame())?.map_err(self.blame()).boxed())
+    }
+
+    async fn execute_task(
+        &mut self,
+        headers: HeaderMap,
+        request: ExecuteTaskRequest,
+        metrics: ExecutionPlanMetricsSet,
+        context: &Arc<TaskContext>,
+    ) -> Result<Vec<BoxStream<'static, Result<RecordBatch>>>> {
+        let headers = self.signed(headers).into_headers();
+        let streams = self.client.execute_task(headers, request, metrics, context).await;
+        let streams = streams.map_err(self.blame())?.into_iter();
+        Ok(streams.map(|stream| stream.map_err(self.blame()).boxed()).collect())
+    }
+
+    async fn get_worker_info(
+        &mut self,
+        request: GetWorkerInfoRequest,
+    ) -> Result<GetWorkerInfoResponse> {
+        self.client.get_worker_info(request).await.map_err(self.blame())
+    }
+}
+
+/// A worker subtracts this time from its own clock, which overflows if that is behind.
+fn undated(mut message: CoordinatorToWorkerMsg) -> CoordinatorToWorkerMsg {
+    if let CoordinatorToWorkerMsg::WorkUnitBatch(units) = &mut message {
+        units.batch.iter_mut().for_each(|unit| unit.created_timestamp_unix_nanos = 0);
+    }
+    message
+}
+
+/// The settings that bear on running a plan, such as the time zone, where they are not the defaults.
+fn changed_settings(options: &ConfigOptions) -> Vec<(String, String)> {
+    let defaults = ConfigOptions::new().entries();
+    let entries = options.entries().into_iter().filter(|entry| {
+        entry.key.starts_with("datafusion.execution.") && !defaults.contains(entry)
+    });
+    entries.filter_map(|entry| Some((entry.key, entry.value?))).collect()
+}
+
+/// On a worker, takes the coordinator's settings from the `headers` of its call.
+pub fn adopt_settings(headers: HeaderMap, options: &mut ConfigOptions) -> Result<()> {
+    let call = MetadataMap::from_headers(headers);
+    let settings = call.get_bin(SETTINGS).and_then(|value| value.to_bytes().ok());
+    let settings: Vec<(String, String)> = from_json(&settings.unwrap_or_default())?;
+    settings.iter().try_for_each(|(key, value)| options.set(key, value))
+}
+
+/// As the user wrote it, without the path that parsing adds.
+pub fn address(url: &Url) -> &str {
+    url.as_str().trim_end_matches('/')
+}
+
+/// The transport's errors say little until their innermost cause.
+pub fn causes(error: &(dyn Error + 'static)) -> String {
+    let chain = std::iter::successors(Some(error), |&error| error.source());
+    let mut causes: Vec<_> = chain.map(ToString::to_string).collect();
+    causes.dedup();
+    causes.join(": ")
+}

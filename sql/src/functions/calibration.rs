@@ -1,0 +1,35 @@
+//! The table function `gbdt_calibration`.
+
+use arrow_gbdt::internal::{Buckets, Question};
+
+use super::Function;
+use crate::calls::evaluate;
+
+pub(super) const FUNCTION: Function = Function {
+    name: "gbdt_calibration",
+    positional: &["model", "input"],
+    has_side_effect: false,
+    plan: |call| {
+        let count = call.optional(&["buckets"])?.unwrap_or(10);
+        let buckets = Buckets { count, spacing: call.parsed(&["strategy"])? };
+        evaluate::plan(call, Question::Calibration(buckets), None)
+    },
+    summary: "Compares what was predicted with what happened, in buckets of the prediction.",
+    details: DETAILS,
+};
+
+const DETAILS: &str = r"
+```sql
+SELECT bucket, rows, predicted, observed FROM gbdt_calibration('late', flights, buckets => 5);
+```
+
+| argument | meaning |
+|---|---|
+| `buckets` | how many: 10 by default, and at most 10,000 |
+| `strategy` | `'uniform'` for equal widths, the default for probabilities; `'quantile'` for equal counts of rows, the default otherwise |
+
+A row for each `output`, and each `bucket` (from 1) that has any `rows`. A bucket holds the predictions above `lower`
+and up to `upper`; the first holds `lower` too. `predicted` is their weighted mean, and `observed` the class's share, the
+mean label or, for a quantile, that quantile of the labels. Survival and ranking models have none. The other arguments are
+[`gbdt_roc`](#gbdt_roc)'s.
+";

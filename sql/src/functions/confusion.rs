@@ -1,0 +1,28 @@
+//! The table function `gbdt_confusion`.
+
+use arrow_gbdt::internal::Question;
+
+use super::Function;
+use crate::calls::evaluate;
+
+pub(super) const FUNCTION: Function = Function {
+    name: "gbdt_confusion",
+    positional: &["model", "input"],
+    has_side_effect: false,
+    plan: |call| {
+        let threshold = call.optional(&["threshold"])?;
+        evaluate::plan(call, Question::Confusion, threshold)
+    },
+    summary: "Counts a classifier's rows by their class and their predicted class.",
+    details: DETAILS,
+};
+
+const DETAILS: &str = r"
+```sql
+SELECT * FROM gbdt_confusion('late', flights, threshold => 0.3);
+```
+
+A row for each pair of the classes that occur, as a label or as a prediction: `actual` and `predicted`, in the label's
+own type, the number of `rows`, and their total `weight`. It takes `threshold`, and `label`, `weight`, `rounds`,
+`unseen`, `offset` and `device` as [`gbdt_evaluate`](#gbdt_evaluate) does.
+";

@@ -1,0 +1,23 @@
+//! The table function `gbdt_history`.
+
+use arrow_gbdt::Model;
+
+use super::Function;
+use crate::calls::model_table;
+
+pub(super) const FUNCTION: Function = Function {
+    name: "gbdt_history",
+    positional: &["model"],
+    has_side_effect: false,
+    plan: |call| model_table::plan(call, Model::history_table),
+    summary: "Gives the metrics after each round of training.",
+    details: DETAILS,
+};
+
+const DETAILS: &str = r"
+```sql
+SELECT round, value FROM gbdt_history('late') WHERE dataset = 'validation';
+```
+
+The result is `round` (from 1), `dataset` (`'train'` or `'validation'`), `metric` and `value`.
+";

@@ -1,0 +1,26 @@
+//! The table function `gbdt_roc`.
+
+use arrow_gbdt::internal::Question;
+
+use super::Function;
+use crate::calls::evaluate;
+
+pub(super) const FUNCTION: Function = Function {
+    name: "gbdt_roc",
+    positional: &["model", "input"],
+    has_side_effect: false,
+    plan: |call| evaluate::plan(call, Question::Roc, None),
+    summary: "Gives a classifier's ROC and precision-recall curves.",
+    details: DETAILS,
+};
+
+const DETAILS: &str = r"
+```sql
+SELECT threshold, tpr, precision FROM gbdt_roc('late', flights) WHERE fpr <= 0.1 ORDER BY tpr DESC LIMIT 1;
+```
+
+For the positive `class`, or for each of several against the rest, a row for each distinct probability: that
+`threshold`, and the `tpr` (recall), `fpr` and `precision` of predicting the class at or above it. The first row's
+threshold is infinity, and its precision NULL. The other arguments are [`gbdt_confusion`](#gbdt_confusion)'s,
+without `threshold`.
+";

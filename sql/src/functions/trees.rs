@@ -1,0 +1,25 @@
+//! The table function `gbdt_trees`.
+
+use arrow_gbdt::Model;
+
+use super::Function;
+use crate::calls::model_table;
+
+pub(super) const FUNCTION: Function = Function {
+    name: "gbdt_trees",
+    positional: &["model"],
+    has_side_effect: false,
+    plan: |call| model_table::plan(call, Model::trees_table),
+    summary: "Lists the nodes of every tree.",
+    details: DETAILS,
+};
+
+const DETAILS: &str = r"
+```sql
+SELECT node, feature, threshold, categories, leaf_value FROM gbdt_trees('late') WHERE tree = 0;
+```
+
+The result is `tree`, `output`, `node`, `depth`, `feature`, `threshold`, `categories`, `left_node`, `right_node`,
+`missing_node`, `gain`, `cover` and `leaf_value`. Trees and nodes count from 0. Values below `threshold` go left, as do
+the `categories`, which are a JSON array.
+";

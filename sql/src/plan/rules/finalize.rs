@@ -1,0 +1,46 @@
+//! The optimiser rule that makes our nodes final, once they are known to be in a statement that runs.
+
+use datafusion::common::Result;
+use datafusion::common::tree_node::Transformed;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
+
+use crate::plan::score::ScoreNode;
+use crate::plan::task::{Stage, TaskNode};
+use crate::plan::{as_node, into_plan};
+
+/// The first rule of a pass. Until it runs, a scoring node is offered every column, so that a view
+/// can outlive a change of features; and a task might yet be part of a view.
+#[derive(Debug)]
+pub struct SettleNodes;
+
+impl OptimizerRule for SettleNodes {
+    fn name(&self) -> &str {
+        "gbdt_settle_nodes"
+    }
+
+    fn rewrite(
+        &self,
+        plan: LogicalPlan,
+        _: &dyn OptimizerConfig,
+    ) -> Result<Transformed<LogicalPlan>> {
+        plan.transform_up_with_subqueries(|plan| {
+            if let Some(node) = as_node::<ScoreNode>(&plan) {
+                let read = node.columns_read()?;
+                if read.len() < node.offered.len() {
+                    let mut settled = node.clone();
+                    settled.offered = read.into_iter().map(|i| node.offered[i].clone()).collect();
+                    return Ok(Transformed::yes(into_plan(settled)));
+                }
+            } else if let Some(node) = as_node::<TaskNode>(&plan)
+                && !matches!(node.stage, Stage::Admitted(_))
+            {
+                // Only a statement that is being prepared comes here unanalysed.
+                let mut settled = node.clone();
+                settled.stage = Stage::Admitted(Default::default());
+                return Ok(Transformed::yes(into_plan(settled)));
+            }
+            Ok(Transformed::no(plan))
+        })
+    }
+}

@@ -1,0 +1,136 @@
+//! The physical node that scores.
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{Constraints, Result, Statistics, plan_err};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::projection::ProjectionMapping;
+use datafusion::physical_plan::execution_plan::CardinalityEffect;
+use datafusion::physical_plan::metrics::MetricsSet;
+use datafusion::physical_plan::{
+    ChildStats, DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PhysicalExpr,
+    PlanProperties, StatisticsArgs,
+};
+
+use super::ScoreNode;
+use super::stream::Run;
+
+#[derive(Debug)]
+pub struct ScoreExec {
+    run: Arc<Run>,
+    properties: Arc<PlanProperties>,
+}
+
+impl ScoreExec {
+    /// The second of `inputs`, if there is one, is the background.
+    pub fn new(node: &ScoreNode, inputs: &[Arc<dyn ExecutionPlan>]) -> Result<Self> {
+        if inputs[1..].iter().any(|background| background.boundedness().is_unbounded()) {
+            return plan_err!("the background is read whole, so it must end");
+        }
+        let run = Run::new(node, inputs)?;
+        let input = inputs[0].properties();
+        let kept = ProjectionMapping::from_indices(&run.kept, &inputs[0].schema())?;
+        // An input row may become several, so its keys are not ours.
+        let equivalences = input
+            .eq_properties
+            .project(&kept, Arc::clone(&run.schema))
+            .with_constraints(Constraints::default());
+        let partitioning = input.partitioning.project(&kept, &input.eq_properties);
+        let properties =
+            PlanProperties::new(equivalences, partitioning, input.emission_type, input.boundedness);
+        Ok(Self { run: Arc::new(run), properties: Arc::new(properties) })
+    }
+
+    #[cfg(feature = "distributed")]
+    pub fn node(&self) -> &ScoreNode {
+        &self.run.node
+    }
+
+    fn keeps_row_count(&self) -> bool {
+        self.run.node.scoring.request.entries.is_none()
+    }
+}
+
+impl DisplayAs for ScoreExec {
+    fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        match format {
+            DisplayFormatType::TreeRender => {
+                write!(f, "model={}", self.run.node.scoring.model.name)
+            }
+            _ => {
+                write!(f, "GbdtScoreExec: {}", self.run.node.label())?;
+                self.run.device().map_or(Ok(()), |device| write!(f, ", device={device}"))
+            }
+        }
+    }
+}
+
+/// Rows do keep their order, and `properties` says so. `maintains_input_order` must not: DataFusion
+/// would then push a sort below this node by column position, and positions change here.
+impl ExecutionPlan for ScoreExec {
+    fn name(&self) -> &str {
+        "GbdtScoreExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    /// Repartitioning would copy the batches, and the engine has threads of its own.
+    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
+        vec![false; self.run.inputs.len()]
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        self.run.inputs.iter().collect()
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(
+        self: Arc<Self>,
+        inputs: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(Arc::new(Self::new(&self.run.node, &inputs)?))
+    }
+
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        Arc::clone(&self.run).stream(partition, context)
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(self.run.metrics.clone_inner())
+    }
+
+    fn child_stats_requests(&self, partition: Option<usize>) -> Vec<ChildStats> {
+        let background = self.run.inputs[1..].iter().map(|_| ChildStats::Skip);
+        [ChildStats::At(partition)].into_iter().chain(background).collect()
+    }
+
+    fn statistics_from_inputs(
+        &self,
+        inputs: &[Arc<Statistics>],
+        _: &StatisticsArgs,
+    ) -> Result<Arc<Statistics>> {
+        let mut statistics = Statistics::new_unknown(&self.run.schema);
+        if self.keeps_row_count() {
+            statistics.num_rows = inputs[0].num_rows.to_inexact();
+        }
+        Ok(Arc::new(statistics))
+    }
+
+    fn cardinality_effect(&self) -> CardinalityEffect {
+        if self.keeps_row_count() { CardinalityEffect::Equal } else { CardinalityEffect::Unknown }
+    }
+}

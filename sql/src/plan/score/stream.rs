@@ -1,0 +1,305 @@
+//! Scoring a stream: gathering batches for the device, and laying its results beside the input.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+
+use arrow_gbdt::internal::Entries;
+use arrow_gbdt::{Device, Scorer};
+use datafusion::arrow::array::{AsArray, ListArray, RecordBatch};
+use datafusion::arrow::datatypes::{Schema, SchemaRef};
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::common::{DataFusionError, Result, exec_err};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::UserDefinedLogicalNodeCore;
+use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder, Time};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, collect};
+use futures::future::BoxFuture;
+use futures::{FutureExt, Stream, StreamExt, TryStreamExt, stream};
+use tokio::sync::OnceCell;
+
+use super::ScoreNode;
+use super::gather::gather_rows;
+use crate::bridge::{CancelOnDrop, joined, off_runtime};
+use crate::error::Phase;
+use crate::plan::input::expected_rows;
+use crate::scoring::batch_of;
+use crate::scoring::result_column::{Names, Scored};
+use crate::settings::Settings;
+
+/// While the results of one call are laid out, the next is being scored.
+const CALLS_IN_FLIGHT: usize = 2;
+
+/// What the partitions of one scoring node share. Dropping it stops their work.
+pub struct Run {
+    pub node: ScoreNode,
+    pub inputs: Vec<Arc<dyn ExecutionPlan>>,
+    pub schema: SchemaRef,
+    /// Positions in the input.
+    pub kept: Vec<usize>,
+    pub metrics: ExecutionPlanMetricsSet,
+    offered: Vec<usize>,
+    offered_schema: SchemaRef,
+    engine: OnceCell<Result<Arc<Engine>, Arc<DataFusionError>>>,
+    rows_numbered: AtomicI64,
+    cancel: CancelOnDrop,
+}
+
+/// A scorer whose device is open.
+struct Engine {
+    scorer: Scorer,
+    names: Names,
+    device: Device,
+    batch_rows: usize,
+}
+
+/// Rows that have been scored, in three batches of equal length.
+struct Piece {
+    input: RecordBatch,
+    features: RecordBatch,
+    scores: RecordBatch,
+}
+
+impl Run {
+    pub fn new(node: &ScoreNode, inputs: &[Arc<dyn ExecutionPlan>]) -> Result<Self> {
+        let (input, kept) = (inputs[0].schema(), node.positions(&node.kept)?);
+        let fields = kept.iter().map(|&i| &input.fields()[i]);
+        let fields = fields.chain(node.scoring.results.iter().map(|(_, field)| field));
+        let metadata = node.schema().metadata().clone();
+        Ok(Self {
+            schema: Arc::new(Schema::new_with_metadata(
+                fields.cloned().collect::<Vec<_>>(),
+                metadata,
+            )),
+            offered: node.offered_positions()?,
+            offered_schema: node.offered_schema(&input)?,
+            node: node.clone(),
+            inputs: inputs.to_vec(),
+            kept,
+            metrics: ExecutionPlanMetricsSet::new(),
+            engine: OnceCell::new(),
+            rows_numbered: AtomicI64::new(node.first_row),
+            cancel: CancelOnDrop::default(),
+        })
+    }
+
+    /// Known once scoring has begun.
+    pub fn device(&self) -> Option<Device> {
+        Some(self.engine.get()?.as_ref().ok()?.device)
+    }
+
+    pub fn stream(
+        self: Arc<Self>,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        let input = self.inputs[0].execute(partition, Arc::clone(&context))?;
+        let schema = Arc::clone(&self.schema);
+        let results = async move {
+            let engine = self.engine(&context).await?;
+            let pieces = Arc::clone(&self).score(Arc::clone(&engine), input, partition);
+            let most_rows = context.session_config().batch_size();
+            let output_rows = MetricBuilder::new(&self.metrics).output_rows(partition);
+            let time = MetricBuilder::new(&self.metrics).elapsed_compute(partition);
+            let partitions = self.inputs[0].output_partitioning().partition_count();
+            let threads = context.session_config().target_partitions().div_ceil(partitions.max(1));
+            let layouts = pieces.map_ok(move |piece| {
+                let (run, engine, time) = (Arc::clone(&self), Arc::clone(&engine), time.clone());
+                let piece = Arc::new(piece);
+                stream::iter(run.divide(&piece, most_rows)).map(move |rows| {
+                    Ok::<_, DataFusionError>(run.layout(&engine, &piece, rows, &time))
+                })
+            });
+            let count = move |batch: &RecordBatch| output_rows.add(batch.num_rows());
+            let batches = layouts.try_flatten().try_buffered(threads.max(1));
+            Ok::<_, DataFusionError>(batches.inspect_ok(count))
+        };
+        let results = stream::once(results).try_flatten();
+        Ok(Box::pin(RecordBatchStreamAdapter::new(schema, results)))
+    }
+
+    fn score(
+        self: Arc<Self>,
+        engine: Arc<Engine>,
+        input: SendableRecordBatchStream,
+        partition: usize,
+    ) -> impl Stream<Item = Result<Piece>> {
+        let time = MetricBuilder::new(&self.metrics).subset_time("scoring_time", partition);
+        let ends = !self.inputs[0].boundedness().is_unbounded();
+        let calls = gather_rows(input, engine.batch_rows, ends).map_ok(move |batches| {
+            // The call must not hold the run, or dropping the query could not stop it.
+            let (call, time) = (self.call(Arc::clone(&engine), batches), time.clone());
+            off_runtime(move |_| {
+                let _timer = time.timer();
+                call()
+            })
+        });
+        let pieces = calls.try_buffered(CALLS_IN_FLIGHT);
+        pieces.map_ok(|pieces| stream::iter(pieces).map(Ok)).try_flatten()
+    }
+
+    /// The first partition to ask reads the background and chooses the device, for all of them.
+    async fn engine(&self, context: &Arc<TaskContext>) -> Result<Arc<Engine>> {
+        let open = || async { self.open(context).await.map(Arc::new).map_err(Arc::new) };
+        self.engine.get_or_init(open).await.clone().map_err(DataFusionError::Shared)
+    }
+
+    async fn open(&self, context: &Arc<TaskContext>) -> Result<Engine> {
+        let scoring = self.node.scoring.clone();
+        let mut options = scoring.options()?;
+        options.device = Settings::of_task(context)?.device(scoring.request.device);
+        options.cancel = self.cancel.flag();
+        options.expected_rows = expected_rows(&self.inputs[0], options.device)?;
+        if let Some(background) = self.inputs.get(1) {
+            options.background = read_background(background, context).await?;
+        }
+        let columns = Arc::clone(&self.offered_schema);
+        off_runtime(move |_| {
+            let scorer = scoring.scorer(columns, options)?;
+            let (device, batch_rows) =
+                (scorer.device().executing()?, scorer.batch_rows().executing()?);
+            Ok(Engine { names: Names::new(scoring.model.model()), scorer, device, batch_rows })
+        })
+        .await
+    }
+
+    /// The work of scoring `batches`, for another thread to do.
+    fn call(
+        &self,
+        engine: Arc<Engine>,
+        batches: Vec<RecordBatch>,
+    ) -> impl FnOnce() -> Result<Vec<Piece>> + use<> {
+        let (offered, schema) = (self.offered.clone(), Arc::clone(&self.offered_schema));
+        let needs_scores = self.node.scoring.needs_scores();
+        move || {
+            let features = batches.iter().map(|batch| {
+                if batch.schema_ref().fields() == schema.fields() {
+                    return Ok(batch.clone());
+                }
+                let columns = offered.iter().map(|&i| Arc::clone(batch.column(i))).collect();
+                batch_of(&schema, columns, batch.num_rows())
+            });
+            let features = features.collect::<Result<Vec<_>>>()?;
+            let scores = match needs_scores {
+                true => engine.scorer.score_batches(&features).executing()?,
+                false => features.clone(),
+            };
+            Ok(pair(batches, features, scores))
+        }
+    }
+
+    /// Ranges of a piece's rows that each give about `most_rows` result rows, and never none.
+    fn divide(&self, piece: &Piece, most_rows: usize) -> Vec<Range<usize>> {
+        let Some(lists) = self.lists(&piece.scores) else {
+            return std::iter::once(0..piece.input.num_rows()).collect();
+        };
+        let (offsets, mut ranges, mut start) = (lists.value_offsets(), Vec::new(), 0);
+        while start + 1 < offsets.len() {
+            let fits = |&offset: &i32| (offset - offsets[start]) as usize <= most_rows;
+            let end = start + offsets[start + 1..].partition_point(fits).max(1);
+            ranges.extend((offsets[end] > offsets[start]).then_some(start..end));
+            start = end;
+        }
+        ranges
+    }
+
+    fn lists<'a>(&self, scores: &'a RecordBatch) -> Option<&'a ListArray> {
+        // They are asked for last.
+        self.node.scoring.request.entries.and(scores.columns().last()).map(|lists| lists.as_list())
+    }
+
+    /// The result's batch for some `rows` of a piece. Making a row of each reason is work enough for
+    /// a task of its own, so that even one partition uses every thread.
+    fn layout(
+        self: &Arc<Self>,
+        engine: &Arc<Engine>,
+        piece: &Arc<Piece>,
+        rows: Range<usize>,
+        time: &Time,
+    ) -> BoxFuture<'static, Result<RecordBatch>> {
+        let first_row = self.rows_numbered.fetch_add(rows.len() as i64, Ordering::Relaxed);
+        let (run, engine, piece) = (Arc::clone(self), Arc::clone(engine), Arc::clone(piece));
+        let time = time.clone();
+        let work = async move {
+            let _timer = time.timer();
+            run.lay_out(&engine, &piece, rows, first_row)
+        };
+        match self.node.scoring.request.entries {
+            Some(_) => joined(SpawnedTask::spawn(work)).boxed(),
+            None => work.boxed(),
+        }
+    }
+
+    fn lay_out(
+        &self,
+        engine: &Engine,
+        piece: &Piece,
+        rows: Range<usize>,
+        first_row: i64,
+    ) -> Result<RecordBatch> {
+        let scoring = &self.node.scoring;
+        let scores = slice(&piece.scores, &rows);
+        let scored = Scored {
+            entry: &scoring.model.entry,
+            scorer: &engine.scorer,
+            names: &engine.names,
+            features: &piece.features,
+            rows: rows.clone(),
+            entries: self.lists(&scores).map(Entries::new),
+            scores: &scores,
+            first_row,
+            values: Default::default(),
+        };
+        let kept = self.kept.iter().map(|&i| piece.input.column(i).slice(rows.start, rows.len()));
+        let kept = kept.map(|column| scored.spread(&column));
+        let results = scoring.results.iter().map(|(part, _)| scored.part(part));
+        batch_of(&self.schema, kept.chain(results).collect::<Result<_>>()?, scored.len())
+    }
+}
+
+pub async fn read_background(
+    plan: &Arc<dyn ExecutionPlan>,
+    context: &Arc<TaskContext>,
+) -> Result<Vec<RecordBatch>> {
+    let batches = collect(Arc::clone(plan), Arc::clone(context)).await?;
+    if batches.iter().all(|batch| batch.num_rows() == 0) {
+        return exec_err!("the background has no rows");
+    }
+    Ok(batches)
+}
+
+/// The engine may answer one batch with several, but never joins two.
+fn pair(
+    inputs: Vec<RecordBatch>,
+    features: Vec<RecordBatch>,
+    scores: Vec<RecordBatch>,
+) -> Vec<Piece> {
+    let (mut scores, mut pieces) = (scores.into_iter(), Vec::new());
+    for (input, features) in inputs.iter().zip(&features) {
+        let mut start = 0;
+        while start < input.num_rows()
+            && let Some(scores) = scores.next()
+        {
+            let rows = start..start + scores.num_rows();
+            start = rows.end;
+            pieces.push(Piece {
+                input: slice(input, &rows),
+                features: slice(features, &rows),
+                scores,
+            });
+        }
+    }
+    pieces
+}
+
+fn slice(batch: &RecordBatch, rows: &Range<usize>) -> RecordBatch {
+    if rows.len() == batch.num_rows() { batch.clone() } else { batch.slice(rows.start, rows.len()) }
+}
+
+impl fmt::Debug for Run {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.node.label())
+    }
+}

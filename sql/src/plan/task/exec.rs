@@ -1,0 +1,131 @@
+//! Running a task.
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{DataFusionError, Result, plan_err};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::EquivalenceProperties;
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::metrics::MetricsSet;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning,
+    PhysicalExpr, PlanProperties,
+};
+use tokio::sync::OnceCell;
+
+use super::metrics::Stages;
+use super::{Job, Stage, TaskNode};
+use crate::plan::input::consume;
+
+/// The result of a call, which every copy of it in a statement reads.
+pub type Outcome = OnceCell<Result<RecordBatch, Arc<DataFusionError>>>;
+
+#[derive(Clone, Debug)]
+pub struct TaskExec {
+    node: Arc<TaskNode>,
+    inputs: Vec<Arc<dyn ExecutionPlan>>,
+    outcome: Arc<Outcome>,
+    stages: Arc<Stages>,
+    properties: Arc<PlanProperties>,
+}
+
+impl TaskExec {
+    pub fn new(node: &TaskNode, inputs: &[Arc<dyn ExecutionPlan>]) -> Result<Self> {
+        if inputs.iter().any(|input| input.boundedness().is_unbounded()) {
+            return plan_err!("{} reads all of its input, which never ends", node.function);
+        }
+        let outcome = match &node.stage {
+            Stage::Admitted(outcome) => Arc::clone(outcome),
+            _ => Arc::default(),
+        };
+        let properties = Arc::new(PlanProperties::new(
+            EquivalenceProperties::new(node.task.schema()),
+            Partitioning::UnknownPartitioning(1),
+            EmissionType::Final,
+            Boundedness::Bounded,
+        ));
+        let (node, inputs) = (Arc::new(node.clone()), inputs.to_vec());
+        Ok(Self { node, inputs, outcome, stages: Arc::default(), properties })
+    }
+
+    pub fn with_inputs(&self, inputs: Vec<Arc<dyn ExecutionPlan>>) -> Arc<dyn ExecutionPlan> {
+        Arc::new(Self { inputs, ..self.clone() })
+    }
+
+    /// Whether workers can share the task, each with a part of its inputs.
+    #[cfg(feature = "distributed")]
+    pub fn can_shard(&self) -> bool {
+        self.node.function == "gbdt_train"
+    }
+
+    async fn run(&self, context: Arc<TaskContext>) -> Result<RecordBatch> {
+        let (task, stages) = (Arc::clone(&self.node.task), Arc::clone(&self.stages));
+        let model = self.node.model.as_ref().map(|model| Arc::clone(&model.entry));
+        consume(&self.inputs, &Arc::clone(&context), move |inputs, cancel| {
+            Arc::clone(&stages).whole(|| task.run(Job { inputs, model, cancel, context, stages }))
+        })
+        .await
+    }
+}
+
+impl DisplayAs for TaskExec {
+    fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        match format {
+            DisplayFormatType::TreeRender => f.write_str(&self.node.label()),
+            _ => {
+                write!(f, "GbdtTaskExec: {}", self.node.label())?;
+                self.stages.device().map_or(Ok(()), |device| write!(f, ", device={device}"))
+            }
+        }
+    }
+}
+
+impl ExecutionPlan for TaskExec {
+    fn name(&self) -> &str {
+        "GbdtTaskExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    /// Repartitioning would copy the batches, and the engine has threads of its own.
+    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
+        vec![false; self.inputs.len()]
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        self.inputs.iter().collect()
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(
+        self: Arc<Self>,
+        inputs: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(self.with_inputs(inputs))
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(self.stages.metrics())
+    }
+
+    fn execute(&self, _: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let this = self.clone();
+        let result = async move {
+            let run = || async { this.run(context).await.map_err(Arc::new) };
+            this.outcome.get_or_init(run).await.clone().map_err(DataFusionError::Shared)
+        };
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), futures::stream::once(result))))
+    }
+}

@@ -1,0 +1,63 @@
+//! Tasks: the calls that read all of their inputs and then give one batch, as training does.
+
+mod exec;
+mod metrics;
+mod node;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use arrow_gbdt::Cancel;
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::{Result, internal_datafusion_err};
+use datafusion::execution::TaskContext;
+
+use super::input::Batches;
+use crate::catalog::{Entry, ModelName};
+use crate::settings::Settings;
+pub use exec::TaskExec;
+use metrics::Stages;
+pub use node::{Stage, TaskNode};
+
+/// What a call does, once its arguments are read.
+pub trait Task: Send + Sync + 'static {
+    fn schema(&self) -> SchemaRef;
+
+    /// The model that it trains, imports, exports or drops.
+    fn acts_on(&self) -> Option<&ModelName> {
+        None
+    }
+
+    /// Runs on a thread that may block.
+    fn run(&self, job: Job) -> Result<RecordBatch>;
+}
+
+/// What one run of a task is given.
+pub struct Job {
+    pub inputs: Vec<Batches>,
+    pub model: Option<Arc<Entry>>,
+    pub cancel: Cancel,
+    pub context: Arc<TaskContext>,
+    pub stages: Arc<Stages>,
+}
+
+impl Job {
+    pub fn settings(&self) -> Result<&Settings> {
+        Settings::of_task(&self.context)
+    }
+
+    /// Passes each distinct warning to the session's [handler](crate::Gbdt::on_warning).
+    pub fn warn(&self, warnings: &[String]) -> Result<()> {
+        if let Some(handle) = &self.settings()?.registration.warning_handler {
+            let mut seen = HashSet::new();
+            warnings.iter().filter(|text| seen.insert(*text)).for_each(|text| handle(text));
+        }
+        Ok(())
+    }
+
+    /// The model of a task that was planned with one.
+    pub fn entry(&self) -> Result<&Entry> {
+        self.model.as_deref().ok_or_else(|| internal_datafusion_err!("the task has no model"))
+    }
+}
