@@ -12,30 +12,30 @@ use datafusion::execution::memory_pool::{
 use datafusion::execution::runtime_env::RuntimeEnv;
 
 use crate::error::external;
-use crate::settings::{Caps, Settings};
+use crate::settings::{MemoryCaps, Settings};
 
 /// The session's memory pool and temporary folder, as the engine uses them.
-pub struct Pool {
+pub struct SessionPool {
     pub reservation: MemoryReservation,
     pool: Arc<dyn MemoryPool>,
     gpu_limit: Option<usize>,
     runtime: Arc<RuntimeEnv>,
 }
 
-impl Pool {
+impl SessionPool {
     pub fn new(context: &TaskContext) -> Self {
         let caps = Settings::of_task(context).map(|settings| settings.registration.caps.clone());
-        let Caps { host, gpu } = caps.unwrap_or_default();
+        let MemoryCaps { host, gpu } = caps.unwrap_or_default();
         let mut pool = Arc::clone(context.memory_pool());
         if let Some(cap) = host {
-            pool = Arc::new(Both([cap, pool]));
+            pool = Arc::new(PairedPool([cap, pool]));
         }
         let reservation = MemoryConsumer::new("gbdt_train").with_can_spill(true).register(&pool);
         Self { reservation, pool, gpu_limit: gpu, runtime: context.runtime_env() }
     }
 }
 
-impl arrow_gbdt::internal::MemoryPool for Pool {
+impl arrow_gbdt::internal::MemoryPool for SessionPool {
     fn limit(&self) -> Option<usize> {
         size(&self.pool)
     }
@@ -71,17 +71,17 @@ fn size(pool: &Arc<dyn MemoryPool>) -> Option<usize> {
 
 /// Takes every byte from two pools at once.
 #[derive(Debug)]
-struct Both([Arc<dyn MemoryPool>; 2]);
+struct PairedPool([Arc<dyn MemoryPool>; 2]);
 
-impl fmt::Display for Both {
+impl fmt::Display for PairedPool {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} and {}", self.0[0], self.0[1])
     }
 }
 
-impl MemoryPool for Both {
+impl MemoryPool for PairedPool {
     fn name(&self) -> &str {
-        "both"
+        "paired"
     }
 
     fn register(&self, consumer: &MemoryConsumer) {

@@ -19,7 +19,7 @@ pub fn reference() -> String {
         page += &format!("| [`{name}({arguments})`](#{name}) | {} |\n", function.summary);
     }
     page += "\n| [scalar function](#scalar-functions) | |\n|---|---|\n";
-    for kind in scalar::Kind::ALL {
+    for kind in scalar::ScalarKind::ALL {
         page += &format!("| `{}(model, ...)` | {} |\n", kind.name(), kind.summary());
     }
     let sections = FUNCTIONS.iter().map(|function| (function.name, function.details));

@@ -15,7 +15,7 @@ use datafusion::prelude::SessionContext;
 use crate::arguments::lookup;
 use crate::catalog::{Catalog, ModelName, Origin};
 use crate::plan::planner::Planner;
-use crate::plan::rules::{BeginStatement, LiftScalars, PruneScoring, SettleNodes};
+use crate::plan::rules::{BeginStatement, FinalizeNodes, LiftScalars, PruneScoring};
 use crate::relations::TableFunctions;
 use crate::scalar;
 use crate::settings::{Registration, Settings};
@@ -129,7 +129,7 @@ impl Gbdt {
         // Arguments are bound by name, so this must see them before any rule renames them.
         let rules = &mut builder.optimizer().get_or_insert_default().rules;
         rules.insert(0, Arc::new(LiftScalars));
-        rules.insert(0, Arc::new(SettleNodes));
+        rules.insert(0, Arc::new(FinalizeNodes));
         let planner = Planner::around(builder.query_planner().take());
         builder.with_optimizer_rule(Arc::new(PruneScoring)).with_query_planner(Arc::new(planner))
     }

@@ -22,13 +22,13 @@ use crate::error::suggestion;
 pub struct Registration {
     pub catalog: Catalog,
     pub read_only: bool,
-    pub caps: Caps,
-    pub watcher: Option<Arc<Watcher>>,
+    pub caps: MemoryCaps,
+    pub watcher: Option<Arc<TrainingWatcher>>,
     pub warning_handler: Option<Arc<WarningHandler>>,
 }
 
 /// Given a model's name, it prepares a trainer to report its rounds.
-type Watcher = dyn Fn(&str, Trainer) -> Trainer + Send + Sync;
+type TrainingWatcher = dyn Fn(&str, Trainer) -> Trainer + Send + Sync;
 
 /// The function that [`Gbdt::on_warning`](crate::Gbdt::on_warning) was given.
 type WarningHandler = dyn Fn(&str) + Send + Sync;
@@ -41,9 +41,9 @@ impl fmt::Debug for Registration {
 
 /// A number of bytes, written as a count or with a unit: `512M`, `1.5GB`, `2GiB`.
 #[derive(Clone, Copy, Debug)]
-pub struct Limit(pub usize);
+pub struct ByteLimit(pub usize);
 
-impl FromStr for Limit {
+impl FromStr for ByteLimit {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
@@ -62,7 +62,7 @@ impl FromStr for Limit {
 
 /// What an embedder allows, which no setting or argument can raise.
 #[derive(Clone, Debug, Default)]
-pub struct Caps {
+pub struct MemoryCaps {
     /// All trainings share it.
     pub host: Option<Arc<dyn MemoryPool>>,
     pub gpu: Option<usize>,
@@ -74,7 +74,7 @@ pub struct Settings {
     pub registration: Registration,
     /// That of `gbdt.model_store`, or else the one that was registered.
     pub catalog: Catalog,
-    pub memory_limit: Option<Limit>,
+    pub memory_limit: Option<ByteLimit>,
     device: Device,
     model_store: Option<String>,
     stores: Arc<dyn ObjectStoreRegistry>,
@@ -179,7 +179,7 @@ impl ExtensionOptions for Settings {
             },
             ConfigEntry {
                 key: "gbdt.memory_limit".into(),
-                value: self.memory_limit.map(|Limit(bytes)| bytes.to_string()),
+                value: self.memory_limit.map(|ByteLimit(bytes)| bytes.to_string()),
                 description: "The most memory that a training takes on its device, such as 8G",
             },
             ConfigEntry {

@@ -11,7 +11,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::lookup::plan_table;
-use super::value::{FromValue, Spelled, Value};
+use super::value::{AsText, FromValue, Value};
 use crate::catalog::{Catalog, ModelName, ModelRef};
 use crate::error::suggestion;
 use crate::plan::task::{Task, TaskNode};
@@ -106,7 +106,7 @@ impl<'a> Call<'a> {
     where
         T: FromStr<Err = arrow_gbdt::Error>,
     {
-        let parsed = self.optional(names)?.map(|Spelled(text)| text.parse());
+        let parsed = self.optional(names)?.map(|AsText(text)| text.parse());
         parsed.transpose().map_err(|why| self.error(why))
     }
 

@@ -5,7 +5,7 @@ use arrow_gbdt::{Objective, Params};
 use datafusion::common::Result;
 
 use super::Call;
-use super::value::{ByName, Spelled};
+use super::value::{AsText, ByName};
 
 /// Other libraries' parameters that have no twin here, and what to do instead.
 const FOREIGN: &[(&[&str], &str)] = &[
@@ -51,7 +51,7 @@ fn columns(call: &mut Call, params: &mut Params) -> Result<()> {
 fn loss(call: &mut Call, params: &mut Params) -> Result<()> {
     params.objective = call.parsed(&["objective"])?;
     objective_fields(call, &mut params.objective)?;
-    params.positive_class = call.optional(&["positive_class"])?.map(|Spelled(class)| class);
+    params.positive_class = call.optional(&["positive_class"])?.map(|AsText(class)| class);
     params.base_score = call.optional(&["base_score"])?;
     params.scale_pos_weight = call.optional(&["scale_pos_weight"])?;
     params.lambdarank_pair_method = call.parsed(&["lambdarank_pair_method"])?;

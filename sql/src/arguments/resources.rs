@@ -8,13 +8,13 @@ use datafusion::common::Result;
 use datafusion::common::utils::get_available_parallelism;
 
 use super::Call;
-use crate::memory::Pool;
+use crate::memory::SessionPool;
 use crate::plan::task::Job;
-use crate::settings::Limit;
+use crate::settings::ByteLimit;
 
 pub struct Resources {
     device: Option<Device>,
-    memory_limit: Option<Limit>,
+    memory_limit: Option<ByteLimit>,
     threads: usize,
 }
 
@@ -29,13 +29,18 @@ impl Resources {
 
     /// Gives `trainer` these, or else the session's, and returns it with its pool. `name` is what a
     /// watcher is told.
-    pub fn equip(&self, trainer: Trainer, name: &str, job: &Job) -> Result<(Trainer, Arc<Pool>)> {
-        let (settings, pool) = (job.settings()?, Arc::new(Pool::new(&job.context)));
+    pub fn configure(
+        &self,
+        trainer: Trainer,
+        name: &str,
+        job: &Job,
+    ) -> Result<(Trainer, Arc<SessionPool>)> {
+        let (settings, pool) = (job.settings()?, Arc::new(SessionPool::new(&job.context)));
         let mut trainer = trainer
             .threads(self.threads)
             .device(settings.device(self.device))
             .cancel(job.cancel.clone());
-        if let Some(Limit(bytes)) = self.memory_limit.or(settings.memory_limit) {
+        if let Some(ByteLimit(bytes)) = self.memory_limit.or(settings.memory_limit) {
             trainer = trainer.memory_limit(bytes);
         }
         if let Some(watch) = &settings.registration.watcher {

@@ -210,9 +210,9 @@ impl FromValue for usize {
 }
 
 /// Any single value, as text.
-pub struct Spelled(pub String);
+pub struct AsText(pub String);
 
-impl FromValue for Spelled {
+impl FromValue for AsText {
     fn expected() -> String {
         ScalarValue::expected()
     }

@@ -13,12 +13,12 @@ use crate::arguments::grid;
 use crate::arguments::resources::Resources;
 use crate::arguments::value::{FromValue, Value};
 use crate::error::{Phase, external};
-use crate::memory::Pool;
+use crate::memory::SessionPool;
 use crate::plan::final_schema;
 use crate::plan::input::bytes_per_row;
 use crate::plan::task::Job;
 
-pub struct FoldsCall {
+pub struct CrossValidationCall {
     pub all: CrossValidation,
     /// By candidate: its part of the grid, as JSON.
     pub parameters: Vec<String>,
@@ -29,7 +29,7 @@ pub struct FoldsCall {
     resources: Resources,
 }
 
-impl FoldsCall {
+impl CrossValidationCall {
     /// Reads every argument that is left. Also gives the input.
     pub fn read(call: &mut Call) -> Result<(Self, LogicalPlan)> {
         let input = call.input()?;
@@ -68,10 +68,10 @@ impl FoldsCall {
     ) -> Result<RecordBatch> {
         let (input, mut batches) = (job.inputs.remove(0), Vec::new());
         let trainer = Trainer::new(self.all.candidates()[0].clone());
-        let (trainer, _) = self.resources.equip(trainer, self.function, &job)?;
-        let kept = Pool::new(&job.context).reservation;
+        let (trainer, _) = self.resources.configure(trainer, self.function, &job)?;
+        let kept = SessionPool::new(&job.context).reservation;
         let mut keep = |fold: Fold| -> Result<()> {
-            for batch in job.stages.time("scoring_time", || results(&fold, &job))? {
+            for batch in job.metrics.time("scoring_time", || results(&fold, &job))? {
                 // It is copied when they are joined.
                 kept.try_grow(2 * bytes_per_row(&batch) * batch.num_rows())?;
                 batches.push(batch);
@@ -80,7 +80,7 @@ impl FoldsCall {
         };
         let device =
             cross_validate(&trainer, &self.all, input, |fold| keep(fold).map_err(external));
-        job.stages.ran_on(device.executing()?);
+        job.metrics.ran_on(device.executing()?);
         Ok(concat_batches(schema, &batches)?)
     }
 }

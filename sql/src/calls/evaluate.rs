@@ -15,11 +15,11 @@ use crate::arguments::Call;
 use crate::arguments::value::{FromValue, Value};
 use crate::catalog::ModelRef;
 use crate::error::Phase;
-use crate::memory::Pool;
+use crate::memory::SessionPool;
 use crate::plan::score::ScoreNode;
 use crate::plan::task::{Job, Task};
 use crate::plan::{final_schema, into_plan};
-use crate::scoring::result_column::Part;
+use crate::scoring::result_column::ResultColumn;
 use crate::scoring::{Scoring, batch_of, changed_schema};
 
 /// `threshold` is that of the predicted classes.
@@ -33,31 +33,32 @@ pub fn plan(call: &mut Call, question: Question, threshold: Option<f64>) -> Resu
 
     let evaluator = Evaluator::new(model.model(), &final_schema(&input)?, &truth, question.clone());
     let evaluator = evaluator.map_err(|why| call.error(why))?;
-    let mut parts = Vec::new();
+    let mut result_columns = Vec::new();
     for column in Evaluator::scores(model.model()) {
-        let scores = Part::scores(model.model(), column)?.into_iter();
-        parts.extend(scores.map(|(part, name)| (part, format!("__gbdt_{name}"))));
+        let scores = ResultColumn::scores(model.model(), column)?.into_iter();
+        result_columns.extend(scores.map(|(result, name)| (result, format!("__gbdt_{name}"))));
     }
     let columns = input.schema().columns();
     let read = evaluator.input_columns().iter().map(|&at| columns[at].clone());
-    let read: Vec<_> = read.chain(parts.iter().map(|(_, name)| Column::from_name(name))).collect();
+    let read: Vec<_> =
+        read.chain(result_columns.iter().map(|(_, name)| Column::from_name(name))).collect();
 
-    let scoring = Scoring::new(model.clone(), Arc::new(request), parts)?;
+    let scoring = Scoring::new(model.clone(), Arc::new(request), result_columns)?;
     let offered = columns.into_iter().map(|column| (column.name.clone(), column)).collect();
     let node = ScoreNode::new(scoring, input, None, offered)?;
     node.columns_read()?;
     let scored =
         LogicalPlanBuilder::from(into_plan(node)).project(read.into_iter().map(Expr::from));
 
-    let answer = evaluator.schema();
-    let (kept, mut results) = (&answer.fields()[..by], answer.fields()[by..].to_vec());
+    let result = evaluator.schema();
+    let (kept, mut results) = (&result.fields()[..by], result.fields()[by..].to_vec());
     if matches!(question, Question::Metrics { .. }) {
         results.push(Arc::new(Field::new("model_version", DataType::Int64, true)));
     }
-    let task = Judge {
+    let task = EvaluateTask {
         schema: rename_results(call, kept, &results, prefix)?,
         labels: evaluator.input_columns().len(),
-        planned: (model.clone(), answer),
+        planned: (model.clone(), result),
         truth,
         question,
     };
@@ -83,7 +84,7 @@ pub fn metrics(call: &mut Call) -> Result<Vec<Measure>> {
     names.iter().flatten().map(|name| name.parse().map_err(|why| call.error(why))).collect()
 }
 
-struct Judge {
+struct EvaluateTask {
     schema: SchemaRef,
     /// How many of its input's columns come before the scores.
     labels: usize,
@@ -93,13 +94,13 @@ struct Judge {
     question: Question,
 }
 
-impl Task for Judge {
+impl Task for EvaluateTask {
     fn schema(&self) -> SchemaRef {
         Arc::clone(&self.schema)
     }
 
     fn run(&self, mut job: Job) -> Result<RecordBatch> {
-        let (input, pool) = (job.inputs.remove(0), Pool::new(&job.context));
+        let (input, pool) = (job.inputs.remove(0), SessionPool::new(&job.context));
         let columns = input.schema();
         let labels = Schema::new(&columns.fields()[..self.labels]);
         let scores: Vec<usize> = (self.labels..columns.fields().len()).collect();
@@ -113,9 +114,9 @@ impl Task for Judge {
             evaluator.add(&batch, &batch.project(&scores)?).executing()?;
         }
         pool.reservation.try_grow(evaluator.working_bytes())?;
-        let answer =
-            job.stages.time("judging_time", || evaluator.finish(&job.cancel)).executing()?;
-        let (mut columns, rows) = (answer.columns().to_vec(), answer.num_rows());
+        let result =
+            job.metrics.time("evaluating_time", || evaluator.finish(&job.cancel)).executing()?;
+        let (mut columns, rows) = (result.columns().to_vec(), result.num_rows());
         if matches!(self.question, Question::Metrics { .. }) {
             columns.push(ScalarValue::from(job.entry()?.version as i64).to_array_of_size(rows)?);
         }

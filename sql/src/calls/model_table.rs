@@ -12,21 +12,21 @@ use crate::arguments::Call;
 use crate::error::Phase;
 use crate::plan::task::{Job, Task};
 
-type Table = fn(&Model) -> arrow_gbdt::Result<RecordBatch>;
+type ModelTable = fn(&Model) -> arrow_gbdt::Result<RecordBatch>;
 
-pub fn plan(call: &mut Call, table: Table) -> Result<LogicalPlan> {
+pub fn plan(call: &mut Call, table: ModelTable) -> Result<LogicalPlan> {
     let model = call.model()?;
     let schema = table(model.model()).planning()?.schema();
-    call.task(Inspect { table, schema }, Some(model), Vec::new())
+    call.task(ModelTableTask { table, schema }, Some(model), Vec::new())
 }
 
-struct Inspect {
-    table: Table,
+struct ModelTableTask {
+    table: ModelTable,
     /// It is the same for every model.
     schema: SchemaRef,
 }
 
-impl Task for Inspect {
+impl Task for ModelTableTask {
     fn schema(&self) -> SchemaRef {
         Arc::clone(&self.schema)
     }

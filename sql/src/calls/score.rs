@@ -8,19 +8,19 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
 
 use super::result_names::check_name;
 use crate::arguments::Call;
-use crate::arguments::value::{FromValue, Spelled, Value};
+use crate::arguments::value::{AsText, FromValue, Value};
 use crate::catalog::ModelRef;
 use crate::plan::into_plan;
 use crate::plan::score::ScoreNode;
-use crate::scoring::result_column::Part;
-use crate::scoring::{Request, Scoring};
+use crate::scoring::result_column::ResultColumn;
+use crate::scoring::{ScoreRequest, Scoring};
 
 pub struct ScoreCall {
     pub model: ModelRef,
-    pub request: Request,
+    pub request: ScoreRequest,
     pub background: Option<LogicalPlan>,
     input: LogicalPlan,
-    results: Vec<(Part, String)>,
+    results: Vec<(ResultColumn, String)>,
 }
 
 impl ScoreCall {
@@ -32,21 +32,21 @@ impl ScoreCall {
     /// Makes each item of `lists` a row of the result, which begins with `input_row` and `output`.
     pub fn read_ranking(&mut self, call: &mut Call, lists: ScoreColumn) -> Result<()> {
         self.request.entries = Some(lists);
-        self.request.output = call.optional(&["output"])?.map(|Spelled(name)| name);
+        self.request.output = call.optional(&["output"])?.map(|AsText(name)| name);
         let options = &mut self.request.options;
         options.method = call.parsed(&["method"])?;
         options.top_k = call.optional(&["top_k"])?;
         options.direction = call.parsed(&["direction"])?.unwrap_or_default();
-        self.add([(Part::InputRow, "input_row"), (Part::Output, "output")]);
+        self.add([(ResultColumn::InputRow, "input_row"), (ResultColumn::Output, "output")]);
         Ok(())
     }
 
-    pub fn add<const N: usize>(&mut self, results: [(Part, &str); N]) {
-        self.results.extend(results.map(|(part, name)| (part, name.to_owned())));
+    pub fn add<const N: usize>(&mut self, results: [(ResultColumn, &str); N]) {
+        self.results.extend(results.map(|(result, name)| (result, name.to_owned())));
     }
 
     pub fn add_scores(&mut self, column: ScoreColumn) -> Result<()> {
-        self.results.extend(Part::scores(self.model.model(), column)?);
+        self.results.extend(ResultColumn::scores(self.model.model(), column)?);
         Ok(())
     }
 
@@ -61,7 +61,7 @@ impl ScoreCall {
     }
 
     pub fn plan(mut self, call: &mut Call) -> Result<LogicalPlan> {
-        self.add([(Part::ModelVersion, "model_version")]);
+        self.add([(ResultColumn::ModelVersion, "model_version")]);
         let prefix: String = call.optional(&["prefix"])?.unwrap_or_default();
         call.finish()?;
         let columns = self.input.schema().columns();
@@ -84,8 +84,8 @@ impl ScoreCall {
 }
 
 /// The arguments of every function that scores rows.
-pub fn request(call: &mut Call) -> Result<Request> {
-    let mut request = Request { device: call.parsed(&["device"])?, ..Request::default() };
+pub fn request(call: &mut Call) -> Result<ScoreRequest> {
+    let mut request = ScoreRequest { device: call.parsed(&["device"])?, ..ScoreRequest::default() };
     request.options.rounds = call.optional(&["rounds"])?;
     call.read(&["unseen"], &mut request.options.unseen)?;
     call.read(&["offset", "offset_column"], &mut request.options.offset)?;

@@ -11,12 +11,12 @@ use crate::catalog::Entry;
 use crate::scoring::batch_of;
 
 /// Builds a result a column at a time, with a row for each model.
-pub struct Rows<'a> {
+pub struct ModelRows<'a> {
     entries: &'a [Arc<Entry>],
     columns: Vec<(&'static str, ArrayRef)>,
 }
 
-impl<'a> Rows<'a> {
+impl<'a> ModelRows<'a> {
     /// Begins with `model` and `version`.
     pub fn new(entries: &'a [Arc<Entry>]) -> Self {
         Self { entries, columns: Vec::new() }

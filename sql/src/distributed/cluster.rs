@@ -12,9 +12,9 @@ use url::Url;
 
 use super::Access;
 use super::plan::codec::Codec;
-use super::plan::planner::Planner;
+use super::plan::planner::ClusterPlanner;
 use super::plan::tasks;
-use super::training::exec::Node;
+use super::training::exec::MessageExec;
 use super::training::shard::Feed;
 use super::transport::channel::{Channels, address};
 use crate::settings::Settings;
@@ -60,11 +60,11 @@ impl Cluster {
             .with_session_id(state.session_id().to_owned())
             // For its settings and handlers. Our planner calls its planner.
             .with_distributed_planner()
-            .with_query_planner(Arc::new(Planner { local }))
+            .with_query_planner(Arc::new(ClusterPlanner { local }))
             .with_distributed_worker_resolver(self.workers.clone())
             .with_distributed_channel_resolver(Channels::new(self.access.clone()))
             .with_distributed_user_codec(Codec)
-            .with_distributed_work_unit_feed(|node: &Node<Feed>| Some(&node.step.0))
+            .with_distributed_work_unit_feed(|node: &MessageExec<Feed>| Some(&node.source.0))
             .with_distributed_desired_task_count_handler(tasks::count)
             .with_distributed_scale_up_leaf_node_handler(move |scan: ScaleUpLeafNodeEvent| {
                 tasks::divide_scan(scan, workers).transpose()

@@ -12,7 +12,7 @@ use datafusion::logical_expr::LogicalPlan;
 
 use super::Function;
 use crate::arguments::Call;
-use crate::calls::cross_validation::{FoldsCall, numbered};
+use crate::calls::cross_validation::{CrossValidationCall, numbered};
 use crate::calls::evaluate;
 use crate::error::Phase;
 use crate::plan::task::{Job, Task};
@@ -59,7 +59,7 @@ The result has a row for each candidate, fold and metric:
 
 fn plan(call: &mut Call) -> Result<LogicalPlan> {
     let metrics = evaluate::metrics(call)?;
-    let (folds, input) = FoldsCall::read(call)?;
+    let (folds, input) = CrossValidationCall::read(call)?;
     for params in folds.all.candidates().iter().filter(|params| params.objective.is_some()) {
         check(params, &folds, &metrics).map_err(|why| call.error(why))?;
     }
@@ -80,11 +80,15 @@ fn plan(call: &mut Call) -> Result<LogicalPlan> {
     ];
     let fields = fields.map(|(name, data_type)| Field::new(name, data_type.clone(), true));
     let schema = Arc::new(Schema::new(fields.to_vec()));
-    call.task(Compare { schema, folds, order, metrics }, None, vec![input])
+    call.task(CvTask { schema, folds, order, metrics }, None, vec![input])
 }
 
 /// Refuses metrics and a threshold that do not suit the objective of `params`.
-fn check(params: &Params, folds: &FoldsCall, metrics: &[Measure]) -> arrow_gbdt::Result<()> {
+fn check(
+    params: &Params,
+    folds: &CrossValidationCall,
+    metrics: &[Measure],
+) -> arrow_gbdt::Result<()> {
     let model = blank_model(params, &folds.columns)?;
     let (label, group) = (Some(params.label.clone()), params.group.clone());
     let truth = Truth { label, group, ..Truth::default() };
@@ -93,15 +97,15 @@ fn check(params: &Params, folds: &FoldsCall, metrics: &[Measure]) -> arrow_gbdt:
     result_schema(&model, &folds.options(Vec::new())).map(drop)
 }
 
-struct Compare {
+struct CvTask {
     schema: SchemaRef,
-    folds: FoldsCall,
+    folds: CrossValidationCall,
     /// The position of the column `order_by`.
     order: Option<usize>,
     metrics: Vec<Measure>,
 }
 
-impl Compare {
+impl CvTask {
     fn measure(&self, fold: &Fold, job: &Job) -> arrow_gbdt::Result<RecordBatch> {
         let mut metrics = self.metrics.clone();
         if metrics.is_empty() {
@@ -129,7 +133,7 @@ impl Compare {
     }
 }
 
-impl Task for Compare {
+impl Task for CvTask {
     fn schema(&self) -> SchemaRef {
         Arc::clone(&self.schema)
     }

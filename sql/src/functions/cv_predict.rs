@@ -12,7 +12,7 @@ use datafusion::logical_expr::LogicalPlan;
 
 use super::Function;
 use crate::arguments::Call;
-use crate::calls::cross_validation::{FoldsCall, numbered};
+use crate::calls::cross_validation::{CrossValidationCall, numbered};
 use crate::calls::evaluate;
 use crate::calls::result_names::rename_results;
 use crate::error::Phase;
@@ -45,7 +45,7 @@ Whether a numeric label is classified depends on its values, which planning cann
 fn plan(call: &mut Call) -> Result<LogicalPlan> {
     evaluate::metrics(call)?;
     let (all_classes, prefix) = (call.flag("all_classes")?, call.optional(&["prefix"])?);
-    let (folds, input) = FoldsCall::read(call)?;
+    let (folds, input) = CrossValidationCall::read(call)?;
     let blank = blank_model(&folds.all.candidates()[0], &folds.columns).planning()?;
     let scores = result_schema(&blank, &options(&folds, &blank, all_classes));
     let scores = scores.map_err(|why| call.error(why))?;
@@ -54,10 +54,10 @@ fn plan(call: &mut Call) -> Result<LogicalPlan> {
     let results =
         [&[count("candidate"), count("fold")], &scores.fields()[..], &[count("model_version")]];
     let schema = rename_results(call, folds.columns.fields(), &results.concat(), prefix)?;
-    call.task(Predict { schema, scores, folds, all_classes }, None, vec![input])
+    call.task(CvPredictTask { schema, scores, folds, all_classes }, None, vec![input])
 }
 
-fn options(folds: &FoldsCall, model: &Model, all_classes: bool) -> ScoreOptions {
+fn options(folds: &CrossValidationCall, model: &Model, all_classes: bool) -> ScoreOptions {
     let columns = [
         Some(ScoreColumn::Prediction),
         model.classes().map(|_| ScoreColumn::Probability),
@@ -67,15 +67,15 @@ fn options(folds: &FoldsCall, model: &Model, all_classes: bool) -> ScoreOptions 
     folds.options(columns.into_iter().flatten().collect())
 }
 
-struct Predict {
+struct CvPredictTask {
     schema: SchemaRef,
     /// The part of it that comes from the models, under the engine's names.
     scores: SchemaRef,
-    folds: FoldsCall,
+    folds: CrossValidationCall,
     all_classes: bool,
 }
 
-impl Predict {
+impl CvPredictTask {
     fn join(&self, fold: &Fold, rows: &RecordBatch, scores: &RecordBatch) -> Result<RecordBatch> {
         let (mut columns, count) = (rows.columns().to_vec(), rows.num_rows());
         for position in [fold.candidate, fold.number] {
@@ -92,7 +92,7 @@ impl Predict {
     }
 }
 
-impl Task for Predict {
+impl Task for CvPredictTask {
     fn schema(&self) -> SchemaRef {
         Arc::clone(&self.schema)
     }

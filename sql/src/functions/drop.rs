@@ -9,7 +9,7 @@ use datafusion::logical_expr::LogicalPlan;
 
 use super::Function;
 use crate::arguments::Call;
-use crate::calls::summary::Rows;
+use crate::calls::summary::ModelRows;
 use crate::catalog::ModelName;
 use crate::plan::task::{Job, Task};
 
@@ -36,17 +36,17 @@ fn plan(call: &mut Call) -> Result<LogicalPlan> {
     let (name, missing_ok) = (call.model_name()?, call.flag("missing_ok")?);
     call.finish()?;
     call.catalog.removable(&name, missing_ok)?;
-    call.task(Remove { name, missing_ok }, None, Vec::new())
+    call.task(DropTask { name, missing_ok }, None, Vec::new())
 }
 
-struct Remove {
+struct DropTask {
     name: ModelName,
     missing_ok: bool,
 }
 
-impl Task for Remove {
+impl Task for DropTask {
     fn schema(&self) -> SchemaRef {
-        Rows::new(&[]).schema()
+        ModelRows::new(&[]).schema()
     }
 
     fn acts_on(&self) -> Option<&ModelName> {

@@ -7,7 +7,7 @@ use datafusion::logical_expr::LogicalPlan;
 use super::Function;
 use crate::arguments::Call;
 use crate::calls::score::ScoreCall;
-use crate::scoring::result_column::Part;
+use crate::scoring::result_column::ResultColumn;
 
 pub(super) const FUNCTION: Function = Function {
     name: "gbdt_explain",
@@ -63,14 +63,14 @@ fn plan(call: &mut Call) -> Result<LogicalPlan> {
         (_, false) => {}
     }
     score.add([
-        (Part::Feature, "feature"),
-        (Part::FeatureValue, "feature_value"),
-        (Part::FeatureNumber, "feature_number"),
-        (Part::Contribution, "contribution"),
-        (Part::Rank, "feature_rank"),
-        (Part::Baseline, "baseline"),
+        (ResultColumn::Feature, "feature"),
+        (ResultColumn::FeatureValue, "feature_value"),
+        (ResultColumn::FeatureNumber, "feature_number"),
+        (ResultColumn::Contribution, "contribution"),
+        (ResultColumn::Rank, "feature_rank"),
+        (ResultColumn::Baseline, "baseline"),
     ]);
     score.add_prediction(call)?;
-    score.add([(Part::OutputRawScore, "raw_score")]);
+    score.add([(ResultColumn::OutputRawScore, "raw_score")]);
     score.plan(call)
 }

@@ -11,7 +11,7 @@ use datafusion::logical_expr::LogicalPlan;
 use super::Function;
 use crate::arguments::Call;
 use crate::arguments::model_file::ModelFile;
-use crate::calls::summary::{Rows, warnings};
+use crate::calls::summary::{ModelRows, warnings};
 use crate::catalog::{Entry, ModelName};
 use crate::error::Phase;
 use crate::plan::task::{Job, Task};
@@ -49,27 +49,28 @@ fn plan(call: &mut Call) -> Result<LogicalPlan> {
     let is_json = path.ends_with(".json");
     let by_extension = if is_json { Format::Xgboost } else { Format::Gbdt };
     let format = call.parsed(&["format"])?.unwrap_or(by_extension);
-    let export = Export { name: model.name.clone(), file, format, replace: call.flag("replace")? };
+    let export =
+        ExportTask { name: model.name.clone(), file, format, replace: call.flag("replace")? };
     call.task(export, Some(model), Vec::new())
 }
 
-struct Export {
+struct ExportTask {
     name: ModelName,
     file: ModelFile,
     format: Format,
     replace: bool,
 }
 
-impl Export {
-    fn rows<'a>(&self, entries: &'a [Arc<Entry>], bytes: usize, lost: &[String]) -> Rows<'a> {
-        Rows::new(entries)
+impl ExportTask {
+    fn rows<'a>(&self, entries: &'a [Arc<Entry>], bytes: usize, lost: &[String]) -> ModelRows<'a> {
+        ModelRows::new(entries)
             .text("path", |_| Some(self.file.path.clone()))
             .count("bytes", |_| Some(bytes as u64))
             .text("warnings", |_| warnings(lost))
     }
 }
 
-impl Task for Export {
+impl Task for ExportTask {
     fn schema(&self) -> SchemaRef {
         self.rows(&[], 0, &[]).schema()
     }

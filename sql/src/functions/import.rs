@@ -10,8 +10,8 @@ use super::Function;
 use crate::arguments::Call;
 use crate::arguments::model_file::ModelFile;
 use crate::arguments::new_model::NewModel;
-use crate::arguments::value::{ByName, Spelled};
-use crate::calls::summary::Rows;
+use crate::arguments::value::{AsText, ByName};
+use crate::calls::summary::ModelRows;
 use crate::catalog::{ModelName, Origin};
 use crate::plan::task::{Job, Task};
 
@@ -39,8 +39,8 @@ fn plan(call: &mut Call) -> Result<LogicalPlan> {
     let (target, file) = (NewModel::arguments(call)?, ModelFile::argument(call)?);
     let mut options = ImportOptions::default();
     options.features = call.optional(&["features"])?;
-    if let Some(ByName::<Vec<Spelled>>(features)) = call.optional(&["categories"])? {
-        let texts = |values: Vec<Spelled>| values.into_iter().map(|value| value.0).collect();
+    if let Some(ByName::<Vec<AsText>>(features)) = call.optional(&["categories"])? {
+        let texts = |values: Vec<AsText>| values.into_iter().map(|value| value.0).collect();
         options.categories = features.into_iter().map(|(name, of)| (name, texts(of))).collect();
     }
     let classes = call.optional::<Vec<ScalarValue>>(&["classes"])?.map(ScalarValue::iter_to_array);
@@ -53,18 +53,18 @@ fn plan(call: &mut Call) -> Result<LogicalPlan> {
     options.offset = call.optional(&["offset", "offset_column"])?;
     call.finish()?;
     target.check(&call.catalog)?;
-    call.task(Import { target, file, options }, None, Vec::new())
+    call.task(ImportTask { target, file, options }, None, Vec::new())
 }
 
-struct Import {
+struct ImportTask {
     target: NewModel,
     file: ModelFile,
     options: ImportOptions,
 }
 
-impl Task for Import {
+impl Task for ImportTask {
     fn schema(&self) -> SchemaRef {
-        Rows::summary(&[]).schema()
+        ModelRows::summary(&[]).schema()
     }
 
     fn acts_on(&self) -> Option<&ModelName> {
@@ -75,6 +75,6 @@ impl Task for Import {
         let imported = Model::import(&self.file.read(&job.context)?, &self.options)
             .map_err(|why| exec_datafusion_err!("cannot import '{}': {why}", self.file.path))?;
         let origin = Origin { warnings: imported.warnings, ..Origin::default() };
-        Rows::summary(&[self.target.put(&job, imported.model, origin)?]).finish()
+        ModelRows::summary(&[self.target.put(&job, imported.model, origin)?]).finish()
     }
 }

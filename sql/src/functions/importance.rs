@@ -14,7 +14,7 @@ use crate::calls::score;
 use crate::error::Phase;
 use crate::plan::input::expected_rows;
 use crate::plan::task::{Job, Task};
-use crate::scoring::Request;
+use crate::scoring::ScoreRequest;
 
 pub(super) const FUNCTION: Function = Function {
     name: "gbdt_importance",
@@ -39,7 +39,7 @@ fn plan(call: &mut Call) -> Result<LogicalPlan> {
     let model = call.model()?;
     let table = model.model().importance_table().planning()?;
     let mut fields = table.schema().fields().to_vec();
-    let mut request = Request::default();
+    let mut request = ScoreRequest::default();
     let mut inputs = Vec::new();
     if let Some(input) = call.relation("input")? {
         fields.push(Arc::new(Field::new("mean_abs_shap", DataType::Float64, true)));
@@ -50,15 +50,19 @@ fn plan(call: &mut Call) -> Result<LogicalPlan> {
         let read = scorer.map_err(|why| call.error(why))?.input_columns();
         inputs.push(LogicalPlanBuilder::from(input).select(read)?.build()?);
     }
-    call.task(Rank { schema: Arc::new(Schema::new(fields)), request }, Some(model), inputs)
+    call.task(
+        ImportanceTask { schema: Arc::new(Schema::new(fields)), request },
+        Some(model),
+        inputs,
+    )
 }
 
-struct Rank {
+struct ImportanceTask {
     schema: SchemaRef,
-    request: Request,
+    request: ScoreRequest,
 }
 
-impl Task for Rank {
+impl Task for ImportanceTask {
     fn schema(&self) -> SchemaRef {
         Arc::clone(&self.schema)
     }
@@ -72,11 +76,11 @@ impl Task for Rank {
             options.expected_rows = expected_rows(&input.plan, options.device)?;
             options.cancel = job.cancel;
             let scorer = model.scorer(input.schema(), options).executing()?;
-            job.stages.ran_on(scorer.device().executing()?);
+            job.metrics.ran_on(scorer.device().executing()?);
             let mut importance = Importance::default();
             while let Some(batches) = input.next_rows(scorer.batch_rows().executing()?)? {
                 let add = || scorer.add_importance(&batches, &mut importance);
-                job.stages.time("scoring_time", add).executing()?;
+                job.metrics.time("scoring_time", add).executing()?;
             }
             let no_rows = || Float64Array::new_null(model.feature_names().len());
             columns.push(Arc::new(importance.means().map_or_else(no_rows, Float64Array::from)));

@@ -7,7 +7,7 @@ use datafusion::logical_expr::LogicalPlan;
 use super::Function;
 use crate::arguments::Call;
 use crate::calls::score::ScoreCall;
-use crate::scoring::result_column::Part;
+use crate::scoring::result_column::ResultColumn;
 
 pub(super) const FUNCTION: Function = Function {
     name: "gbdt_interactions",
@@ -33,10 +33,10 @@ fn plan(call: &mut Call) -> Result<LogicalPlan> {
     let mut score = ScoreCall::read(call)?;
     score.read_ranking(call, ScoreColumn::TopInteractions)?;
     score.add([
-        (Part::Feature, "feature"),
-        (Part::OtherFeature, "other_feature"),
-        (Part::Contribution, "contribution"),
-        (Part::Baseline, "baseline"),
+        (ResultColumn::Feature, "feature"),
+        (ResultColumn::OtherFeature, "other_feature"),
+        (ResultColumn::Contribution, "contribution"),
+        (ResultColumn::Baseline, "baseline"),
     ]);
     score.plan(call)
 }

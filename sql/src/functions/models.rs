@@ -10,7 +10,7 @@ use datafusion::logical_expr::LogicalPlan;
 
 use super::Function;
 use crate::arguments::Call;
-use crate::calls::summary::Rows;
+use crate::calls::summary::ModelRows;
 use crate::catalog::Entry;
 use crate::plan::task::{Job, Task};
 
@@ -32,12 +32,12 @@ The result has [`gbdt_train`](#gbdt_train)'s columns, and `is_current`, `checksu
 ";
 
 fn plan(call: &mut Call) -> Result<LogicalPlan> {
-    call.task(List, None, Vec::new())
+    call.task(ModelsTask, None, Vec::new())
 }
 
-struct List;
+struct ModelsTask;
 
-impl Task for List {
+impl Task for ModelsTask {
     fn schema(&self) -> SchemaRef {
         rows(&[]).schema()
     }
@@ -48,13 +48,13 @@ impl Task for List {
 }
 
 /// `entries` are in order of name and version.
-fn rows(entries: &[Arc<Entry>]) -> Rows<'_> {
+fn rows(entries: &[Arc<Entry>]) -> ModelRows<'_> {
     let is_last = |i: usize| entries.get(i + 1).is_none_or(|next| next.name != entries[i].name);
     let is_current = BooleanArray::from((0..entries.len()).map(is_last).collect::<Vec<_>>());
     let ages = entries.iter().map(|entry| entry.created_at.duration_since(UNIX_EPOCH).ok());
     let created_at: TimestampMillisecondArray =
         ages.map(|age| Some(age?.as_millis() as i64)).collect();
-    Rows::summary(entries)
+    ModelRows::summary(entries)
         .column("is_current", Arc::new(is_current))
         .text("checksum", |entry| Some(entry.model.checksum()))
         .column("created_at", Arc::new(created_at.with_timezone_utc()))

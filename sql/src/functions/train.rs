@@ -15,10 +15,10 @@ use crate::arguments::Call;
 use crate::arguments::new_model::NewModel;
 use crate::arguments::parameters;
 use crate::arguments::resources::Resources;
-use crate::calls::summary::Rows;
+use crate::calls::summary::ModelRows;
 use crate::catalog::{ModelName, Origin};
 use crate::error::Phase;
-use crate::plan::input::Batches;
+use crate::plan::input::InputBatches;
 use crate::plan::task::{Job, Task};
 
 pub(super) const FUNCTION: Function = Function {
@@ -102,13 +102,14 @@ fn plan(call: &mut Call) -> Result<LogicalPlan> {
     }
     let validation_schema = validation.as_ref().map(|plan| plan.schema().as_arrow());
     trainer.check(input.schema().as_arrow(), validation_schema).map_err(|why| call.error(why))?;
-    let inputs = [input].into_iter().chain(validation).map(|plan| blank_unread(plan, &params));
+    let inputs =
+        [input].into_iter().chain(validation).map(|plan| null_unread_columns(plan, &params));
     let inputs = inputs.collect::<Result<_>>()?;
-    call.task(Train { target, trainer, resources }, init_model, inputs)
+    call.task(TrainTask { target, trainer, resources }, init_model, inputs)
 }
 
 /// Puts NULL in place of the columns that training ignores, so that they are not read.
-fn blank_unread(input: LogicalPlan, params: &Params) -> Result<LogicalPlan> {
+fn null_unread_columns(input: LogicalPlan, params: &Params) -> Result<LogicalPlan> {
     let schema = input.schema().as_arrow();
     let position = |name: &String| find_column(schema, name, "column").ok();
     let mut unread: HashSet<_> = params.exclude.iter().filter_map(position).collect();
@@ -137,15 +138,15 @@ fn blank_unread(input: LogicalPlan, params: &Params) -> Result<LogicalPlan> {
     LogicalPlanBuilder::from(input).project(columns)?.build()
 }
 
-struct Train {
+struct TrainTask {
     target: NewModel,
     trainer: Trainer,
     resources: Resources,
 }
 
-impl Task for Train {
+impl Task for TrainTask {
     fn schema(&self) -> SchemaRef {
-        Rows::summary(&[]).schema()
+        ModelRows::summary(&[]).schema()
     }
 
     fn acts_on(&self) -> Option<&ModelName> {
@@ -157,7 +158,7 @@ impl Task for Train {
         let settings = job.settings()?.clone();
         self.target.check(&settings.catalog)?;
         let (mut trainer, pool) =
-            self.resources.equip(self.trainer.clone(), &self.target.name.name, &job)?;
+            self.resources.configure(self.trainer.clone(), &self.target.name.name, &job)?;
         if let Some(init_model) = &job.model {
             trainer = trainer.init_model(init_model.model.clone());
         }
@@ -166,19 +167,19 @@ impl Task for Train {
             trainer = trainer.validation(validation.keep_all(&pool.reservation)?);
         }
         let (trained, device) = train(&trainer, input)?;
-        job.stages.trained(&trained.report, start.elapsed());
+        job.metrics.trained(&trained.report, start.elapsed());
         let origin = Origin {
             device: Some(device),
             seconds: Some(start.elapsed().as_millis() as f64 / 1000.0),
             warnings: trained.report.warnings,
         };
         let store = || self.target.put(&job, trained.model, origin);
-        Rows::summary(&[job.stages.time("storing_time", store)?]).finish()
+        ModelRows::summary(&[job.metrics.time("storing_time", store)?]).finish()
     }
 }
 
 /// Also names where it ran.
-fn train(trainer: &Trainer, input: Batches) -> Result<(Trained, String)> {
+fn train(trainer: &Trainer, input: InputBatches) -> Result<(Trained, String)> {
     #[cfg(feature = "distributed")]
     if crate::distributed::is_sharded(&input) {
         return crate::distributed::coordinate(trainer, input);

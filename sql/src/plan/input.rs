@@ -30,7 +30,7 @@ enum Message {
 
 /// Blocks on each batch, so it is for threads outside the runtime. It gives at least one, which
 /// may be empty, so that its reader learns the schema.
-pub struct Batches {
+pub struct InputBatches {
     pub plan: Arc<dyn ExecutionPlan>,
     messages: mpsc::Receiver<Message>,
     received: std::vec::IntoIter<RecordBatch>,
@@ -38,7 +38,7 @@ pub struct Batches {
     ended: bool,
 }
 
-impl Batches {
+impl InputBatches {
     /// The future runs the plan's partitions, in parallel, and gives their error if they have one.
     ///
     /// DataFusion's own merging of partitions measures the memory of every batch, on the reader's
@@ -98,7 +98,7 @@ impl Batches {
     }
 }
 
-impl Iterator for Batches {
+impl Iterator for InputBatches {
     type Item = Result<RecordBatch, Error>;
 
     fn next(&mut self) -> Option<Self::Item> {
@@ -121,10 +121,10 @@ impl Iterator for Batches {
 pub async fn consume<T: Send + 'static>(
     plans: &[Arc<dyn ExecutionPlan>],
     context: &Arc<TaskContext>,
-    work: impl FnOnce(Vec<Batches>, Cancel) -> Result<T> + Send + 'static,
+    work: impl FnOnce(Vec<InputBatches>, Cancel) -> Result<T> + Send + 'static,
 ) -> Result<T> {
     let (inputs, feeding): (_, Vec<_>) =
-        plans.iter().map(|plan| Batches::execute(plan, context)).unzip();
+        plans.iter().map(|plan| InputBatches::execute(plan, context)).unzip();
     // An input's error is the result; the work's end, even an early one, stops the inputs.
     tokio::select! {
         biased;

@@ -25,7 +25,7 @@ pub fn counting_rows_only(input: &Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPl
         let table = source.downcast_ref::<MemorySourceConfig>()?;
         let count = |batches: &Vec<RecordBatch>| batches.iter().map(RecordBatch::num_rows).sum();
         let rows = table.partitions().iter().map(count).collect();
-        source.fetch().is_none().then(|| Counted { source, rows })
+        source.fetch().is_none().then(|| RowCountedSource { source, rows })
     });
     match counted {
         Some(counted) => Arc::new(DataSourceExec::new(Arc::new(counted))),
@@ -36,18 +36,19 @@ pub fn counting_rows_only(input: &Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPl
 /// DataFusion's own scan, if `plan` came from [`counting_rows_only`]. Only that can be sent to a worker.
 #[cfg(feature = "distributed")]
 pub fn uncounted(plan: &Arc<dyn ExecutionPlan>) -> Option<Arc<dyn ExecutionPlan>> {
-    let counted = plan.downcast_ref::<DataSourceExec>()?.data_source().downcast_ref::<Counted>()?;
+    let counted =
+        plan.downcast_ref::<DataSourceExec>()?.data_source().downcast_ref::<RowCountedSource>()?;
     Some(Arc::new(DataSourceExec::new(Arc::clone(&counted.source))))
 }
 
 #[derive(Debug)]
-struct Counted {
+struct RowCountedSource {
     source: Arc<dyn DataSource>,
     /// By partition.
     rows: Vec<usize>,
 }
 
-impl DataSource for Counted {
+impl DataSource for RowCountedSource {
     fn partition_statistics(&self, partition: Option<usize>) -> Result<Arc<Statistics>> {
         let rows = match partition {
             Some(partition) => self.rows.get(partition).copied(),

@@ -28,7 +28,7 @@ type SharedPlanner = Arc<dyn QueryPlanner + Send + Sync>;
 /// A session has one query planner. Ours stands in for DataFusion's default, and wraps any other.
 #[derive(Debug)]
 pub struct Planner {
-    embedders: Option<SharedPlanner>,
+    inner: Option<SharedPlanner>,
 }
 
 impl Planner {
@@ -36,7 +36,7 @@ impl Planner {
         let type_of = |planner: &SharedPlanner| (planner.as_ref() as &dyn Any).type_id();
         // The default planner's type has no public name.
         let default = type_of(SessionStateBuilder::new().build().query_planner());
-        Self { embedders: existing.filter(|planner| type_of(planner) != default) }
+        Self { inner: existing.filter(|planner| type_of(planner) != default) }
     }
 }
 
@@ -47,13 +47,13 @@ impl QueryPlanner for Planner {
         plan: &LogicalPlan,
         session: &dyn Session,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        match &self.embedders {
+        match &self.inner {
             Some(planner) => {
                 planner.create_physical_plan(&as_scans(plan.clone(), planner)?, session).await
             }
             None => {
                 let planner =
-                    DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(Nodes)]);
+                    DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(NodePlanner)]);
                 planner.create_physical_plan(plan, session).await
             }
         }
@@ -76,10 +76,10 @@ fn to_physical(
     Ok(Some(Arc::new(ScoreExec::new(score, inputs)?)))
 }
 
-struct Nodes;
+struct NodePlanner;
 
 #[async_trait]
-impl ExtensionPlanner for Nodes {
+impl ExtensionPlanner for NodePlanner {
     async fn plan_extension(
         &self,
         _: &dyn PhysicalPlanner,

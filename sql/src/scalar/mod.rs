@@ -21,7 +21,7 @@ use datafusion::logical_expr::{
 use crate::catalog::{Catalog, ModelName, ModelRef};
 use crate::error::Phase;
 use crate::expr::string_literal;
-use crate::scoring::result_column::Part;
+use crate::scoring::result_column::ResultColumn;
 use crate::scoring::{Scoring, batch_of, named_columns};
 use crate::settings::Settings;
 pub use arguments::Arguments;
@@ -46,7 +46,7 @@ computed arguments or an offset under `CASE`, `AND`, `OR` or `coalesce`.
 ";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Kind {
+pub enum ScalarKind {
     Predict,
     Probability,
     RawScore,
@@ -54,7 +54,7 @@ pub enum Kind {
     Shap,
 }
 
-impl Kind {
+impl ScalarKind {
     pub const ALL: [Self; 5] =
         [Self::Predict, Self::Probability, Self::RawScore, Self::Leaves, Self::Shap];
 
@@ -82,52 +82,57 @@ impl Kind {
         }
     }
 
-    fn part(self, model: &Model) -> Result<Part> {
+    fn result_column(self, model: &Model) -> Result<ResultColumn> {
         let column = match self {
             Self::Predict => ScoreColumn::Prediction,
             Self::Probability => ScoreColumn::Probability,
             Self::RawScore => ScoreColumn::RawScore,
-            Self::Leaves => return Ok(Part::Leaves),
-            Self::Shap => return Ok(Part::Shap),
+            Self::Leaves => return Ok(ResultColumn::Leaves),
+            Self::Shap => return Ok(ResultColumn::Shap),
         };
-        let (mut parts, names): (Vec<_>, _) = Part::scores(model, column)?.into_iter().unzip();
-        Ok(if parts.len() == 1 { parts.remove(0) } else { Part::Quantiles(column, names) })
+        let (mut results, names): (Vec<_>, _) =
+            ResultColumn::scores(model, column)?.into_iter().unzip();
+        Ok(if results.len() == 1 {
+            results.remove(0)
+        } else {
+            ResultColumn::Quantiles(column, names)
+        })
     }
 }
 
 pub fn functions(catalog: &Catalog) -> impl Iterator<Item = Arc<ScalarUDF>> {
-    Kind::ALL.into_iter().map(|kind| {
+    ScalarKind::ALL.into_iter().map(|kind| {
         // Volatile, or a call on constants would be folded into a prepared statement for good.
         let signature = Signature::variadic_any(Volatility::Volatile);
         let catalog = catalog.clone();
-        Arc::new(Function { kind, signature, catalog, pinned: None, bound: None }.into())
+        Arc::new(ScoreUdf { kind, signature, catalog, pinned: None, bound: None }.into())
     })
 }
 
 #[cfg(feature = "distributed")]
 pub fn is_ours(function: &ScalarUDF) -> bool {
-    function.inner().downcast_ref::<Function>().is_some()
+    function.inner().downcast_ref::<ScoreUdf>().is_some()
 }
 
 #[derive(Clone, Debug)]
-struct Function {
-    kind: Kind,
+struct ScoreUdf {
+    kind: ScalarKind,
     signature: Signature,
     catalog: Catalog,
     pinned: Option<ModelRef>,
-    bound: Option<Arc<Bound>>,
+    bound: Option<Arc<BoundCall>>,
 }
 
 /// A call that stays in its expression, and scores each batch on the CPU.
 #[derive(Debug)]
-struct Bound {
+struct BoundCall {
     scoring: Scoring,
     /// Of the arguments after the model.
     names: Vec<String>,
     scorer: OnceLock<Scorer>,
 }
 
-impl Function {
+impl ScoreUdf {
     fn model_name(&self, argument: Option<&str>) -> Result<ModelName> {
         ModelName::parse(argument.ok_or_else(|| {
             plan_datafusion_err!(
@@ -142,12 +147,12 @@ impl Function {
     }
 
     fn scoring(&self, model: ModelRef) -> Result<Scoring> {
-        let result = (self.kind.part(model.model())?, self.name().to_owned());
+        let result = (self.kind.result_column(model.model())?, self.name().to_owned());
         Scoring::new(model, Arc::default(), [result])
     }
 }
 
-impl ScalarUDFImpl for Function {
+impl ScalarUDFImpl for ScoreUdf {
     fn name(&self) -> &str {
         self.kind.name()
     }
@@ -191,16 +196,16 @@ impl ScalarUDFImpl for Function {
     }
 }
 
-impl PartialEq for Function {
+impl PartialEq for ScoreUdf {
     fn eq(&self, other: &Self) -> bool {
         let names = |f: &Self| f.bound.as_ref().map(|bound| bound.names.clone());
         (self.kind, &self.pinned, names(self)) == (other.kind, &other.pinned, names(other))
     }
 }
 
-impl Eq for Function {}
+impl Eq for ScoreUdf {}
 
-impl Hash for Function {
+impl Hash for ScoreUdf {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.kind.hash(state);
     }
@@ -208,7 +213,7 @@ impl Hash for Function {
 
 /// A call of one of the scalar functions, in an expression.
 pub struct ScalarCall<'a> {
-    function: &'a Function,
+    function: &'a ScoreUdf,
     /// The model's name comes first.
     args: &'a [Expr],
 }
@@ -252,7 +257,7 @@ impl<'a> ScalarCall<'a> {
         let mut function = self.function.clone();
         if let Some(names) = names {
             let scoring = function.scoring(model.clone())?;
-            function.bound = Some(Arc::new(Bound { scoring, names, scorer: OnceLock::new() }));
+            function.bound = Some(Arc::new(BoundCall { scoring, names, scorer: OnceLock::new() }));
         }
         function.pinned = Some(model);
         Ok(ScalarUDF::from(function).call(args))

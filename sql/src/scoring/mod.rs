@@ -14,11 +14,11 @@ use datafusion::common::{DataFusionError, Result, plan_datafusion_err, plan_err}
 
 use crate::catalog::ModelRef;
 use crate::error::{Phase, suggestion};
-use result_column::Part;
+use result_column::ResultColumn;
 
 /// A call's arguments. They do not depend on the model's version.
 #[derive(Debug, Default)]
-pub struct Request {
+pub struct ScoreRequest {
     pub options: ScoreOptions,
     /// Overrides `gbdt.device`.
     pub device: Option<Device>,
@@ -31,23 +31,23 @@ pub struct Request {
 #[derive(Clone, Debug)]
 pub struct Scoring {
     pub model: ModelRef,
-    pub request: Arc<Request>,
-    pub results: Vec<(Part, FieldRef)>,
+    pub request: Arc<ScoreRequest>,
+    pub results: Vec<(ResultColumn, FieldRef)>,
 }
 
 impl Scoring {
     /// `results` names the result columns.
     pub fn new(
         model: ModelRef,
-        request: Arc<Request>,
-        results: impl IntoIterator<Item = (Part, String)>,
+        request: Arc<ScoreRequest>,
+        results: impl IntoIterator<Item = (ResultColumn, String)>,
     ) -> Result<Self> {
-        let (parts, names): (Vec<_>, Vec<_>) = results.into_iter().unzip();
-        let options = options(&model, &request, &parts)?;
+        let (result_columns, names): (Vec<_>, Vec<_>) = results.into_iter().unzip();
+        let options = options(&model, &request, &result_columns)?;
         let scores = result_schema(model.model(), &options).planning()?;
-        let results = parts.into_iter().zip(names).map(|(part, name)| {
-            let field = Field::new(name, part.data_type(&scores)?, true);
-            Ok((part, Arc::new(field)))
+        let results = result_columns.into_iter().zip(names).map(|(result, name)| {
+            let field = Field::new(name, result.data_type(&scores)?, true);
+            Ok((result, Arc::new(field)))
         });
         Ok(Self { results: results.collect::<Result<_>>()?, model, request })
     }
@@ -57,14 +57,15 @@ impl Scoring {
         if model == self.model {
             return Ok(self.clone());
         }
-        let results = self.results.iter().map(|(part, field)| (part.clone(), field.name().clone()));
+        let results =
+            self.results.iter().map(|(result, field)| (result.clone(), field.name().clone()));
         let scoring = Self::new(model, Arc::clone(&self.request), results);
         let same = scoring.ok().filter(|scoring| scoring.results == self.results);
         same.ok_or_else(|| changed_schema(&self.model))
     }
 
     pub fn options(&self) -> Result<ScoreOptions> {
-        options(&self.model, &self.request, self.results.iter().map(|(part, _)| part))
+        options(&self.model, &self.request, self.results.iter().map(|(result, _)| result))
     }
 
     /// Whether the results need anything from the trees.
@@ -113,11 +114,11 @@ pub fn changed_schema(model: &ModelRef) -> DataFusionError {
 
 fn options<'a>(
     model: &ModelRef,
-    request: &Request,
-    parts: impl IntoIterator<Item = &'a Part>,
+    request: &ScoreRequest,
+    result_columns: impl IntoIterator<Item = &'a ResultColumn>,
 ) -> Result<ScoreOptions> {
     let mut options = request.options.clone();
-    for column in parts.into_iter().flat_map(Part::needs).chain(request.entries) {
+    for column in result_columns.into_iter().flat_map(ResultColumn::needs).chain(request.entries) {
         if !options.columns.contains(&column) {
             options.columns.push(column);
         }

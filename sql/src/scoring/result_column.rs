@@ -18,7 +18,7 @@ use crate::catalog::Entry;
 use crate::error::Phase;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Part {
+pub enum ResultColumn {
     /// One of the engine's columns, by name.
     Score(ScoreColumn, String),
     /// A struct of the columns that several quantiles have.
@@ -41,16 +41,16 @@ pub enum Part {
 }
 
 /// The text that stands for the engine's numbers of features and outputs.
-pub struct Names {
+pub struct ModelNames {
     features: StringArray,
     outputs: StringArray,
 }
 
 /// Some input rows with their scores.
-pub struct Scored<'a> {
+pub struct ScoredRows<'a> {
     pub entry: &'a Entry,
     pub scorer: &'a Scorer,
-    pub names: &'a Names,
+    pub names: &'a ModelNames,
     /// The columns that the model read, of which `rows` were scored.
     pub features: &'a RecordBatch,
     pub rows: std::ops::Range<usize>,
@@ -61,7 +61,7 @@ pub struct Scored<'a> {
     pub values: OnceCell<(StringArray, Float64Array)>,
 }
 
-impl Part {
+impl ResultColumn {
     /// A part for each column that `column` stands for in this model, under the engine's name.
     pub fn scores(model: &Model, column: ScoreColumn) -> Result<Vec<(Self, String)>> {
         let schema = result_schema(model, &ScoreOptions::new([column])).planning()?;
@@ -119,7 +119,7 @@ impl Part {
     }
 }
 
-impl Scored<'_> {
+impl ScoredRows<'_> {
     pub fn len(&self) -> usize {
         self.entries.as_ref().map_or(self.rows.len(), |entries| entries.rows.len())
     }
@@ -132,26 +132,26 @@ impl Scored<'_> {
         }
     }
 
-    pub fn part(&self, part: &Part) -> Result<ArrayRef> {
+    pub fn result(&self, result: &ResultColumn) -> Result<ArrayRef> {
         let named = |names, numbers| gather(names, numbers).executing();
         let of_output = |e: &Entries, name| e.of_output(&column(self.scores, name)?).executing();
-        match (part, &self.entries) {
-            (Part::ModelVersion, _) => {
+        match (result, &self.entries) {
+            (ResultColumn::ModelVersion, _) => {
                 ScalarValue::from(self.entry.version as i64).to_array_of_size(self.len())
             }
-            (Part::InputRow, Some(e)) => Ok(Arc::new(e.row_numbers(self.first_row))),
-            (Part::Output, Some(e)) => named(&self.names.outputs, e.numbers("output")),
-            (Part::Feature, Some(e)) => named(&self.names.features, e.numbers("feature")),
-            (Part::OtherFeature, Some(e)) => {
+            (ResultColumn::InputRow, Some(e)) => Ok(Arc::new(e.row_numbers(self.first_row))),
+            (ResultColumn::Output, Some(e)) => named(&self.names.outputs, e.numbers("output")),
+            (ResultColumn::Feature, Some(e)) => named(&self.names.features, e.numbers("feature")),
+            (ResultColumn::OtherFeature, Some(e)) => {
                 named(&self.names.features, e.numbers("other_feature"))
             }
-            (Part::FeatureValue, Some(e)) => Ok(Arc::new(self.values(e)?.0.clone())),
-            (Part::FeatureNumber, Some(e)) => Ok(Arc::new(self.values(e)?.1.clone())),
-            (Part::Contribution, Some(e)) => Ok(Arc::clone(&e.items["contribution"])),
-            (Part::Rank, Some(e)) => Ok(Arc::new(e.ranks())),
-            (Part::Baseline, Some(e)) => of_output(e, "baseline"),
-            (Part::OutputRawScore, Some(e)) => of_output(e, "raw_scores"),
-            _ => self.spread(&part.of_rows(self.scores)?),
+            (ResultColumn::FeatureValue, Some(e)) => Ok(Arc::new(self.values(e)?.0.clone())),
+            (ResultColumn::FeatureNumber, Some(e)) => Ok(Arc::new(self.values(e)?.1.clone())),
+            (ResultColumn::Contribution, Some(e)) => Ok(Arc::clone(&e.items["contribution"])),
+            (ResultColumn::Rank, Some(e)) => Ok(Arc::new(e.ranks())),
+            (ResultColumn::Baseline, Some(e)) => of_output(e, "baseline"),
+            (ResultColumn::OutputRawScore, Some(e)) => of_output(e, "raw_scores"),
+            _ => self.spread(&result.of_rows(self.scores)?),
         }
     }
 
@@ -167,7 +167,7 @@ impl Scored<'_> {
     }
 }
 
-impl Names {
+impl ModelNames {
     pub fn new(model: &Model) -> Self {
         Self {
             features: StringArray::from_iter_values(model.feature_names()),

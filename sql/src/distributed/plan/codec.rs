@@ -17,10 +17,10 @@ use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConve
 use prost::{Message, Oneof};
 
 use super::planner::has;
-use super::scoring::SentScoring;
+use super::scoring::EncodedScoring;
 use super::tasks::file_scan;
 use crate::distributed::Plan;
-use crate::distributed::training::exec::Node;
+use crate::distributed::training::exec::MessageExec;
 use crate::distributed::training::shard::{Feed, Shard};
 use crate::distributed::transport::json::garbled;
 use crate::plan::input::bytes_per_row;
@@ -31,15 +31,15 @@ use crate::scalar;
 const MOST_TABLE_BYTES: usize = 256 << 20;
 
 #[derive(Message)]
-struct Sent {
-    #[prost(oneof = "SentNode", tags = "1, 2, 3")]
-    node: Option<SentNode>,
+struct EncodedPlan {
+    #[prost(oneof = "EncodedNode", tags = "1, 2, 3")]
+    node: Option<EncodedNode>,
 }
 
 #[derive(Oneof)]
-enum SentNode {
+enum EncodedNode {
     #[prost(message, tag = "1")]
-    Score(SentScoring),
+    Score(EncodedScoring),
     #[prost(message, tag = "2")]
     Shard(()),
     #[prost(message, tag = "3")]
@@ -57,11 +57,11 @@ impl PhysicalExtensionCodec for Codec {
         _: &dyn PhysicalProtoConverterExtension,
     ) -> Result<()> {
         let node = if let Some(score) = plan.downcast_ref::<ScoreExec>() {
-            SentNode::Score(SentScoring::new(score.node())?)
-        } else if let Some(feed) = plan.downcast_ref::<Node<Feed>>() {
-            SentNode::Feed(feed.step.0.to_proto())
-        } else if plan.is::<Node<Shard>>() {
-            SentNode::Shard(())
+            EncodedNode::Score(EncodedScoring::new(score.node())?)
+        } else if let Some(feed) = plan.downcast_ref::<MessageExec<Feed>>() {
+            EncodedNode::Feed(feed.source.0.to_proto())
+        } else if plan.is::<MessageExec<Shard>>() {
+            EncodedNode::Shard(())
         } else {
             return not_impl_err!("{} cannot be sent to a worker", plan.name());
         };
@@ -76,26 +76,28 @@ impl PhysicalExtensionCodec for Codec {
         context: &TaskContext,
         _: &dyn PhysicalProtoConverterExtension,
     ) -> Result<Plan> {
-        match Sent::decode(bytes).map_err(garbled)?.node.ok_or_else(|| garbled("no node"))? {
-            SentNode::Score(score) => score.plan(inputs, context),
-            SentNode::Shard(()) => Ok(Node::plan(Shard, inputs.to_vec())),
-            SentNode::Feed(id) => Ok(Node::plan(Feed(WorkUnitFeed::from_proto(id)?), Vec::new())),
+        match EncodedPlan::decode(bytes).map_err(garbled)?.node.ok_or_else(|| garbled("no node"))? {
+            EncodedNode::Score(score) => score.plan(inputs, context),
+            EncodedNode::Shard(()) => Ok(MessageExec::plan(Shard, inputs.to_vec())),
+            EncodedNode::Feed(id) => {
+                Ok(MessageExec::plan(Feed(WorkUnitFeed::from_proto(id)?), Vec::new()))
+            }
         }
     }
 }
 
 /// Whether a worker could run `stage`, and the stages under it.
 pub fn can_send(stage: &Plan, session: &dyn Session) -> bool {
-    let trial = Trial(Box::new(DistributedCodec::new_combined_with_user(session.config())));
-    stage_can_be_sent(stage, &trial)
+    let dry_run = DryRunCodec(Box::new(DistributedCodec::new_combined_with_user(session.config())));
+    stage_can_be_sent(stage, &dry_run)
 }
 
-fn stage_can_be_sent(stage: &Plan, trial: &Trial) -> bool {
-    !has(stage, is_tied_here)
-        && physical_plan_to_bytes_with_extension_codec(Arc::clone(stage), trial).is_ok()
+fn stage_can_be_sent(stage: &Plan, dry_run: &DryRunCodec) -> bool {
+    !has(stage, is_local_only)
+        && physical_plan_to_bytes_with_extension_codec(Arc::clone(stage), dry_run).is_ok()
 }
 
-fn is_tied_here(plan: &Plan) -> bool {
+fn is_local_only(plan: &Plan) -> bool {
     let source = plan.downcast_ref::<DataSourceExec>().map(DataSourceExec::data_source);
     if let Some(table) = source.and_then(|source| source.downcast_ref::<MemorySourceConfig>()) {
         let bytes = |batch: &RecordBatch| bytes_per_row(batch) * batch.num_rows();
@@ -109,9 +111,9 @@ fn is_tied_here(plan: &Plan) -> bool {
 /// Fails where the real codec would, and also on a scalar call that holds a model: the real one
 /// would send only the function's name.
 #[derive(Debug)]
-struct Trial(Box<dyn PhysicalExtensionCodec>);
+struct DryRunCodec(Box<dyn PhysicalExtensionCodec>);
 
-impl PhysicalExtensionCodec for Trial {
+impl PhysicalExtensionCodec for DryRunCodec {
     fn try_encode(
         &self,
         plan: Plan,

@@ -28,7 +28,7 @@ use super::codec::can_send;
 use super::scoring::self_contained;
 use super::tasks::file_scan;
 use crate::distributed::Plan;
-use crate::distributed::training::exec::Node;
+use crate::distributed::training::exec::MessageExec;
 use crate::distributed::training::relay::{Relay, shard_stage};
 use crate::distributed::training::shard::{Feed, Shard};
 use crate::plan::memory_scan::uncounted;
@@ -36,28 +36,28 @@ use crate::plan::score::ScoreExec;
 use crate::plan::task::TaskExec;
 
 #[derive(Debug)]
-pub struct Planner {
+pub struct ClusterPlanner {
     pub local: Arc<dyn QueryPlanner + Send + Sync>,
 }
 
 #[async_trait]
-impl QueryPlanner for Planner {
+impl QueryPlanner for ClusterPlanner {
     async fn create_physical_plan(
         &self,
         query: &LogicalPlan,
         session: &dyn Session,
     ) -> Result<Plan> {
         let plan = self.local.create_physical_plan(query, session).await?;
-        Placer { query, session }.place(plan, true).await
+        StagePlanner { query, session }.place(plan, true).await
     }
 }
 
-struct Placer<'a> {
+struct StagePlanner<'a> {
     query: &'a LogicalPlan,
     session: &'a dyn Session,
 }
 
-impl Placer<'_> {
+impl StagePlanner<'_> {
     /// What comes from the workers is one partition, so a plan of several goes only if `may_merge`.
     fn place(&self, plan: Plan, may_merge: bool) -> BoxFuture<'_, Result<Plan>> {
         async move {
@@ -128,7 +128,8 @@ impl Placer<'_> {
         let plan = plan.transform_up(|node| {
             Ok(uncounted(&node).map_or(Transformed::no(node), Transformed::yes))
         })?;
-        let given = SessionStateBuilder::new().with_query_planner(Arc::new(Given(plan.data)));
+        let given =
+            SessionStateBuilder::new().with_query_planner(Arc::new(FixedPlanner(plan.data)));
         let planner = given.with_distributed_planner().query_planner().take();
         let planner = planner.ok_or_else(|| internal_datafusion_err!("no distributed planner"))?;
         planner.create_physical_plan(self.query, self.session).await
@@ -144,10 +145,10 @@ impl Placer<'_> {
 
 /// The library takes a physical plan only from another planner.
 #[derive(Debug)]
-struct Given(Plan);
+struct FixedPlanner(Plan);
 
 #[async_trait]
-impl QueryPlanner for Given {
+impl QueryPlanner for FixedPlanner {
     async fn create_physical_plan(&self, _: &LogicalPlan, _: &dyn Session) -> Result<Plan> {
         Ok(Arc::clone(&self.0))
     }
@@ -156,9 +157,9 @@ impl QueryPlanner for Given {
 /// The library puts the network under the coalesce, which the optimiser would have removed.
 fn sharded(mut inputs: Vec<Plan>) -> Plan {
     let relay = Relay::default();
-    inputs.push(Node::plan(Feed::new(relay.queues()), Vec::new()));
-    let shards = CoalescePartitionsExec::new(Node::plan(Shard, inputs));
-    Node::plan(relay, vec![Arc::new(shards)])
+    inputs.push(MessageExec::plan(Feed::new(relay.queues()), Vec::new()));
+    let shards = CoalescePartitionsExec::new(MessageExec::plan(Shard, inputs));
+    MessageExec::plan(relay, vec![Arc::new(shards)])
 }
 
 /// Deals out to the shards the rows of a plan that only one task can run, such as a limit.

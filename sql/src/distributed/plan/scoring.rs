@@ -24,8 +24,8 @@ use crate::error::Phase;
 use crate::plan::score::ScoreExec;
 use crate::plan::score::ScoreNode;
 use crate::plan::score::read_background;
-use crate::scoring::result_column::Part;
-use crate::scoring::{Request, Scoring};
+use crate::scoring::result_column::ResultColumn;
+use crate::scoring::{ScoreRequest, Scoring};
 use crate::settings::Settings;
 
 /// Each task numbers its `input_row`s from a multiple of this.
@@ -45,16 +45,16 @@ pub async fn self_contained(
     }
     let device = Some(Settings::of(session.config_options())?.device(old.device));
     let (output, entries) = (old.output.clone(), old.entries);
-    node.scoring.request = Arc::new(Request { options, device, output, entries });
+    node.scoring.request = Arc::new(ScoreRequest { options, device, output, entries });
     node.background = None;
     Ok(Arc::new(ScoreExec::new(&node, &inputs[..1])?))
 }
 
 #[derive(Message)]
-pub struct SentScoring {
-    /// A [`Call`], as JSON.
+pub struct EncodedScoring {
+    /// A [`ScoringSpec`], as JSON.
     #[prost(bytes, tag = "1")]
-    call: Vec<u8>,
+    spec: Vec<u8>,
     /// Its file.
     #[prost(bytes, tag = "2")]
     model: Vec<u8>,
@@ -64,44 +64,56 @@ pub struct SentScoring {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Call {
+struct ScoringSpec {
     name: String,
     version: u64,
     options: ScoreOptions,
     device: String,
     output: Option<String>,
     entries: Option<ScoreColumn>,
-    results: Vec<(Part, String)>,
+    results: Vec<(ResultColumn, String)>,
     /// Columns are positions in the input.
     offered: Vec<(String, usize)>,
     kept: Vec<usize>,
 }
 
-impl SentScoring {
+impl EncodedScoring {
     /// `node` is [`self_contained`].
     pub fn new(node: &ScoreNode) -> Result<Self> {
         let Scoring { model, request, results } = &node.scoring;
         let names = node.offered.iter().map(|(name, _)| name.clone());
-        let call = Call {
+        let spec = ScoringSpec {
             name: model.entry.name.clone(),
             version: model.entry.version,
             options: request.options.clone(),
             device: request.device.unwrap_or_default().to_string(),
             output: request.output.clone(),
             entries: request.entries,
-            results: results.iter().map(|(part, to)| (part.clone(), to.name().clone())).collect(),
+            results: results
+                .iter()
+                .map(|(result, to)| (result.clone(), to.name().clone()))
+                .collect(),
             offered: names.zip(node.offered_positions()?).collect(),
             kept: node.positions(&node.kept)?,
         };
         let rows = &request.options.background;
         let background = rows.first().map(|first| write_batches(&first.schema(), rows));
         let (model, background) = (model.model().to_bytes(), background.transpose()?);
-        Ok(Self { call: to_json(&call)?, model, background })
+        Ok(Self { spec: to_json(&spec)?, model, background })
     }
 
     pub fn plan(self, inputs: &[Plan], context: &TaskContext) -> Result<Plan> {
-        let Call { name, version, mut options, device, output, entries, results, offered, kept } =
-            from_json(&self.call)?;
+        let ScoringSpec {
+            name,
+            version,
+            mut options,
+            device,
+            output,
+            entries,
+            results,
+            offered,
+            kept,
+        } = from_json(&self.spec)?;
         Log::of(context).write(&format!("scoring with {name}@{version}"));
         if let Some(rows) = &self.background {
             options.background =
@@ -112,11 +124,11 @@ impl SentScoring {
         let entry =
             Entry { name: name.clone(), version, model, created_at, origin: Origin::default() };
         let model = ModelRef { name: ModelName { name, version: None }, entry: Arc::new(entry) };
-        let request = Arc::new(Request { options, device, output, entries });
+        let request = Arc::new(ScoreRequest { options, device, output, entries });
         let scoring = Scoring::new(model, request, results)?;
 
         let input = inputs.first().ok_or_else(|| garbled("no input"))?.schema();
-        let (input, columns) = stand_in(&input)?;
+        let (input, columns) = placeholder_input(&input)?;
         let column = |at: usize| columns.get(at).cloned().ok_or_else(|| garbled("no column"));
         let offered = offered.into_iter().map(|(name, at)| Ok((name, column(at)?)));
         let mut node = ScoreNode::new(scoring, input, None, offered.collect::<Result<_>>()?)?;
@@ -129,7 +141,7 @@ impl SentScoring {
 
 /// A logical plan with the types of `schema`, and its columns. They are named by position, since a
 /// physical schema may repeat a name.
-fn stand_in(schema: &Schema) -> Result<(LogicalPlan, Vec<Column>)> {
+fn placeholder_input(schema: &Schema) -> Result<(LogicalPlan, Vec<Column>)> {
     let fields = schema.fields().iter().enumerate().map(|(at, field)| {
         (Some("input".into()), Arc::new(field.as_ref().clone().with_name(format!("#{at}"))))
     });

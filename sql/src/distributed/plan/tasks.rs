@@ -16,13 +16,13 @@ use datafusion_distributed::{
 };
 
 use crate::distributed::Plan;
-use crate::distributed::training::exec::Node;
+use crate::distributed::training::exec::MessageExec;
 use crate::distributed::training::shard::Feed;
 use crate::plan::score::ScoreExec;
 
 /// Training and scoring ask for every worker, however few bytes they read.
 pub fn count(event: DesiredTaskCountEvent) -> Option<Result<TaskCount>> {
-    if event.plan.is::<Node<Feed>>() || event.plan.is::<ScoreExec>() {
+    if event.plan.is::<MessageExec<Feed>>() || event.plan.is::<ScoreExec>() {
         return Some(Ok(TaskCount::desired(usize::MAX)));
     }
     needs_all_rows(event.plan).then(|| Ok(TaskCount::maximum(1)))

@@ -1,4 +1,4 @@
-//! A physical node that gives one partition of messages, and of which a [`Step`] gives only what differs.
+//! A physical node that gives one partition of messages, and of which a [`MessageSource`] gives only what differs.
 
 use std::fmt;
 use std::sync::Arc;
@@ -19,9 +19,9 @@ use futures::stream::BoxStream;
 use super::shard::MESSAGES;
 use crate::distributed::Plan;
 
-pub type Stream = BoxStream<'static, Result<RecordBatch>>;
+pub type MessageStream = BoxStream<'static, Result<RecordBatch>>;
 
-pub trait Step: fmt::Debug + Send + Sync + 'static {
+pub trait MessageSource: fmt::Debug + Send + Sync + 'static {
     const NAME: &str;
 
     fn execute(
@@ -29,7 +29,7 @@ pub trait Step: fmt::Debug + Send + Sync + 'static {
         inputs: &[Plan],
         partition: usize,
         context: Arc<TaskContext>,
-    ) -> Result<Stream>;
+    ) -> Result<MessageStream>;
 
     /// What follows the name in a plan.
     fn details(&self) -> String {
@@ -39,17 +39,17 @@ pub trait Step: fmt::Debug + Send + Sync + 'static {
 
 /// It is put in a plan after optimisation, so it asks nothing of its inputs.
 #[derive(Debug)]
-pub struct Node<S> {
+pub struct MessageExec<S> {
     /// Shared by the copies that planning makes.
-    pub step: Arc<S>,
+    pub source: Arc<S>,
     inputs: Vec<Plan>,
     properties: Arc<PlanProperties>,
 }
 
-impl<S: Step> Node<S> {
-    pub fn plan(step: impl Into<Arc<S>>, inputs: Vec<Plan>) -> Plan {
+impl<S: MessageSource> MessageExec<S> {
+    pub fn plan(source: impl Into<Arc<S>>, inputs: Vec<Plan>) -> Plan {
         Arc::new(Self {
-            step: step.into(),
+            source: source.into(),
             properties: one_partition(Arc::clone(&MESSAGES)),
             inputs,
         })
@@ -65,13 +65,13 @@ fn one_partition(schema: SchemaRef) -> Arc<PlanProperties> {
     ))
 }
 
-impl<S: Step> DisplayAs for Node<S> {
+impl<S: MessageSource> DisplayAs for MessageExec<S> {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}{}", S::NAME, self.step.details())
+        write!(f, "{}{}", S::NAME, self.source.details())
     }
 }
 
-impl<S: Step> ExecutionPlan for Node<S> {
+impl<S: MessageSource> ExecutionPlan for MessageExec<S> {
     fn name(&self) -> &str {
         S::NAME
     }
@@ -92,7 +92,7 @@ impl<S: Step> ExecutionPlan for Node<S> {
     }
 
     fn with_new_children(self: Arc<Self>, inputs: Vec<Plan>) -> Result<Plan> {
-        Ok(Self::plan(Arc::clone(&self.step), inputs))
+        Ok(Self::plan(Arc::clone(&self.source), inputs))
     }
 
     fn execute(
@@ -100,7 +100,7 @@ impl<S: Step> ExecutionPlan for Node<S> {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let stream = self.step.execute(&self.inputs, partition, context)?;
+        let stream = self.source.execute(&self.inputs, partition, context)?;
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), stream)))
     }
 }

@@ -16,12 +16,12 @@ use prost::bytes::Bytes;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
-use super::exec::{Node, Step, Stream};
+use super::exec::{MessageExec, MessageSource, MessageStream};
 use super::shard::{MESSAGES, from_row};
 use crate::distributed::Plan;
 use crate::distributed::transport::channel::address;
 use crate::error::Phase;
-use crate::plan::input::Batches;
+use crate::plan::input::InputBatches;
 
 /// The sending end of each shard's feed. The query cannot end until they are dropped.
 #[derive(Clone, Debug, Default)]
@@ -44,7 +44,7 @@ pub struct Relay {
     /// By shard, once they have started.
     workers: OnceLock<Vec<String>>,
     /// For `EXPLAIN ANALYZE`, once they have ended.
-    account: OnceLock<String>,
+    report: OnceLock<String>,
 }
 
 impl Relay {
@@ -53,11 +53,16 @@ impl Relay {
     }
 }
 
-impl Step for Relay {
+impl MessageSource for Relay {
     const NAME: &str = "GbdtRelayExec";
 
     /// It reads past the coalesce, which would hide that one shard's messages have ended early.
-    fn execute(&self, inputs: &[Plan], _: usize, context: Arc<TaskContext>) -> Result<Stream> {
+    fn execute(
+        &self,
+        inputs: &[Plan],
+        _: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<MessageStream> {
         let network = inputs[0].children()[0];
         let Some(Stage::Remote(stage)) = network.as_network_boundary().map(|it| it.input_stage())
         else {
@@ -77,11 +82,11 @@ impl Step for Relay {
     }
 
     fn details(&self) -> String {
-        self.account.get().cloned().unwrap_or_default()
+        self.report.get().cloned().unwrap_or_default()
     }
 }
 
-fn relay(plan: &Plan) -> Option<&Node<Relay>> {
+fn relay(plan: &Plan) -> Option<&MessageExec<Relay>> {
     plan.children().first()?.downcast_ref()
 }
 
@@ -93,19 +98,19 @@ pub fn shard_stage(plan: &Plan) -> Option<&Plan> {
 }
 
 /// Whether a training's input is the messages of shards, and not rows.
-pub fn is_sharded(input: &Batches) -> bool {
+pub fn is_sharded(input: &InputBatches) -> bool {
     relay(&input.plan).is_some()
 }
 
 /// Trains on the shards behind `input`. Also names the devices that held rows.
-pub fn coordinate(trainer: &Trainer, mut input: Batches) -> Result<(Trained, String)> {
+pub fn coordinate(trainer: &Trainer, mut input: InputBatches) -> Result<(Trained, String)> {
     let relay =
         relay(&input.plan).ok_or_else(|| internal_datafusion_err!("there are no shards"))?;
-    let relay = Arc::clone(&relay.step);
+    let relay = Arc::clone(&relay.source);
     input.next().transpose().executing()?;
     let down = std::mem::take(&mut *relay.queues.0.lock().unwrap_or_else(PoisonError::into_inner));
     let down = down.into_values().collect();
-    let mut shards = ToShards { down, up: &mut input, traffic: Traffic::default() };
+    let mut shards = ShardChannels { down, up: &mut input, traffic: Traffic::default() };
     let (trained, work) = internal::coordinate(trainer, &mut shards).executing()?;
     let traffic = shards.traffic;
     drop(shards.down);
@@ -118,18 +123,18 @@ pub fn coordinate(trainer: &Trainer, mut input: Batches) -> Result<(Trained, Str
     };
     let shards: Vec<_> =
         relay.workers.get().into_iter().flatten().zip(&work).map(describe).collect();
-    relay.account.get_or_init(|| format!(": shards=[{}], {traffic}", shards.join(", ")));
+    relay.report.get_or_init(|| format!(": shards=[{}], {traffic}", shards.join(", ")));
     let devices: Vec<_> = work.iter().flatten().map(|(_, device)| device.to_string()).collect();
     Ok((trained, format!("workers: {}", devices.join(" "))))
 }
 
-struct ToShards<'a> {
+struct ShardChannels<'a> {
     down: Vec<UnboundedSender<Bytes>>,
-    up: &'a mut Batches,
+    up: &'a mut InputBatches,
     traffic: Traffic,
 }
 
-impl Shards for ToShards<'_> {
+impl Shards for ShardChannels<'_> {
     fn count(&self) -> usize {
         self.down.len()
     }

@@ -21,14 +21,14 @@ use prost::bytes::Bytes;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
-use super::exec::{Node, Step, Stream};
+use super::exec::{MessageExec, MessageSource, MessageStream};
 use super::relay::Queues;
 use crate::distributed::Plan;
 use crate::distributed::transport::json::garbled;
 use crate::distributed::worker_options::{Log, own_device};
 use crate::error::Phase;
-use crate::memory::Pool;
-use crate::plan::input::{Batches, consume};
+use crate::memory::SessionPool;
+use crate::plan::input::{InputBatches, consume};
 
 pub static MESSAGES: LazyLock<SchemaRef> = LazyLock::new(|| {
     let shard = Field::new("shard", DataType::UInt64, false);
@@ -60,10 +60,15 @@ impl Feed {
     }
 }
 
-impl Step for Feed {
+impl MessageSource for Feed {
     const NAME: &str = "GbdtFeedExec";
 
-    fn execute(&self, _: &[Plan], partition: usize, context: Arc<TaskContext>) -> Result<Stream> {
+    fn execute(
+        &self,
+        _: &[Plan],
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<MessageStream> {
         let shard = DistributedTaskContext::from_ctx(&context).task_index;
         Ok(self.0.feed(partition, context)?.map(move |bytes| to_row(shard, Some(bytes?))).boxed())
     }
@@ -72,12 +77,17 @@ impl Step for Feed {
 #[derive(Debug)]
 pub struct Shard;
 
-impl Step for Shard {
+impl MessageSource for Shard {
     const NAME: &str = "GbdtShardExec";
 
     /// Dropping the stream stops the training, which frees its memory.
-    fn execute(&self, inputs: &[Plan], _: usize, context: Arc<TaskContext>) -> Result<Stream> {
-        if inputs.len() < 2 || !inputs[inputs.len() - 1].is::<Node<Feed>>() {
+    fn execute(
+        &self,
+        inputs: &[Plan],
+        _: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<MessageStream> {
+        if inputs.len() < 2 || !inputs[inputs.len() - 1].is::<MessageExec<Feed>>() {
             return Err(garbled("a shard has no input or no feed"));
         }
         let (inputs, shard) =
@@ -87,7 +97,7 @@ impl Step for Shard {
             let (sender, own_context) = (up.clone(), Arc::clone(&context));
             let ended = consume(&inputs, &context, move |mut inputs, cancel| {
                 let down = Mutex::new(inputs.remove(inputs.len() - 1));
-                let link = Arc::new(ToCoordinator { shard, up: sender, down });
+                let link = Arc::new(CoordinatorChannel { shard, up: sender, down });
                 let trained = train(link, inputs, cancel, &own_context);
                 let how = if trained.is_ok() { "ended" } else { "stopped" };
                 Log::of(&own_context).write(&format!("training {how}, and its memory is free"));
@@ -101,12 +111,12 @@ impl Step for Shard {
 }
 
 fn train(
-    link: Arc<ToCoordinator>,
-    mut inputs: Vec<Batches>,
+    link: Arc<CoordinatorChannel>,
+    mut inputs: Vec<InputBatches>,
     cancel: arrow_gbdt::Cancel,
     context: &Arc<TaskContext>,
 ) -> Result<()> {
-    let (order, pool) = (Order::receive(link).executing()?, Arc::new(Pool::new(context)));
+    let (order, pool) = (Order::receive(link).executing()?, Arc::new(SessionPool::new(context)));
     let mut trainer = with_memory_pool(order.trainer().cancel(cancel), Arc::clone(&pool) as _);
     if let Some(device) = own_device(context)? {
         trainer = trainer.device(device);
@@ -121,13 +131,13 @@ fn train(
         .executing()
 }
 
-struct ToCoordinator {
+struct CoordinatorChannel {
     shard: usize,
     up: mpsc::UnboundedSender<Result<RecordBatch>>,
-    down: Mutex<Batches>,
+    down: Mutex<InputBatches>,
 }
 
-impl Link for ToCoordinator {
+impl Link for CoordinatorChannel {
     fn send(&self, message: Vec<u8>) -> Result<(), Error> {
         self.up.send(to_row(self.shard, Some(message.into()))).map_err(|_| Error::Cancelled)
     }

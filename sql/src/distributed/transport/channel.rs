@@ -49,24 +49,24 @@ impl ChannelResolver for Channels {
             open.insert(url.clone(), self.access.endpoint(url)?.connect_lazy());
         }
         let client = create_worker_client(BoxCloneSyncChannel::new(open[url].clone()));
-        Ok(Box::new(Caller { client, url: url.clone(), access: self.access.clone() }))
+        Ok(Box::new(WorkerClient { client, url: url.clone(), access: self.access.clone() }))
     }
 }
 
-struct Caller {
+struct WorkerClient {
     client: Box<dyn WorkerChannel>,
     url: Url,
     access: Access,
 }
 
-impl Caller {
+impl WorkerClient {
     fn signed(&self, headers: HeaderMap) -> MetadataMap {
         let mut call = MetadataMap::from_headers(headers);
         self.access.sign(&mut call);
         call
     }
 
-    fn blame(&self) -> impl Fn(DataFusionError) -> DataFusionError + use<> {
+    fn with_address(&self) -> impl Fn(DataFusionError) -> DataFusionError + use<> {
         let worker = format!("worker {}", address(&self.url));
         move |error| match &error {
             DataFusionError::External(cause)
@@ -86,7 +86,7 @@ impl Caller {
 }
 
 #[async_trait]
-impl WorkerChannel for Caller {
+impl WorkerChannel for WorkerClient {
     async fn coordinator_channel(
         &mut self,
         headers: HeaderMap,
@@ -98,9 +98,9 @@ impl WorkerChannel for Caller {
         let mut call = self.signed(headers);
         let settings = to_json(&changed_settings(context.session_config().options()))?;
         call.insert_bin(SETTINGS, BinaryMetadataValue::from_bytes(&settings));
-        let (headers, messages) = (call.into_headers(), messages.map(undated).boxed());
+        let (headers, messages) = (call.into_headers(), messages.map(without_timestamps).boxed());
         let replies = self.client.coordinator_channel(headers, request, messages, metrics, context);
-        Ok(replies.await.map_err(self.blame())?.map_err(self.blame()).boxed())
+        Ok(replies.await.map_err(self.with_address())?.map_err(self.with_address()).boxed())
     }
 
     async fn execute_task(
@@ -112,20 +112,20 @@ impl WorkerChannel for Caller {
     ) -> Result<Vec<BoxStream<'static, Result<RecordBatch>>>> {
         let headers = self.signed(headers).into_headers();
         let streams = self.client.execute_task(headers, request, metrics, context).await;
-        let streams = streams.map_err(self.blame())?.into_iter();
-        Ok(streams.map(|stream| stream.map_err(self.blame()).boxed()).collect())
+        let streams = streams.map_err(self.with_address())?.into_iter();
+        Ok(streams.map(|stream| stream.map_err(self.with_address()).boxed()).collect())
     }
 
     async fn get_worker_info(
         &mut self,
         request: GetWorkerInfoRequest,
     ) -> Result<GetWorkerInfoResponse> {
-        self.client.get_worker_info(request).await.map_err(self.blame())
+        self.client.get_worker_info(request).await.map_err(self.with_address())
     }
 }
 
 /// A worker subtracts this time from its own clock, which overflows if that is behind.
-fn undated(mut message: CoordinatorToWorkerMsg) -> CoordinatorToWorkerMsg {
+fn without_timestamps(mut message: CoordinatorToWorkerMsg) -> CoordinatorToWorkerMsg {
     if let CoordinatorToWorkerMsg::WorkUnitBatch(units) = &mut message {
         units.batch.iter_mut().for_each(|unit| unit.created_timestamp_unix_nanos = 0);
     }

@@ -6,17 +6,17 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 
 use crate::plan::score::ScoreNode;
-use crate::plan::task::{Stage, TaskNode};
+use crate::plan::task::{TaskNode, TaskState};
 use crate::plan::{as_node, into_plan};
 
 /// The first rule of a pass. Until it runs, a scoring node is offered every column, so that a view
 /// can outlive a change of features; and a task might yet be part of a view.
 #[derive(Debug)]
-pub struct SettleNodes;
+pub struct FinalizeNodes;
 
-impl OptimizerRule for SettleNodes {
+impl OptimizerRule for FinalizeNodes {
     fn name(&self) -> &str {
-        "gbdt_settle_nodes"
+        "gbdt_finalize_nodes"
     }
 
     fn rewrite(
@@ -28,17 +28,17 @@ impl OptimizerRule for SettleNodes {
             if let Some(node) = as_node::<ScoreNode>(&plan) {
                 let read = node.columns_read()?;
                 if read.len() < node.offered.len() {
-                    let mut settled = node.clone();
-                    settled.offered = read.into_iter().map(|i| node.offered[i].clone()).collect();
-                    return Ok(Transformed::yes(into_plan(settled)));
+                    let mut finalized = node.clone();
+                    finalized.offered = read.into_iter().map(|i| node.offered[i].clone()).collect();
+                    return Ok(Transformed::yes(into_plan(finalized)));
                 }
             } else if let Some(node) = as_node::<TaskNode>(&plan)
-                && !matches!(node.stage, Stage::Admitted(_))
+                && !matches!(node.state, TaskState::InStatement(_))
             {
                 // Only a statement that is being prepared comes here unanalysed.
-                let mut settled = node.clone();
-                settled.stage = Stage::Admitted(Default::default());
-                return Ok(Transformed::yes(into_plan(settled)));
+                let mut finalized = node.clone();
+                finalized.state = TaskState::InStatement(Default::default());
+                return Ok(Transformed::yes(into_plan(finalized)));
             }
             Ok(Transformed::no(plan))
         })

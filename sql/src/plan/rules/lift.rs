@@ -43,7 +43,7 @@ impl OptimizerRule for LiftScalars {
             }
             let mut lifter = Lifter {
                 schema: visible_columns(&plan)?,
-                can_lift: !edits_table && has_room_below(&plan)?,
+                can_lift: !edits_table && can_insert_node_below(&plan)?,
                 aliases: config.alias_generator(),
                 lifted: Vec::new(),
                 plan: &plan,
@@ -71,7 +71,7 @@ fn visible_columns(plan: &LogicalPlan) -> Result<DFSchema> {
 }
 
 /// DataFusion cannot turn a correlated subquery into a join across a node that it does not know.
-fn has_room_below(plan: &LogicalPlan) -> Result<bool> {
+fn can_insert_node_below(plan: &LogicalPlan) -> Result<bool> {
     use LogicalPlan::{Aggregate, Filter, Projection, Sort, Window};
     Ok(matches!(plan, Projection(_) | Filter(_) | Aggregate(_) | Sort(_) | Window(_))
         && !plan.exists(|plan| Ok(plan.contains_outer_reference()))?)
@@ -137,7 +137,7 @@ impl Lifter<'_> {
     }
 
     fn lift(&mut self, mut scoring: Scoring, arguments: Arguments) -> Column {
-        let (part, field) = scoring.results.remove(0);
+        let (result, field) = scoring.results.remove(0);
         let is_shared =
             |(other, same): &(Scoring, _)| other.model == scoring.model && *same == arguments;
         let position = self.lifted.iter().position(is_shared).unwrap_or_else(|| {
@@ -145,11 +145,11 @@ impl Lifter<'_> {
             self.lifted.len() - 1
         });
         let results = &mut self.lifted[position].0.results;
-        if let Some((_, field)) = results.iter().find(|(other, _)| *other == part) {
+        if let Some((_, field)) = results.iter().find(|(other, _)| *other == result) {
             return Column::from_name(field.name());
         }
         let name = self.aliases.next(&format!("__{}", field.name()));
-        results.push((part, Arc::new(field.as_ref().clone().with_name(&name))));
+        results.push((result, Arc::new(field.as_ref().clone().with_name(&name))));
         Column::from_name(name)
     }
 

@@ -12,7 +12,7 @@ use datafusion::optimizer::AnalyzerRule;
 
 use crate::catalog::{ModelName, ModelRef};
 use crate::plan::score::ScoreNode;
-use crate::plan::task::{Stage, TaskNode};
+use crate::plan::task::{TaskNode, TaskState};
 use crate::plan::{as_node, into_plan};
 use crate::scalar::ScalarCall;
 use crate::scoring::changed_schema;
@@ -47,7 +47,7 @@ struct Statement<'a> {
 impl Statement<'_> {
     fn visit(&mut self, plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
         if let Some(node) = as_node::<TaskNode>(&plan) {
-            return Ok(Transformed::yes(into_plan(self.admit(node)?)));
+            return Ok(Transformed::yes(into_plan(self.join_statement(node)?)));
         }
         if let Some(node) = as_node::<ScoreNode>(&plan) {
             let mut node = node.clone();
@@ -82,13 +82,13 @@ impl Statement<'_> {
         self.resolve(name)
     }
 
-    fn admit(&mut self, node: &TaskNode) -> Result<TaskNode> {
+    fn join_statement(&mut self, node: &TaskNode) -> Result<TaskNode> {
         let mut node = node.clone();
         node.model = node.model.map(|model| self.resolve(&model.name)).transpose()?;
         match self.tasks.iter().find(|seen| seen.is_same_call(&node)) {
-            Some(seen) => node.stage = seen.stage.clone(),
+            Some(seen) => node.state = seen.state.clone(),
             None => {
-                node.stage = Stage::Admitted(Arc::default());
+                node.state = TaskState::InStatement(Arc::default());
                 self.tasks.push(node.clone());
             }
         }

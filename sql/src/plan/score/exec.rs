@@ -15,11 +15,11 @@ use datafusion::physical_plan::{
 };
 
 use super::ScoreNode;
-use super::stream::Run;
+use super::stream::ScoreState;
 
 #[derive(Debug)]
 pub struct ScoreExec {
-    run: Arc<Run>,
+    state: Arc<ScoreState>,
     properties: Arc<PlanProperties>,
 }
 
@@ -29,27 +29,27 @@ impl ScoreExec {
         if inputs[1..].iter().any(|background| background.boundedness().is_unbounded()) {
             return plan_err!("the background is read whole, so it must end");
         }
-        let run = Run::new(node, inputs)?;
+        let state = ScoreState::new(node, inputs)?;
         let input = inputs[0].properties();
-        let kept = ProjectionMapping::from_indices(&run.kept, &inputs[0].schema())?;
+        let kept = ProjectionMapping::from_indices(&state.kept, &inputs[0].schema())?;
         // An input row may become several, so its keys are not ours.
         let equivalences = input
             .eq_properties
-            .project(&kept, Arc::clone(&run.schema))
+            .project(&kept, Arc::clone(&state.schema))
             .with_constraints(Constraints::default());
         let partitioning = input.partitioning.project(&kept, &input.eq_properties);
         let properties =
             PlanProperties::new(equivalences, partitioning, input.emission_type, input.boundedness);
-        Ok(Self { run: Arc::new(run), properties: Arc::new(properties) })
+        Ok(Self { state: Arc::new(state), properties: Arc::new(properties) })
     }
 
     #[cfg(feature = "distributed")]
     pub fn node(&self) -> &ScoreNode {
-        &self.run.node
+        &self.state.node
     }
 
     fn keeps_row_count(&self) -> bool {
-        self.run.node.scoring.request.entries.is_none()
+        self.state.node.scoring.request.entries.is_none()
     }
 }
 
@@ -57,11 +57,11 @@ impl DisplayAs for ScoreExec {
     fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
         match format {
             DisplayFormatType::TreeRender => {
-                write!(f, "model={}", self.run.node.scoring.model.name)
+                write!(f, "model={}", self.state.node.scoring.model.name)
             }
             _ => {
-                write!(f, "GbdtScoreExec: {}", self.run.node.label())?;
-                self.run.device().map_or(Ok(()), |device| write!(f, ", device={device}"))
+                write!(f, "GbdtScoreExec: {}", self.state.node.label())?;
+                self.state.device().map_or(Ok(()), |device| write!(f, ", device={device}"))
             }
         }
     }
@@ -80,11 +80,11 @@ impl ExecutionPlan for ScoreExec {
 
     /// Repartitioning would copy the batches, and the engine has threads of its own.
     fn benefits_from_input_partitioning(&self) -> Vec<bool> {
-        vec![false; self.run.inputs.len()]
+        vec![false; self.state.inputs.len()]
     }
 
     fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
-        self.run.inputs.iter().collect()
+        self.state.inputs.iter().collect()
     }
 
     fn apply_expressions(
@@ -98,7 +98,7 @@ impl ExecutionPlan for ScoreExec {
         self: Arc<Self>,
         inputs: Vec<Arc<dyn ExecutionPlan>>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(Arc::new(Self::new(&self.run.node, &inputs)?))
+        Ok(Arc::new(Self::new(&self.state.node, &inputs)?))
     }
 
     fn execute(
@@ -106,15 +106,15 @@ impl ExecutionPlan for ScoreExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        Arc::clone(&self.run).stream(partition, context)
+        Arc::clone(&self.state).stream(partition, context)
     }
 
     fn metrics(&self) -> Option<MetricsSet> {
-        Some(self.run.metrics.clone_inner())
+        Some(self.state.metrics.clone_inner())
     }
 
     fn child_stats_requests(&self, partition: Option<usize>) -> Vec<ChildStats> {
-        let background = self.run.inputs[1..].iter().map(|_| ChildStats::Skip);
+        let background = self.state.inputs[1..].iter().map(|_| ChildStats::Skip);
         [ChildStats::At(partition)].into_iter().chain(background).collect()
     }
 
@@ -123,7 +123,7 @@ impl ExecutionPlan for ScoreExec {
         inputs: &[Arc<Statistics>],
         _: &StatisticsArgs,
     ) -> Result<Arc<Statistics>> {
-        let mut statistics = Statistics::new_unknown(&self.run.schema);
+        let mut statistics = Statistics::new_unknown(&self.state.schema);
         if self.keeps_row_count() {
             statistics.num_rows = inputs[0].num_rows.to_inexact();
         }

@@ -26,14 +26,14 @@ use crate::bridge::{CancelOnDrop, joined, off_runtime};
 use crate::error::Phase;
 use crate::plan::input::expected_rows;
 use crate::scoring::batch_of;
-use crate::scoring::result_column::{Names, Scored};
+use crate::scoring::result_column::{ModelNames, ScoredRows};
 use crate::settings::Settings;
 
 /// While the results of one call are laid out, the next is being scored.
 const CALLS_IN_FLIGHT: usize = 2;
 
 /// What the partitions of one scoring node share. Dropping it stops their work.
-pub struct Run {
+pub struct ScoreState {
     pub node: ScoreNode,
     pub inputs: Vec<Arc<dyn ExecutionPlan>>,
     pub schema: SchemaRef,
@@ -42,27 +42,27 @@ pub struct Run {
     pub metrics: ExecutionPlanMetricsSet,
     offered: Vec<usize>,
     offered_schema: SchemaRef,
-    engine: OnceCell<Result<Arc<Engine>, Arc<DataFusionError>>>,
+    open_scorer: OnceCell<Result<Arc<OpenScorer>, Arc<DataFusionError>>>,
     rows_numbered: AtomicI64,
     cancel: CancelOnDrop,
 }
 
 /// A scorer whose device is open.
-struct Engine {
+struct OpenScorer {
     scorer: Scorer,
-    names: Names,
+    names: ModelNames,
     device: Device,
     batch_rows: usize,
 }
 
 /// Rows that have been scored, in three batches of equal length.
-struct Piece {
+struct ScoredBatch {
     input: RecordBatch,
     features: RecordBatch,
     scores: RecordBatch,
 }
 
-impl Run {
+impl ScoreState {
     pub fn new(node: &ScoreNode, inputs: &[Arc<dyn ExecutionPlan>]) -> Result<Self> {
         let (input, kept) = (inputs[0].schema(), node.positions(&node.kept)?);
         let fields = kept.iter().map(|&i| &input.fields()[i]);
@@ -79,7 +79,7 @@ impl Run {
             inputs: inputs.to_vec(),
             kept,
             metrics: ExecutionPlanMetricsSet::new(),
-            engine: OnceCell::new(),
+            open_scorer: OnceCell::new(),
             rows_numbered: AtomicI64::new(node.first_row),
             cancel: CancelOnDrop::default(),
         })
@@ -87,7 +87,7 @@ impl Run {
 
     /// Known once scoring has begun.
     pub fn device(&self) -> Option<Device> {
-        Some(self.engine.get()?.as_ref().ok()?.device)
+        Some(self.open_scorer.get()?.as_ref().ok()?.device)
     }
 
     pub fn stream(
@@ -98,18 +98,25 @@ impl Run {
         let input = self.inputs[0].execute(partition, Arc::clone(&context))?;
         let schema = Arc::clone(&self.schema);
         let results = async move {
-            let engine = self.engine(&context).await?;
-            let pieces = Arc::clone(&self).score(Arc::clone(&engine), input, partition);
+            let open_scorer = self.open_scorer(&context).await?;
+            let scored_batches =
+                Arc::clone(&self).score(Arc::clone(&open_scorer), input, partition);
             let most_rows = context.session_config().batch_size();
             let output_rows = MetricBuilder::new(&self.metrics).output_rows(partition);
             let time = MetricBuilder::new(&self.metrics).elapsed_compute(partition);
             let partitions = self.inputs[0].output_partitioning().partition_count();
             let threads = context.session_config().target_partitions().div_ceil(partitions.max(1));
-            let layouts = pieces.map_ok(move |piece| {
-                let (run, engine, time) = (Arc::clone(&self), Arc::clone(&engine), time.clone());
-                let piece = Arc::new(piece);
-                stream::iter(run.divide(&piece, most_rows)).map(move |rows| {
-                    Ok::<_, DataFusionError>(run.layout(&engine, &piece, rows, &time))
+            let layouts = scored_batches.map_ok(move |scored_batch| {
+                let (state, open_scorer, time) =
+                    (Arc::clone(&self), Arc::clone(&open_scorer), time.clone());
+                let scored_batch = Arc::new(scored_batch);
+                stream::iter(state.divide(&scored_batch, most_rows)).map(move |rows| {
+                    Ok::<_, DataFusionError>(state.spawn_layout(
+                        &open_scorer,
+                        &scored_batch,
+                        rows,
+                        &time,
+                    ))
                 })
             });
             let count = move |batch: &RecordBatch| output_rows.add(batch.num_rows());
@@ -122,31 +129,31 @@ impl Run {
 
     fn score(
         self: Arc<Self>,
-        engine: Arc<Engine>,
+        open_scorer: Arc<OpenScorer>,
         input: SendableRecordBatchStream,
         partition: usize,
-    ) -> impl Stream<Item = Result<Piece>> {
+    ) -> impl Stream<Item = Result<ScoredBatch>> {
         let time = MetricBuilder::new(&self.metrics).subset_time("scoring_time", partition);
         let ends = !self.inputs[0].boundedness().is_unbounded();
-        let calls = gather_rows(input, engine.batch_rows, ends).map_ok(move |batches| {
+        let calls = gather_rows(input, open_scorer.batch_rows, ends).map_ok(move |batches| {
             // The call must not hold the run, or dropping the query could not stop it.
-            let (call, time) = (self.call(Arc::clone(&engine), batches), time.clone());
+            let (call, time) = (self.call(Arc::clone(&open_scorer), batches), time.clone());
             off_runtime(move |_| {
                 let _timer = time.timer();
                 call()
             })
         });
-        let pieces = calls.try_buffered(CALLS_IN_FLIGHT);
-        pieces.map_ok(|pieces| stream::iter(pieces).map(Ok)).try_flatten()
+        let scored_batches = calls.try_buffered(CALLS_IN_FLIGHT);
+        scored_batches.map_ok(|scored_batches| stream::iter(scored_batches).map(Ok)).try_flatten()
     }
 
     /// The first partition to ask reads the background and chooses the device, for all of them.
-    async fn engine(&self, context: &Arc<TaskContext>) -> Result<Arc<Engine>> {
+    async fn open_scorer(&self, context: &Arc<TaskContext>) -> Result<Arc<OpenScorer>> {
         let open = || async { self.open(context).await.map(Arc::new).map_err(Arc::new) };
-        self.engine.get_or_init(open).await.clone().map_err(DataFusionError::Shared)
+        self.open_scorer.get_or_init(open).await.clone().map_err(DataFusionError::Shared)
     }
 
-    async fn open(&self, context: &Arc<TaskContext>) -> Result<Engine> {
+    async fn open(&self, context: &Arc<TaskContext>) -> Result<OpenScorer> {
         let scoring = self.node.scoring.clone();
         let mut options = scoring.options()?;
         options.device = Settings::of_task(context)?.device(scoring.request.device);
@@ -160,7 +167,12 @@ impl Run {
             let scorer = scoring.scorer(columns, options)?;
             let (device, batch_rows) =
                 (scorer.device().executing()?, scorer.batch_rows().executing()?);
-            Ok(Engine { names: Names::new(scoring.model.model()), scorer, device, batch_rows })
+            Ok(OpenScorer {
+                names: ModelNames::new(scoring.model.model()),
+                scorer,
+                device,
+                batch_rows,
+            })
         })
         .await
     }
@@ -168,9 +180,9 @@ impl Run {
     /// The work of scoring `batches`, for another thread to do.
     fn call(
         &self,
-        engine: Arc<Engine>,
+        open_scorer: Arc<OpenScorer>,
         batches: Vec<RecordBatch>,
-    ) -> impl FnOnce() -> Result<Vec<Piece>> + use<> {
+    ) -> impl FnOnce() -> Result<Vec<ScoredBatch>> + use<> {
         let (offered, schema) = (self.offered.clone(), Arc::clone(&self.offered_schema));
         let needs_scores = self.node.scoring.needs_scores();
         move || {
@@ -183,7 +195,7 @@ impl Run {
             });
             let features = features.collect::<Result<Vec<_>>>()?;
             let scores = match needs_scores {
-                true => engine.scorer.score_batches(&features).executing()?,
+                true => open_scorer.scorer.score_batches(&features).executing()?,
                 false => features.clone(),
             };
             Ok(pair(batches, features, scores))
@@ -191,9 +203,9 @@ impl Run {
     }
 
     /// Ranges of a piece's rows that each give about `most_rows` result rows, and never none.
-    fn divide(&self, piece: &Piece, most_rows: usize) -> Vec<Range<usize>> {
-        let Some(lists) = self.lists(&piece.scores) else {
-            return std::iter::once(0..piece.input.num_rows()).collect();
+    fn divide(&self, scored_batch: &ScoredBatch, most_rows: usize) -> Vec<Range<usize>> {
+        let Some(lists) = self.lists(&scored_batch.scores) else {
+            return std::iter::once(0..scored_batch.input.num_rows()).collect();
         };
         let (offsets, mut ranges, mut start) = (lists.value_offsets(), Vec::new(), 0);
         while start + 1 < offsets.len() {
@@ -212,19 +224,20 @@ impl Run {
 
     /// The result's batch for some `rows` of a piece. Making a row of each reason is work enough for
     /// a task of its own, so that even one partition uses every thread.
-    fn layout(
+    fn spawn_layout(
         self: &Arc<Self>,
-        engine: &Arc<Engine>,
-        piece: &Arc<Piece>,
+        open_scorer: &Arc<OpenScorer>,
+        scored_batch: &Arc<ScoredBatch>,
         rows: Range<usize>,
         time: &Time,
     ) -> BoxFuture<'static, Result<RecordBatch>> {
         let first_row = self.rows_numbered.fetch_add(rows.len() as i64, Ordering::Relaxed);
-        let (run, engine, piece) = (Arc::clone(self), Arc::clone(engine), Arc::clone(piece));
+        let (state, open_scorer, scored_batch) =
+            (Arc::clone(self), Arc::clone(open_scorer), Arc::clone(scored_batch));
         let time = time.clone();
         let work = async move {
             let _timer = time.timer();
-            run.lay_out(&engine, &piece, rows, first_row)
+            state.lay_out(&open_scorer, &scored_batch, rows, first_row)
         };
         match self.node.scoring.request.entries {
             Some(_) => joined(SpawnedTask::spawn(work)).boxed(),
@@ -234,27 +247,28 @@ impl Run {
 
     fn lay_out(
         &self,
-        engine: &Engine,
-        piece: &Piece,
+        open_scorer: &OpenScorer,
+        scored_batch: &ScoredBatch,
         rows: Range<usize>,
         first_row: i64,
     ) -> Result<RecordBatch> {
         let scoring = &self.node.scoring;
-        let scores = slice(&piece.scores, &rows);
-        let scored = Scored {
+        let scores = slice(&scored_batch.scores, &rows);
+        let scored = ScoredRows {
             entry: &scoring.model.entry,
-            scorer: &engine.scorer,
-            names: &engine.names,
-            features: &piece.features,
+            scorer: &open_scorer.scorer,
+            names: &open_scorer.names,
+            features: &scored_batch.features,
             rows: rows.clone(),
             entries: self.lists(&scores).map(Entries::new),
             scores: &scores,
             first_row,
             values: Default::default(),
         };
-        let kept = self.kept.iter().map(|&i| piece.input.column(i).slice(rows.start, rows.len()));
+        let kept =
+            self.kept.iter().map(|&i| scored_batch.input.column(i).slice(rows.start, rows.len()));
         let kept = kept.map(|column| scored.spread(&column));
-        let results = scoring.results.iter().map(|(part, _)| scored.part(part));
+        let results = scoring.results.iter().map(|(result, _)| scored.result(result));
         batch_of(&self.schema, kept.chain(results).collect::<Result<_>>()?, scored.len())
     }
 }
@@ -275,8 +289,8 @@ fn pair(
     inputs: Vec<RecordBatch>,
     features: Vec<RecordBatch>,
     scores: Vec<RecordBatch>,
-) -> Vec<Piece> {
-    let (mut scores, mut pieces) = (scores.into_iter(), Vec::new());
+) -> Vec<ScoredBatch> {
+    let (mut scores, mut scored_batches) = (scores.into_iter(), Vec::new());
     for (input, features) in inputs.iter().zip(&features) {
         let mut start = 0;
         while start < input.num_rows()
@@ -284,21 +298,21 @@ fn pair(
         {
             let rows = start..start + scores.num_rows();
             start = rows.end;
-            pieces.push(Piece {
+            scored_batches.push(ScoredBatch {
                 input: slice(input, &rows),
                 features: slice(features, &rows),
                 scores,
             });
         }
     }
-    pieces
+    scored_batches
 }
 
 fn slice(batch: &RecordBatch, rows: &Range<usize>) -> RecordBatch {
     if rows.len() == batch.num_rows() { batch.clone() } else { batch.slice(rows.start, rows.len()) }
 }
 
-impl fmt::Debug for Run {
+impl fmt::Debug for ScoreState {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(&self.node.label())
     }

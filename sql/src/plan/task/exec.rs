@@ -17,19 +17,19 @@ use datafusion::physical_plan::{
 };
 use tokio::sync::OnceCell;
 
-use super::metrics::Stages;
-use super::{Job, Stage, TaskNode};
+use super::metrics::TaskMetrics;
+use super::{Job, TaskNode, TaskState};
 use crate::plan::input::consume;
 
 /// The result of a call, which every copy of it in a statement reads.
-pub type Outcome = OnceCell<Result<RecordBatch, Arc<DataFusionError>>>;
+pub type TaskResult = OnceCell<Result<RecordBatch, Arc<DataFusionError>>>;
 
 #[derive(Clone, Debug)]
 pub struct TaskExec {
     node: Arc<TaskNode>,
     inputs: Vec<Arc<dyn ExecutionPlan>>,
-    outcome: Arc<Outcome>,
-    stages: Arc<Stages>,
+    result: Arc<TaskResult>,
+    metrics: Arc<TaskMetrics>,
     properties: Arc<PlanProperties>,
 }
 
@@ -38,8 +38,8 @@ impl TaskExec {
         if inputs.iter().any(|input| input.boundedness().is_unbounded()) {
             return plan_err!("{} reads all of its input, which never ends", node.function);
         }
-        let outcome = match &node.stage {
-            Stage::Admitted(outcome) => Arc::clone(outcome),
+        let result = match &node.state {
+            TaskState::InStatement(result) => Arc::clone(result),
             _ => Arc::default(),
         };
         let properties = Arc::new(PlanProperties::new(
@@ -49,7 +49,7 @@ impl TaskExec {
             Boundedness::Bounded,
         ));
         let (node, inputs) = (Arc::new(node.clone()), inputs.to_vec());
-        Ok(Self { node, inputs, outcome, stages: Arc::default(), properties })
+        Ok(Self { node, inputs, result, metrics: Arc::default(), properties })
     }
 
     pub fn with_inputs(&self, inputs: Vec<Arc<dyn ExecutionPlan>>) -> Arc<dyn ExecutionPlan> {
@@ -63,10 +63,10 @@ impl TaskExec {
     }
 
     async fn run(&self, context: Arc<TaskContext>) -> Result<RecordBatch> {
-        let (task, stages) = (Arc::clone(&self.node.task), Arc::clone(&self.stages));
+        let (task, metrics) = (Arc::clone(&self.node.task), Arc::clone(&self.metrics));
         let model = self.node.model.as_ref().map(|model| Arc::clone(&model.entry));
         consume(&self.inputs, &Arc::clone(&context), move |inputs, cancel| {
-            Arc::clone(&stages).whole(|| task.run(Job { inputs, model, cancel, context, stages }))
+            Arc::clone(&metrics).whole(|| task.run(Job { inputs, model, cancel, context, metrics }))
         })
         .await
     }
@@ -78,7 +78,7 @@ impl DisplayAs for TaskExec {
             DisplayFormatType::TreeRender => f.write_str(&self.node.label()),
             _ => {
                 write!(f, "GbdtTaskExec: {}", self.node.label())?;
-                self.stages.device().map_or(Ok(()), |device| write!(f, ", device={device}"))
+                self.metrics.device().map_or(Ok(()), |device| write!(f, ", device={device}"))
             }
         }
     }
@@ -117,15 +117,15 @@ impl ExecutionPlan for TaskExec {
     }
 
     fn metrics(&self) -> Option<MetricsSet> {
-        Some(self.stages.metrics())
+        Some(self.metrics.metrics())
     }
 
     fn execute(&self, _: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let this = self.clone();
-        let result = async move {
+        let batch = async move {
             let run = || async { this.run(context).await.map_err(Arc::new) };
-            this.outcome.get_or_init(run).await.clone().map_err(DataFusionError::Shared)
+            this.result.get_or_init(run).await.clone().map_err(DataFusionError::Shared)
         };
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), futures::stream::once(result))))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), futures::stream::once(batch))))
     }
 }

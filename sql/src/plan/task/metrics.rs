@@ -9,12 +9,12 @@ use datafusion::common::Result;
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder, MetricsSet};
 
 #[derive(Debug, Default)]
-pub struct Stages {
+pub struct TaskMetrics {
     metrics: ExecutionPlanMetricsSet,
     device: OnceLock<Device>,
 }
 
-impl Stages {
+impl TaskMetrics {
     pub fn metrics(&self) -> MetricsSet {
         self.metrics.clone_inner()
     }

@@ -13,12 +13,12 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::TaskContext;
 
-use super::input::Batches;
+use super::input::InputBatches;
 use crate::catalog::{Entry, ModelName};
 use crate::settings::Settings;
 pub use exec::TaskExec;
-use metrics::Stages;
-pub use node::{Stage, TaskNode};
+use metrics::TaskMetrics;
+pub use node::{TaskNode, TaskState};
 
 /// What a call does, once its arguments are read.
 pub trait Task: Send + Sync + 'static {
@@ -35,11 +35,11 @@ pub trait Task: Send + Sync + 'static {
 
 /// What one run of a task is given.
 pub struct Job {
-    pub inputs: Vec<Batches>,
+    pub inputs: Vec<InputBatches>,
     pub model: Option<Arc<Entry>>,
     pub cancel: Cancel,
     pub context: Arc<TaskContext>,
-    pub stages: Arc<Stages>,
+    pub metrics: Arc<TaskMetrics>,
 }
 
 impl Job {

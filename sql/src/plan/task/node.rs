@@ -11,7 +11,7 @@ use datafusion::logical_expr::{
 };
 
 use super::Task;
-use super::exec::Outcome;
+use super::exec::TaskResult;
 use crate::catalog::ModelRef;
 use crate::plan::into_plan;
 
@@ -21,7 +21,7 @@ pub struct TaskNode {
     pub task: Arc<dyn Task>,
     /// The model that it reads.
     pub model: Option<ModelRef>,
-    pub stage: Stage,
+    pub state: TaskState,
     inputs: Vec<LogicalPlan>,
     schema: DFSchemaRef,
 }
@@ -32,11 +32,11 @@ pub struct TaskNode {
 /// coerces a plan's types without running our rules first, so a node that is not yet admitted
 /// carries an expression that coercion must change.
 #[derive(Clone, Debug)]
-pub enum Stage {
+pub enum TaskState {
     Planned,
     InView,
     /// Part of a query or a prepared statement. Copies of one call share the outcome.
-    Admitted(Arc<Outcome>),
+    InStatement(Arc<TaskResult>),
 }
 
 impl TaskNode {
@@ -49,7 +49,8 @@ impl TaskNode {
         let schema = Arc::new(DFSchema::try_from(task.schema())?);
         let has_inputs = !inputs.is_empty();
         let task = Arc::new(task);
-        let plan = into_plan(Self { function, task, model, stage: Stage::Planned, inputs, schema });
+        let plan =
+            into_plan(Self { function, task, model, state: TaskState::Planned, inputs, schema });
         if !has_inputs {
             return Ok(plan);
         }
@@ -85,8 +86,8 @@ impl UserDefinedLogicalNodeCore for TaskNode {
     }
 
     fn check_invariants(&self, level: InvariantLevel) -> Result<()> {
-        match (level, &self.stage, self.task.acts_on()) {
-            (InvariantLevel::Executable, Stage::InView, Some(_)) => plan_err!(
+        match (level, &self.state, self.task.acts_on()) {
+            (InvariantLevel::Executable, TaskState::InView, Some(_)) => plan_err!(
                 "{} cannot be part of a view, where it would run at every read; \
                  CREATE TABLE ... AS keeps its result",
                 self.function
@@ -96,8 +97,8 @@ impl UserDefinedLogicalNodeCore for TaskNode {
     }
 
     fn expressions(&self) -> Vec<Expr> {
-        match self.stage {
-            Stage::Planned => vec![lit(0_i32) + lit(0_i64)],
+        match self.state {
+            TaskState::Planned => vec![lit(0_i32) + lit(0_i64)],
             _ => Vec::new(),
         }
     }
@@ -107,11 +108,11 @@ impl UserDefinedLogicalNodeCore for TaskNode {
     }
 
     fn with_exprs_and_inputs(&self, exprs: Vec<Expr>, inputs: Vec<LogicalPlan>) -> Result<Self> {
-        let stage = match &self.stage {
-            Stage::Planned if exprs != self.expressions() => Stage::InView,
-            stage => stage.clone(),
+        let state = match &self.state {
+            TaskState::Planned if exprs != self.expressions() => TaskState::InView,
+            state => state.clone(),
         };
-        Ok(Self { inputs, stage, ..self.clone() })
+        Ok(Self { inputs, state, ..self.clone() })
     }
 }
 
