@@ -37,6 +37,7 @@ pub async fn joined<T: 'static>(task: SpawnedTask<Result<T>>) -> Result<T> {
     task.join().await.map_err(|why| DataFusionError::ExecutionJoin(Box::new(why)))?
 }
 
+/// Raises its [`Cancel`] flag when it is dropped.
 #[derive(Default)]
 pub struct CancelOnDrop(Cancel);
 

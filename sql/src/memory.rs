@@ -69,7 +69,7 @@ fn size(pool: &Arc<dyn MemoryPool>) -> Option<usize> {
     }
 }
 
-/// Takes every byte from two pools at once.
+/// A memory pool that takes every byte from two pools at once.
 #[derive(Debug)]
 struct PairedPool([Arc<dyn MemoryPool>; 2]);
 

@@ -11,7 +11,7 @@ const INTRODUCTION: &str = "\
 [sql.md](sql.md) says how arguments are written, and makes the tables that these examples use.
 ";
 
-/// The page's Markdown. Outside the compatibility promise.
+/// The Markdown of docs/functions.md. It is outside the compatibility promise.
 pub fn reference() -> String {
     let mut page = format!("{INTRODUCTION}\n| table function | |\n|---|---|\n");
     for function in FUNCTIONS {

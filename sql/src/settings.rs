@@ -27,7 +27,7 @@ pub struct Registration {
     pub warning_handler: Option<Arc<WarningHandler>>,
 }
 
-/// Given a model's name, it prepares a trainer to report its rounds.
+/// A callback that is given a model's name, and prepares its trainer to report each round.
 type TrainingWatcher = dyn Fn(&str, Trainer) -> Trainer + Send + Sync;
 
 /// The function that [`Gbdt::on_warning`](crate::Gbdt::on_warning) was given.
@@ -60,11 +60,12 @@ impl FromStr for ByteLimit {
     }
 }
 
-/// What an embedder allows, which no setting or argument can raise.
+/// The memory that an embedder allows, which no setting or argument can raise.
 #[derive(Clone, Debug, Default)]
 pub struct MemoryCaps {
-    /// All trainings share it.
+    /// The pool of host memory that all trainings share.
     pub host: Option<Arc<dyn MemoryPool>>,
+    /// Bytes of GPU memory that each training may use.
     pub gpu: Option<usize>,
 }
 
@@ -72,7 +73,7 @@ pub struct MemoryCaps {
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub registration: Registration,
-    /// That of `gbdt.model_store`, or else the one that was registered.
+    /// The session's catalog: that of `gbdt.model_store`, or else the one that was registered.
     pub catalog: Catalog,
     pub memory_limit: Option<ByteLimit>,
     device: Device,

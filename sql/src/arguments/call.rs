@@ -17,8 +17,10 @@ use crate::error::suggestion;
 use crate::plan::task::{Task, TaskNode};
 use crate::settings::Settings;
 
-/// A function asks for each argument that it knows, under its name and any aliases, and then calls
-/// [`Call::finish`], which refuses what is left.
+/// One call of a table function, while it is being planned.
+///
+/// The function asks for each argument that it knows, under its name and any aliases, and then
+/// calls [`Call::finish`], which refuses what is left.
 pub struct Call<'a> {
     pub catalog: Catalog,
     pub function: &'static str,
@@ -27,10 +29,11 @@ pub struct Call<'a> {
     known: Vec<&'static str>,
 }
 
+/// An argument that has not been read yet.
 #[derive(Clone)]
 enum Argument {
     Written(Box<ast::Expr>),
-    /// One of a grid's values.
+    /// A value that was picked from a grid.
     Picked(Value),
 }
 
@@ -44,7 +47,8 @@ impl std::fmt::Display for Argument {
 }
 
 impl<'a> Call<'a> {
-    /// `positional` names the leading arguments, which may be given without their names.
+    /// Collects the arguments of a call. `positional` names the leading ones, which may be given
+    /// without their names.
     pub fn new(
         function: &'static str,
         positional: &[&'static str],
@@ -76,20 +80,23 @@ impl<'a> Call<'a> {
         Ok(Self { catalog, function, context, unread, known: Vec::new() })
     }
 
+    /// A planning error that begins with the function's name.
     pub fn error(&self, message: impl std::fmt::Display) -> DataFusionError {
         DataFusionError::Plan(format!("{}: {message}", self.function))
     }
 
+    /// Whether the argument `name` is given, and has not been read.
     pub fn has(&self, name: &str) -> bool {
         self.unread.iter().any(|(given, _)| given == name)
     }
 
+    /// Reads the constant argument that has one of `names`, if it is given.
     pub fn optional<T: FromValue>(&mut self, names: &[&'static str]) -> Result<Option<T>> {
         let Some((name, argument)) = self.take(names)? else { return Ok(None) };
         self.convert(&name, &argument).map(Some)
     }
 
-    /// Leaves `target` as it is if the argument is not given.
+    /// Reads a constant argument into `target`, which stays as it is if the argument is not given.
     pub fn read<T: FromValue>(&mut self, names: &[&'static str], target: &mut T) -> Result<()> {
         if let Some(value) = self.optional(names)? {
             *target = value;
@@ -101,7 +108,7 @@ impl<'a> Call<'a> {
         self.optional(&[name])?.ok_or_else(|| self.missing(name))
     }
 
-    /// An argument that the engine parses from text.
+    /// Reads an argument that the engine parses from text.
     pub fn parsed<T>(&mut self, names: &[&'static str]) -> Result<Option<T>>
     where
         T: FromStr<Err = arrow_gbdt::Error>,
@@ -142,11 +149,12 @@ impl<'a> Call<'a> {
         picks.into_iter().map(read_with).collect()
     }
 
-    /// The argument `model`, which need not exist.
+    /// Reads the argument `model` as a name, which need not exist.
     pub fn model_name(&mut self) -> Result<ModelName> {
         ModelName::parse(&self.required::<String>("model")?)
     }
 
+    /// Reads the argument `model`, and finds it in the catalog.
     pub fn model(&mut self) -> Result<ModelRef> {
         let name = self.model_name()?;
         self.catalog.get(&name)
@@ -163,15 +171,17 @@ impl<'a> Call<'a> {
         TaskNode::plan(self.function, task, model, inputs)
     }
 
-    /// An argument that is false unless given.
+    /// Reads a boolean argument, which is false unless it is given.
     pub fn flag(&mut self, name: &'static str) -> Result<bool> {
         Ok(self.optional(&[name])?.unwrap_or(false))
     }
 
+    /// Plans the required relation `input`.
     pub fn input(&mut self) -> Result<LogicalPlan> {
         self.relation("input")?.ok_or_else(|| self.missing("input"))
     }
 
+    /// Plans the argument `name` as a relation: a table, view, CTE, file or subquery.
     pub fn relation(&mut self, name: &'static str) -> Result<Option<LogicalPlan>> {
         let Some((_, Argument::Written(mut expr))) = self.take(&[name])? else { return Ok(None) };
         while let ast::Expr::Nested(inner) = *expr {
@@ -199,21 +209,22 @@ impl<'a> Call<'a> {
         plan_table(table, self.context).map(Some)
     }
 
-    /// Whether the argument is given, and written as only a relation can be.
+    /// Whether the argument `name` is given, and is written as only a relation can be.
     pub fn is_relation(&self, name: &str) -> bool {
         self.unread.iter().any(|(given, argument)| {
             given == name && matches!(argument, Argument::Written(expr) if names_relation(expr))
         })
     }
 
+    /// Refuses any argument that has not been read.
     pub fn finish(&self) -> Result<()> {
         let Some((name, _)) = self.unread.first() else { return Ok(()) };
         let hint = suggestion(name, self.known.iter().copied());
         Err(self.error(format!("unknown argument '{name}'{hint}")))
     }
 
-    /// A string is a table's exact name or a file's path; failing that, a name as SQL writes it,
-    /// such as `'sales.orders'`.
+    /// Plans the relation that a string names. The string is a table's exact name or a file's path;
+    /// failing that, a name as SQL writes it, such as `'sales.orders'`.
     fn table_in_string(&mut self, text: String) -> Result<LogicalPlan> {
         let exact = vec![Ident::with_quote('\'', &text)].into();
         plan_table(exact, self.context).or_else(|error| {

@@ -9,7 +9,7 @@ use super::value::{ByName, FromValue, Value};
 
 const MAX_CANDIDATES: usize = 10_000;
 
-/// Structs of lists. Each stands for every way to pick an item of each list.
+/// A grid: structs of lists, each of which stands for every way to pick an item of each list.
 struct Grid(Vec<ByName<Vec<Value>>>);
 
 impl FromValue for Grid {
@@ -22,7 +22,8 @@ impl FromValue for Grid {
     }
 }
 
-/// Reads every argument that is left. Each candidate comes with its part of the grid, as JSON.
+/// Reads every argument that is left, and gives the parameters of each candidate, and its part of
+/// the grid as JSON.
 pub fn read(call: &mut Call) -> Result<(Vec<Params>, Vec<String>)> {
     let Grid(grids) = call.optional(&["grid"])?.unwrap_or(Grid(vec![ByName(Vec::new())]));
     let mut choices = Vec::new();

@@ -16,6 +16,7 @@ use crate::bridge::block_on;
 use crate::error::suggestion;
 use crate::expr::string_literal;
 
+/// The name under which [`TableLookup`] is registered.
 pub const NAME: &str = "__gbdt_table";
 
 /// Plans a read of the CTE, table, view or file called `name`.
@@ -46,7 +47,7 @@ pub fn plan_table(
     })
 }
 
-/// Takes a catalog, a schema and a table.
+/// The table function that finds a table, given its catalog, schema and name.
 #[derive(Debug)]
 pub struct TableLookup;
 

@@ -11,8 +11,9 @@ use tokio::runtime::Handle;
 use super::Call;
 use crate::files;
 
+/// The file that the argument `path` names.
 pub struct ModelFile {
-    /// As the user wrote it.
+    /// The path as the user wrote it.
     pub path: String,
     url: ListingTableUrl,
 }
@@ -27,7 +28,7 @@ impl ModelFile {
         Ok(Self { path, url })
     }
 
-    /// Blocks.
+    /// Reads the whole file, and blocks until it has.
     pub fn read(&self, context: &TaskContext) -> Result<Vec<u8>> {
         let store = self.store(context)?;
         Handle::current().block_on(files::read(&store, self.url.prefix())).map_err(|error| {
@@ -38,7 +39,8 @@ impl ModelFile {
         })
     }
 
-    /// Blocks. An object store never shows a file half written.
+    /// Writes the file, and blocks until it is durable. An object store never shows a file half
+    /// written.
     pub fn write(&self, context: &TaskContext, bytes: Vec<u8>, replace: bool) -> Result<()> {
         let store = self.store(context)?;
         let mode = if replace { PutMode::Overwrite } else { PutMode::Create };

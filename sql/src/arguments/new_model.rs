@@ -9,6 +9,7 @@ use super::Call;
 use crate::catalog::{Catalog, Entry, ModelName, Origin};
 use crate::plan::task::Job;
 
+/// The arguments `model` and `replace`, which say where a new model is stored.
 pub struct NewModel {
     pub name: ModelName,
     replace: bool,

@@ -12,6 +12,7 @@ use crate::memory::SessionPool;
 use crate::plan::task::Job;
 use crate::settings::ByteLimit;
 
+/// The arguments `device`, `memory_limit` and `nthread`.
 pub struct Resources {
     device: Option<Device>,
     memory_limit: Option<ByteLimit>,
@@ -27,8 +28,8 @@ impl Resources {
         })
     }
 
-    /// Gives `trainer` these, or else the session's, and returns it with its pool. `name` is what a
-    /// watcher is told.
+    /// Gives `trainer` the call's resources, or else the session's, and returns it with its memory
+    /// pool. `name` is what a watcher of the training is told.
     pub fn configure(
         &self,
         trainer: Trainer,
@@ -50,7 +51,8 @@ impl Resources {
     }
 }
 
-/// 0 for all. As in scikit-learn, -1 is all too, -2 all but one, and so on.
+/// Reads the number of threads, where 0 is all. As in scikit-learn, -1 is all too, -2 all but one,
+/// and so on.
 fn threads(call: &mut Call) -> Result<usize> {
     let asked: i64 = call.optional(&["nthread", "n_jobs", "num_threads"])?.unwrap_or(0);
     let count = usize::try_from(asked.unsigned_abs()).unwrap_or(usize::MAX);

@@ -11,6 +11,7 @@ use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::sqlparser::ast::{self, FunctionArg, FunctionArgExpr, FunctionArguments};
 
+/// The value of a constant argument.
 #[derive(Clone, Debug)]
 pub enum Value {
     Scalar(ScalarValue),
@@ -19,8 +20,10 @@ pub enum Value {
 }
 
 impl Value {
+    /// Evaluates a constant expression. A bare name stands for its text.
+    ///
     /// Lists and structs are read from the syntax: their items need not share a type, and
-    /// DataFusion may be built without its array functions. A bare name stands for its text.
+    /// DataFusion may be built without its array functions.
     pub fn evaluate(expr: &ast::Expr, context: &mut dyn RelationPlannerContext) -> Result<Self> {
         match expr {
             ast::Expr::Identifier(name) => Ok(Self::Scalar(name.value.as_str().into())),
@@ -75,7 +78,7 @@ impl Value {
         }
     }
 
-    /// As JSON, with the names in order.
+    /// A struct's fields as a JSON object, with the names in order.
     pub fn object(fields: &[(String, Self)]) -> serde_json::Value {
         let fields = fields.iter().map(|(name, value)| (name, value.to_json()));
         serde_json::json!(BTreeMap::from_iter(fields))
@@ -118,7 +121,7 @@ fn constant(expr: &ast::Expr, context: &mut dyn RelationPlannerContext) -> Resul
 
 /// A type that an argument can have.
 pub trait FromValue: Sized {
-    /// Completes "the argument must be".
+    /// A description of the type, which completes "the argument must be".
     fn expected() -> String;
     fn from_value(value: &Value) -> Option<Self>;
 }
@@ -209,7 +212,7 @@ impl FromValue for usize {
     }
 }
 
-/// Any single value, as text.
+/// An argument that may be any single value, and is read as text.
 pub struct AsText(pub String);
 
 impl FromValue for AsText {
@@ -222,7 +225,7 @@ impl FromValue for AsText {
     }
 }
 
-/// A lone item stands for a list of one.
+/// A list argument, for which a lone item stands for a list of one.
 impl<T: FromValue> FromValue for Vec<T> {
     fn expected() -> String {
         format!("a list in which each item is {}", T::expected())

@@ -18,11 +18,12 @@ use crate::plan::final_schema;
 use crate::plan::input::bytes_per_row;
 use crate::plan::task::Job;
 
+/// The arguments of a cross-validation.
 pub struct CrossValidationCall {
     pub all: CrossValidation,
-    /// By candidate: its part of the grid, as JSON.
+    /// Each candidate's part of the grid, as JSON.
     pub parameters: Vec<String>,
-    /// The input's.
+    /// The input's columns.
     pub columns: Schema,
     function: &'static str,
     threshold: Option<f64>,
@@ -30,7 +31,7 @@ pub struct CrossValidationCall {
 }
 
 impl CrossValidationCall {
-    /// Reads every argument that is left. Also gives the input.
+    /// Reads every argument that is left, and gives them with the input's plan.
     pub fn read(call: &mut Call) -> Result<(Self, LogicalPlan)> {
         let input = call.input()?;
         if call.is_relation("validation") {
@@ -52,7 +53,8 @@ impl CrossValidationCall {
         Ok((Self { all, parameters, columns, function, threshold, resources }, input))
     }
 
-    /// Folds are scored on the CPU, which gives the same scores, as training may have filled the GPU.
+    /// The options for scoring a fold's rows. Folds are scored on the CPU, which gives the same
+    /// scores, as training may have filled the GPU.
     pub fn options(&self, columns: Vec<ScoreColumn>) -> ScoreOptions {
         let mut options = ScoreOptions::new(columns);
         (options.device, options.threshold) = (Device::Cpu, self.threshold);

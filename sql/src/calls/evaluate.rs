@@ -1,5 +1,5 @@
-//! The plan that the functions which judge a model share: the input is scored as `gbdt_predict`
-//! scores it, and a task gathers the labels and the scores.
+//! The plan that the functions which evaluate a model share: the input is scored as
+//! `gbdt_predict` scores it, and a task gathers the labels and the scores.
 
 use std::sync::Arc;
 
@@ -22,7 +22,8 @@ use crate::plan::{final_schema, into_plan};
 use crate::scoring::result_column::ResultColumn;
 use crate::scoring::{Scoring, batch_of, changed_schema};
 
-/// `threshold` is that of the predicted classes.
+/// Plans an evaluation of a model on the call's input. `threshold` is the least probability that
+/// predicts the positive class.
 pub fn plan(call: &mut Call, question: Question, threshold: Option<f64>) -> Result<LogicalPlan> {
     let (model, input, truth) = (call.model()?, call.input()?, truth(call)?);
     let mut request = score::request(call)?;
@@ -75,7 +76,7 @@ fn truth(call: &mut Call) -> Result<Truth> {
     })
 }
 
-/// The argument `metrics`. It is empty if it is not given.
+/// Reads the argument `metrics`. The list is empty if the argument is not given.
 pub fn metrics(call: &mut Call) -> Result<Vec<Measure>> {
     let names: Option<Vec<String>> = call.optional(&["metrics"])?;
     if names.as_ref().is_some_and(Vec::is_empty) {
@@ -84,11 +85,12 @@ pub fn metrics(call: &mut Call) -> Result<Vec<Measure>> {
     names.iter().flatten().map(|name| name.parse().map_err(|why| call.error(why))).collect()
 }
 
+/// The task that gathers labels and scores, and evaluates them.
 struct EvaluateTask {
     schema: SchemaRef,
-    /// How many of its input's columns come before the scores.
+    /// How many of the input's columns come before the scores.
     labels: usize,
-    /// The model when the call was planned, and the schema of its answer.
+    /// The model when the call was planned, and the schema of its evaluation.
     planned: (ModelRef, SchemaRef),
     truth: Truth,
     question: Question,

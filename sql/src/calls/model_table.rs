@@ -12,8 +12,10 @@ use crate::arguments::Call;
 use crate::error::Phase;
 use crate::plan::task::{Job, Task};
 
+/// A method of the engine that shows a model as a table.
 type ModelTable = fn(&Model) -> arrow_gbdt::Result<RecordBatch>;
 
+/// Plans a call whose result is `table` of its model.
 pub fn plan(call: &mut Call, table: ModelTable) -> Result<LogicalPlan> {
     let model = call.model()?;
     let schema = table(model.model()).planning()?.schema();
@@ -22,7 +24,7 @@ pub fn plan(call: &mut Call, table: ModelTable) -> Result<LogicalPlan> {
 
 struct ModelTableTask {
     table: ModelTable,
-    /// It is the same for every model.
+    /// The table's schema, which is the same for every model.
     schema: SchemaRef,
 }
 

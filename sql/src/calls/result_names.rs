@@ -1,4 +1,4 @@
-//! Results that stand beside columns of the input.
+//! Naming the result columns that stand beside columns of the input.
 
 use std::sync::Arc;
 

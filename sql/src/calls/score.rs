@@ -15,6 +15,7 @@ use crate::plan::score::ScoreNode;
 use crate::scoring::result_column::ResultColumn;
 use crate::scoring::{ScoreRequest, Scoring};
 
+/// A call of a scoring table function, to which the function adds its result columns.
 pub struct ScoreCall {
     pub model: ModelRef,
     pub request: ScoreRequest,
@@ -83,7 +84,7 @@ impl ScoreCall {
     }
 }
 
-/// The arguments of every function that scores rows.
+/// Reads the arguments that every function which scores rows takes.
 pub fn request(call: &mut Call) -> Result<ScoreRequest> {
     let mut request = ScoreRequest { device: call.parsed(&["device"])?, ..ScoreRequest::default() };
     request.options.rounds = call.optional(&["rounds"])?;

@@ -10,20 +10,21 @@ use datafusion::common::Result;
 use crate::catalog::Entry;
 use crate::scoring::batch_of;
 
-/// Builds a result a column at a time, with a row for each model.
+/// A result with a row for each model, which is built a column at a time.
 pub struct ModelRows<'a> {
     entries: &'a [Arc<Entry>],
     columns: Vec<(&'static str, ArrayRef)>,
 }
 
 impl<'a> ModelRows<'a> {
-    /// Begins with `model` and `version`.
+    /// Starts a result with the columns `model` and `version`.
     pub fn new(entries: &'a [Arc<Entry>]) -> Self {
         Self { entries, columns: Vec::new() }
             .text("model", |entry| Some(entry.name.clone()))
             .count("version", |entry| Some(entry.version))
     }
 
+    /// The columns that `gbdt_train` and `gbdt_import` return.
     pub fn summary(entries: &'a [Arc<Entry>]) -> Self {
         Self::new(entries)
             .text("objective", |entry| Some(entry.model.objective().to_string()))
@@ -74,7 +75,7 @@ impl<'a> ModelRows<'a> {
     }
 }
 
-/// NULL when there is nothing to say.
+/// The value of a `warnings` column, which is NULL when there are none.
 pub fn warnings(warnings: &[String]) -> Option<String> {
     (!warnings.is_empty()).then(|| warnings.join("; "))
 }
@@ -83,7 +84,8 @@ fn positive_class(model: &Model) -> Option<String> {
     model.classes().filter(|_| model.outputs() == 1).and(model.output_names().pop())
 }
 
-/// The last metric, which is the one that early stopping watches, at the model's last round.
+/// A model's score on `dataset` at its last round, by the last metric: the one that early stopping
+/// watches.
 fn score(model: &Model, dataset: &str) -> Option<f64> {
     let curve: &Curve = model.history().iter().rfind(|curve| curve.dataset == dataset)?;
     curve.values.get(model.rounds().wrapping_sub(1)).or(curve.values.last()).copied()

@@ -77,6 +77,7 @@ impl Cluster {
     }
 }
 
+/// The workers' addresses.
 #[derive(Clone, Debug)]
 struct Urls(Vec<Url>);
 

@@ -34,8 +34,9 @@ pub struct Worker {
 }
 
 impl Worker {
-    /// Queries get the functions, object stores, memory pool and settings of `context`, on which
-    /// [`Gbdt`](crate::Gbdt) is registered. Its `gbdt.device`, unless `auto`, overrides theirs.
+    /// A worker whose queries get the functions, object stores, memory pool and settings of
+    /// `context`, on which [`Gbdt`](crate::Gbdt) is registered. Its `gbdt.device`, unless `auto`,
+    /// overrides theirs.
     pub fn new(context: &SessionContext, access: Access) -> Result<Self> {
         let session = context.state();
         if Settings::of(session.config_options()).is_err() {

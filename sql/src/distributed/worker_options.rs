@@ -15,6 +15,7 @@ pub fn own_device(context: &TaskContext) -> Result<Option<Device>> {
 
 type WriteLine = dyn Fn(&str) + Send + Sync;
 
+/// The callback to which a worker reports its work, if it has one.
 #[derive(Clone, Default)]
 pub struct Log(pub Option<Arc<WriteLine>>);
 

@@ -69,7 +69,7 @@ fn options(folds: &CrossValidationCall, model: &Model, all_classes: bool) -> Sco
 
 struct CvPredictTask {
     schema: SchemaRef,
-    /// The part of it that comes from the models, under the engine's names.
+    /// The result columns that come from the models, under the engine's names.
     scores: SchemaRef,
     folds: CrossValidationCall,
     all_classes: bool,

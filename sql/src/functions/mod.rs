@@ -29,17 +29,19 @@ pub struct Function {
     pub name: &'static str,
     /// The arguments that may be given without their names.
     pub positional: &'static [&'static str],
-    /// Whether it changes the catalog or touches a file.
+    /// Whether the function changes the catalog or touches a file.
     pub has_side_effect: bool,
     /// Reads the arguments of a call, and plans it.
     pub plan: fn(&mut Call) -> Result<LogicalPlan>,
-    /// One sentence, for the reference.
+    /// What the function does, in one sentence, for the reference.
     pub summary: &'static str,
-    /// The rest of its entry there, in Markdown: an example, its arguments and its result.
+    /// The rest of the function's entry in the reference, in Markdown: an example, its arguments
+    /// and its result.
     pub details: &'static str,
 }
 
-/// In the order of the reference, whose examples the tests run from top to bottom.
+/// Every table function, in the order of the reference, whose examples the tests run from top to
+/// bottom.
 pub const FUNCTIONS: &[Function] = &[
     train::FUNCTION,
     predict::FUNCTION,

@@ -47,7 +47,7 @@ impl Task for ModelsTask {
     }
 }
 
-/// `entries` are in order of name and version.
+/// The result's rows for `entries`, which are in order of name and version.
 fn rows(entries: &[Arc<Entry>]) -> ModelRows<'_> {
     let is_last = |i: usize| entries.get(i + 1).is_none_or(|next| next.name != entries[i].name);
     let is_current = BooleanArray::from((0..entries.len()).map(is_last).collect::<Vec<_>>());

@@ -178,7 +178,7 @@ impl Task for TrainTask {
     }
 }
 
-/// Also names where it ran.
+/// Trains on `input`, here or on the workers, and also names the devices that it ran on.
 fn train(trainer: &Trainer, input: InputBatches) -> Result<(Trained, String)> {
     #[cfg(feature = "distributed")]
     if crate::distributed::is_sharded(&input) {

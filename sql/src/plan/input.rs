@@ -19,7 +19,7 @@ use tokio::sync::mpsc;
 use crate::bridge::{joined, off_runtime};
 use crate::error::Phase;
 
-/// Batches that are ready cross to the reader's thread together, up to this many.
+/// The most batches that cross to the reader's thread together, if they are ready.
 const BATCHES_PER_MESSAGE: usize = 8;
 
 enum Message {
@@ -28,8 +28,8 @@ enum Message {
     End,
 }
 
-/// Blocks on each batch, so it is for threads outside the runtime. It gives at least one, which
-/// may be empty, so that its reader learns the schema.
+/// A plan's output, as an iterator. It blocks on each batch, so it is for threads outside the
+/// runtime. It gives at least one batch, which may be empty, so that its reader learns the schema.
 pub struct InputBatches {
     pub plan: Arc<dyn ExecutionPlan>,
     messages: mpsc::Receiver<Message>,
@@ -39,7 +39,8 @@ pub struct InputBatches {
 }
 
 impl InputBatches {
-    /// The future runs the plan's partitions, in parallel, and gives their error if they have one.
+    /// Starts to execute `plan`. The future runs the plan's partitions, in parallel, and gives
+    /// their error if they have one.
     ///
     /// DataFusion's own merging of partitions measures the memory of every batch, on the reader's
     /// thread, which costs more than the engine's reading of it.
@@ -83,7 +84,7 @@ impl InputBatches {
         Ok((!batches.is_empty()).then_some(batches))
     }
 
-    /// Every batch, counted against `memory`.
+    /// Collects every batch, and counts it against `memory`.
     pub fn keep_all(self, memory: &MemoryReservation) -> Result<Vec<RecordBatch>> {
         let mut row_bytes = None;
         let reserve = |batch: Result<RecordBatch, Error>| {
@@ -159,7 +160,8 @@ pub fn expected_rows(plan: &Arc<dyn ExecutionPlan>, device: Device) -> Result<Op
     Ok(Some(statistics.num_rows.get_value().copied().unwrap_or(1_000_000)))
 }
 
-/// Measured on one batch of a stream: measuring each costs more than passing it on.
+/// The mean size of a row of `batch`. Call it on one batch of a stream: measuring each costs more
+/// than passing it on.
 pub fn bytes_per_row(batch: &RecordBatch) -> usize {
     let size = |column: &Arc<dyn Array>| {
         let sliced = column.to_data().get_slice_memory_size();

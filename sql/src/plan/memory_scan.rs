@@ -18,7 +18,7 @@ use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_plan::execution_plan::SchedulingType;
 use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan, Partitioning, PhysicalExpr};
 
-/// `input`, which knows only its count of rows if it scans a whole table in memory.
+/// `input`, made to report only its count of rows if it scans a whole table in memory.
 pub fn counting_rows_only(input: &Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
     let counted = input.downcast_ref::<DataSourceExec>().and_then(|scan| {
         let source = Arc::clone(scan.data_source());
@@ -41,10 +41,11 @@ pub fn uncounted(plan: &Arc<dyn ExecutionPlan>) -> Option<Arc<dyn ExecutionPlan>
     Some(Arc::new(DataSourceExec::new(Arc::clone(&counted.source))))
 }
 
+/// A table in memory whose only statistic is its count of rows.
 #[derive(Debug)]
 struct RowCountedSource {
     source: Arc<dyn DataSource>,
-    /// By partition.
+    /// The count of rows in each partition.
     rows: Vec<usize>,
 }
 

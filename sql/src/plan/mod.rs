@@ -19,10 +19,12 @@ use datafusion::logical_expr::{Extension, LogicalPlan, UserDefinedLogicalNodeCor
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
 
+/// One of our nodes as a logical plan.
 pub fn into_plan(node: impl UserDefinedLogicalNodeCore) -> LogicalPlan {
     LogicalPlan::Extension(Extension { node: Arc::new(node) })
 }
 
+/// The root of `plan`, if that is a node of type `T`.
 pub fn as_node<T: UserDefinedLogicalNodeCore>(plan: &LogicalPlan) -> Option<&T> {
     match plan {
         LogicalPlan::Extension(extension) => extension.node.as_any().downcast_ref(),

@@ -25,9 +25,11 @@ use super::task::{TaskExec, TaskNode};
 
 type SharedPlanner = Arc<dyn QueryPlanner + Send + Sync>;
 
-/// A session has one query planner. Ours stands in for DataFusion's default, and wraps any other.
+/// Our query planner. A session has only one, so ours replaces DataFusion's default, and wraps any
+/// other.
 #[derive(Debug)]
 pub struct Planner {
+    /// The embedder's own planner, if the session has one.
     inner: Option<SharedPlanner>,
 }
 
@@ -76,6 +78,7 @@ fn to_physical(
     Ok(Some(Arc::new(ScoreExec::new(score, inputs)?)))
 }
 
+/// Plans our nodes for DataFusion's default planner.
 struct NodePlanner;
 
 #[async_trait]
@@ -109,6 +112,7 @@ fn as_scans(plan: LogicalPlan, planner: &SharedPlanner) -> Result<LogicalPlan> {
     Ok(rewritten.data)
 }
 
+/// One of our nodes, presented as a table to the embedder's planner.
 struct NodeTable {
     node: Arc<dyn UserDefinedLogicalNode>,
     planner: SharedPlanner,

@@ -12,7 +12,8 @@ use crate::error::suggestion;
 use crate::functions::FUNCTIONS;
 use crate::settings::Settings;
 
-/// DataFusion's own table functions get neither named arguments nor a subquery of several columns.
+/// Plans the calls of our table functions. They cannot be DataFusion's own kind, which gets neither
+/// named arguments nor a subquery of several columns.
 #[derive(Debug)]
 pub struct TableFunctions;
 

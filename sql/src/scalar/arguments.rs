@@ -15,6 +15,7 @@ use super::ScalarCall;
 use crate::expr::string_literal;
 use crate::scoring::{Scoring, named_columns};
 
+/// The arguments of a scalar call, each with the name under which the model sees it.
 pub type Arguments = Vec<(String, Expr)>;
 
 impl ScalarCall<'_> {

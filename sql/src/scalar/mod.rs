@@ -26,7 +26,7 @@ use crate::scoring::{Scoring, batch_of, named_columns};
 use crate::settings::Settings;
 pub use arguments::Arguments;
 
-/// What the reference says of them all.
+/// The reference's section on the scalar functions.
 pub const DETAILS: &str = r"
 ```sql
 SELECT carrier, avg(gbdt_predict_proba('late', *)) AS risk FROM schedule GROUP BY carrier;
@@ -45,6 +45,7 @@ on the CPU, a batch at a time: calls in a join's condition, a correlated subquer
 computed arguments or an offset under `CASE`, `AND`, `OR` or `coalesce`.
 ";
 
+/// Which of the scalar functions is called.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ScalarKind {
     Predict,
@@ -68,7 +69,7 @@ impl ScalarKind {
         }
     }
 
-    /// Its result, for the reference.
+    /// A description of the function's result, for the reference.
     pub fn summary(self) -> &'static str {
         match self {
             Self::Predict => "The `prediction`; several quantiles are a struct, `{p10, p90}`.",
@@ -100,6 +101,7 @@ impl ScalarKind {
     }
 }
 
+/// The scalar functions, ready to be registered.
 pub fn functions(catalog: &Catalog) -> impl Iterator<Item = Arc<ScalarUDF>> {
     ScalarKind::ALL.into_iter().map(|kind| {
         // Volatile, or a call on constants would be folded into a prepared statement for good.
@@ -109,11 +111,13 @@ pub fn functions(catalog: &Catalog) -> impl Iterator<Item = Arc<ScalarUDF>> {
     })
 }
 
+/// Whether `function` is one of our scalar functions.
 #[cfg(feature = "distributed")]
 pub fn is_ours(function: &ScalarUDF) -> bool {
     function.inner().downcast_ref::<ScoreUdf>().is_some()
 }
 
+/// A scalar function, in any of the three states of a call.
 #[derive(Clone, Debug)]
 struct ScoreUdf {
     kind: ScalarKind,
@@ -127,7 +131,7 @@ struct ScoreUdf {
 #[derive(Debug)]
 struct BoundCall {
     scoring: Scoring,
-    /// Of the arguments after the model.
+    /// The names of the arguments that follow the model's name.
     names: Vec<String>,
     scorer: OnceLock<Scorer>,
 }
@@ -214,7 +218,7 @@ impl Hash for ScoreUdf {
 /// A call of one of the scalar functions, in an expression.
 pub struct ScalarCall<'a> {
     function: &'a ScoreUdf,
-    /// The model's name comes first.
+    /// The call's arguments, of which the model's name comes first.
     args: &'a [Expr],
 }
 

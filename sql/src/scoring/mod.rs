@@ -16,11 +16,11 @@ use crate::catalog::ModelRef;
 use crate::error::{Phase, suggestion};
 use result_column::ResultColumn;
 
-/// A call's arguments. They do not depend on the model's version.
+/// The arguments of a scoring call. They do not depend on the model's version.
 #[derive(Debug, Default)]
 pub struct ScoreRequest {
     pub options: ScoreOptions,
-    /// Overrides `gbdt.device`.
+    /// The device that the call names, which overrides `gbdt.device`.
     pub device: Option<Device>,
     /// The name of the one output to explain.
     pub output: Option<String>,
@@ -28,6 +28,7 @@ pub struct ScoreRequest {
     pub entries: Option<ScoreColumn>,
 }
 
+/// One use of a model: its version, the call's arguments, and the result columns.
 #[derive(Clone, Debug)]
 pub struct Scoring {
     pub model: ModelRef,
@@ -36,7 +37,7 @@ pub struct Scoring {
 }
 
 impl Scoring {
-    /// `results` names the result columns.
+    /// A use of `model` that gives `results`, each under the name beside it.
     pub fn new(
         model: ModelRef,
         request: Arc<ScoreRequest>,
@@ -79,7 +80,7 @@ impl Scoring {
         scorer.map_err(|why| plan_datafusion_err!("model '{}': {why}", self.model.name))
     }
 
-    /// A background needs the features, but no offset.
+    /// Refuses a background that lacks a feature. It needs no offset.
     pub fn check_background(&self, columns: &SchemaRef) -> Result<()> {
         let mut options = ScoreOptions::default();
         options.offset = Offset::Constant(0.0);
@@ -104,6 +105,8 @@ impl Scoring {
     }
 }
 
+/// The error of a view or prepared statement whose model no longer gives the results that it was
+/// planned with.
 pub fn changed_schema(model: &ModelRef) -> DataFusionError {
     plan_datafusion_err!(
         "model '{}' was replaced by one whose results have other names or types; \

@@ -17,6 +17,7 @@ use super::batch_of;
 use crate::catalog::Entry;
 use crate::error::Phase;
 
+/// A column that scoring can give.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum ResultColumn {
     /// One of the engine's columns, by name.
@@ -62,13 +63,15 @@ pub struct ScoredRows<'a> {
 }
 
 impl ResultColumn {
-    /// A part for each column that `column` stands for in this model, under the engine's name.
+    /// The result columns that the engine's `column` stands for in `model`, with the engine's
+    /// names.
     pub fn scores(model: &Model, column: ScoreColumn) -> Result<Vec<(Self, String)>> {
         let schema = result_schema(model, &ScoreOptions::new([column])).planning()?;
         let names = schema.fields().iter().map(|field| field.name());
         Ok(names.map(|name| (Self::Score(column, name.clone()), name.clone())).collect())
     }
 
+    /// The engine's columns that this one is made from.
     pub fn needs(&self) -> Vec<ScoreColumn> {
         match self {
             Self::Score(column, _) | Self::Quantiles(column, _) => vec![*column],
@@ -80,7 +83,7 @@ impl ResultColumn {
         }
     }
 
-    /// `scores` is the schema of the engine's columns.
+    /// The column's type. `scores` is the schema of the engine's columns.
     pub fn data_type(&self, scores: &SchemaRef) -> Result<DataType> {
         Ok(match self {
             Self::Score(..) | Self::Quantiles(..) | Self::Leaves | Self::Shap => {
@@ -96,7 +99,7 @@ impl ResultColumn {
         })
     }
 
-    /// A part that has one value for each input row.
+    /// The values of a column that has one for each input row, made from the engine's `scores`.
     pub fn of_rows(&self, scores: &RecordBatch) -> Result<ArrayRef> {
         match self {
             Self::Score(_, name) => column(scores, name),

@@ -27,7 +27,7 @@ use crate::plan::input::bytes_per_row;
 use crate::plan::score::ScoreExec;
 use crate::scalar;
 
-/// A table in memory travels inside the plan, so a larger one stays where it is.
+/// The size of the largest table in memory that is sent to workers, inside the plan.
 const MOST_TABLE_BYTES: usize = 256 << 20;
 
 #[derive(Message)]
@@ -46,6 +46,7 @@ enum EncodedNode {
     Feed(WorkUnitFeedProto),
 }
 
+/// Encodes and decodes our physical nodes.
 #[derive(Debug)]
 pub struct Codec;
 
@@ -97,6 +98,7 @@ fn stage_can_be_sent(stage: &Plan, dry_run: &DryRunCodec) -> bool {
         && physical_plan_to_bytes_with_extension_codec(Arc::clone(stage), dry_run).is_ok()
 }
 
+/// Whether `plan` reads data that only this machine has, or has too much of to send.
 fn is_local_only(plan: &Plan) -> bool {
     let source = plan.downcast_ref::<DataSourceExec>().map(DataSourceExec::data_source);
     if let Some(table) = source.and_then(|source| source.downcast_ref::<MemorySourceConfig>()) {
@@ -108,8 +110,8 @@ fn is_local_only(plan: &Plan) -> bool {
     })
 }
 
-/// Fails where the real codec would, and also on a scalar call that holds a model: the real one
-/// would send only the function's name.
+/// A codec that tests whether a stage can be sent. It fails where the real codec would, and also on
+/// a scalar call that holds a model: the real one would send only the function's name.
 #[derive(Debug)]
 struct DryRunCodec(Box<dyn PhysicalExtensionCodec>);
 

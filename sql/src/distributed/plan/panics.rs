@@ -19,8 +19,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::planner::with_inputs;
 use crate::distributed::Plan;
 
-/// It takes its plan's place, and is not a node above it: the coordinator matches metrics to nodes
-/// by their order.
+/// A plan whose panics are errors. It takes that plan's place, and is not a node above it: the
+/// coordinator matches metrics to nodes by their order.
 #[derive(Debug)]
 pub struct CatchPanics(pub Plan);
 

@@ -35,6 +35,7 @@ use crate::plan::memory_scan::uncounted;
 use crate::plan::score::ScoreExec;
 use crate::plan::task::TaskExec;
 
+/// The query planner of a session that has workers.
 #[derive(Debug)]
 pub struct ClusterPlanner {
     pub local: Arc<dyn QueryPlanner + Send + Sync>,
@@ -52,13 +53,15 @@ impl QueryPlanner for ClusterPlanner {
     }
 }
 
+/// Divides the physical plan of one query between the coordinator and the workers.
 struct StagePlanner<'a> {
     query: &'a LogicalPlan,
     session: &'a dyn Session,
 }
 
 impl StagePlanner<'_> {
-    /// What comes from the workers is one partition, so a plan of several goes only if `may_merge`.
+    /// Moves what it can of `plan` to the workers. What comes from them is one partition, so a plan
+    /// of several goes only if `may_merge`.
     fn place(&self, plan: Plan, may_merge: bool) -> BoxFuture<'_, Result<Plan>> {
         async move {
             // A recursive query runs its parts again and again, and a stage runs once.
@@ -123,7 +126,7 @@ impl StagePlanner<'_> {
         .boxed()
     }
 
-    /// What the library makes of `plan`.
+    /// `plan` as `datafusion-distributed` divides it into stages.
     async fn stages(&self, plan: Plan) -> Result<Plan> {
         let plan = plan.transform_up(|node| {
             Ok(uncounted(&node).map_or(Transformed::no(node), Transformed::yes))
@@ -143,7 +146,8 @@ impl StagePlanner<'_> {
     }
 }
 
-/// The library takes a physical plan only from another planner.
+/// A planner that always gives one physical plan, since `datafusion-distributed` takes a plan only
+/// from another planner.
 #[derive(Debug)]
 struct FixedPlanner(Plan);
 
@@ -154,7 +158,8 @@ impl QueryPlanner for FixedPlanner {
     }
 }
 
-/// The library puts the network under the coalesce, which the optimiser would have removed.
+/// The plan that trains on `inputs` in shards. `datafusion-distributed` puts the network under its
+/// coalesce, which the optimiser would have removed.
 fn sharded(mut inputs: Vec<Plan>) -> Plan {
     let relay = Relay::default();
     inputs.push(MessageExec::plan(Feed::new(relay.queues()), Vec::new()));

@@ -28,7 +28,7 @@ use crate::scoring::result_column::ResultColumn;
 use crate::scoring::{ScoreRequest, Scoring};
 use crate::settings::Settings;
 
-/// Each task numbers its `input_row`s from a multiple of this.
+/// The distance between the first `input_row`s of two tasks.
 const TASK_ROWS: i64 = 1_000_000_000_000;
 
 /// A node with the session's device, and with the rows of its background in place of their plan:
@@ -50,19 +50,21 @@ pub async fn self_contained(
     Ok(Arc::new(ScoreExec::new(&node, &inputs[..1])?))
 }
 
+/// A scoring node, as it is sent to a worker.
 #[derive(Message)]
 pub struct EncodedScoring {
-    /// A [`ScoringSpec`], as JSON.
+    /// The node's [`ScoringSpec`], as JSON.
     #[prost(bytes, tag = "1")]
     spec: Vec<u8>,
-    /// Its file.
+    /// The model's file.
     #[prost(bytes, tag = "2")]
     model: Vec<u8>,
-    /// An Arrow stream.
+    /// The background's rows, as an Arrow stream.
     #[prost(bytes, optional, tag = "3")]
     background: Option<Vec<u8>>,
 }
 
+/// The arguments and columns of a scoring node.
 #[derive(Serialize, Deserialize)]
 struct ScoringSpec {
     name: String,
@@ -72,13 +74,14 @@ struct ScoringSpec {
     output: Option<String>,
     entries: Option<ScoreColumn>,
     results: Vec<(ResultColumn, String)>,
-    /// Columns are positions in the input.
+    /// The offered columns, with their positions in the input.
     offered: Vec<(String, usize)>,
+    /// The positions in the input of the columns that are passed on.
     kept: Vec<usize>,
 }
 
 impl EncodedScoring {
-    /// `node` is [`self_contained`].
+    /// Encodes `node`, which is [`self_contained`].
     pub fn new(node: &ScoreNode) -> Result<Self> {
         let Scoring { model, request, results } = &node.scoring;
         let names = node.offered.iter().map(|(name, _)| name.clone());

@@ -20,7 +20,8 @@ use crate::distributed::training::exec::MessageExec;
 use crate::distributed::training::shard::Feed;
 use crate::plan::score::ScoreExec;
 
-/// Training and scoring ask for every worker, however few bytes they read.
+/// How many tasks a node wants. Training and scoring ask for every worker, however few bytes they
+/// read.
 pub fn count(event: DesiredTaskCountEvent) -> Option<Result<TaskCount>> {
     if event.plan.is::<MessageExec<Feed>>() || event.plan.is::<ScoreExec>() {
         return Some(Ok(TaskCount::desired(usize::MAX)));
@@ -28,8 +29,8 @@ pub fn count(event: DesiredTaskCountEvent) -> Option<Result<TaskCount>> {
     needs_all_rows(event.plan).then(|| Ok(TaskCount::maximum(1)))
 }
 
-/// An aggregate, window, sort or limit of one partition has no exchange under it. In several tasks,
-/// each would take its part of the rows for the whole.
+/// Whether `plan` must run in one task. An aggregate, window, sort or limit of one partition has no
+/// exchange under it; in several tasks, each would take its part of the rows for the whole.
 fn needs_all_rows(plan: &Plan) -> bool {
     let collects_left = |join: &HashJoinExec| *join.partition_mode() == PartitionMode::CollectLeft;
     let is_broadcast = plan.is::<CrossJoinExec>()

@@ -1,4 +1,4 @@
-//! A physical node that gives one partition of messages, and of which a [`MessageSource`] gives only what differs.
+//! The physical node that the relay, the shards and their feeds have in common.
 
 use std::fmt;
 use std::sync::Arc;
@@ -21,6 +21,7 @@ use crate::distributed::Plan;
 
 pub type MessageStream = BoxStream<'static, Result<RecordBatch>>;
 
+/// The work of a [`MessageExec`]: the part that differs between the relay, a shard and its feed.
 pub trait MessageSource: fmt::Debug + Send + Sync + 'static {
     const NAME: &str;
 
@@ -31,16 +32,17 @@ pub trait MessageSource: fmt::Debug + Send + Sync + 'static {
         context: Arc<TaskContext>,
     ) -> Result<MessageStream>;
 
-    /// What follows the name in a plan.
+    /// The text that follows the node's name in a plan.
     fn details(&self) -> String {
         String::new()
     }
 }
 
-/// It is put in a plan after optimisation, so it asks nothing of its inputs.
+/// A physical node that gives one partition of messages. It is put in a plan after optimisation, so
+/// it asks nothing of its inputs.
 #[derive(Debug)]
 pub struct MessageExec<S> {
-    /// Shared by the copies that planning makes.
+    /// The node's work, which the copies that planning makes share.
     pub source: Arc<S>,
     inputs: Vec<Plan>,
     properties: Arc<PlanProperties>,

@@ -37,13 +37,14 @@ impl WorkUnitFeedProvider for Queues {
     }
 }
 
-/// Gives an empty batch once the feeds are open, and then the shards' messages.
+/// The coordinator's node above the shards. It gives an empty batch once the feeds are open, and
+/// then the shards' messages.
 #[derive(Debug, Default)]
 pub struct Relay {
     queues: Queues,
-    /// By shard, once they have started.
+    /// The address of each shard's worker, once the shards have started.
     workers: OnceLock<Vec<String>>,
-    /// For `EXPLAIN ANALYZE`, once they have ended.
+    /// The shards' rows, devices and traffic, for `EXPLAIN ANALYZE`, once they have ended.
     report: OnceLock<String>,
 }
 
@@ -56,7 +57,8 @@ impl Relay {
 impl MessageSource for Relay {
     const NAME: &str = "GbdtRelayExec";
 
-    /// It reads past the coalesce, which would hide that one shard's messages have ended early.
+    /// Reads the shards past the coalesce, which would hide that one shard's messages have ended
+    /// early.
     fn execute(
         &self,
         inputs: &[Plan],
@@ -128,6 +130,7 @@ pub fn coordinate(trainer: &Trainer, mut input: InputBatches) -> Result<(Trained
     Ok((trained, format!("workers: {}", devices.join(" "))))
 }
 
+/// The coordinator's channels to and from all shards.
 struct ShardChannels<'a> {
     down: Vec<UnboundedSender<Bytes>>,
     up: &'a mut InputBatches,
@@ -160,7 +163,7 @@ impl Shards for ShardChannels<'_> {
     }
 }
 
-/// Over all shards: the bytes up to the coordinator, the bytes down, and the messages up.
+/// Counts over all shards: the bytes up to the coordinator, the bytes down, and the messages up.
 #[derive(Default)]
 struct Traffic {
     total: [usize; 3],

@@ -30,6 +30,7 @@ use crate::error::Phase;
 use crate::memory::SessionPool;
 use crate::plan::input::{InputBatches, consume};
 
+/// The schema of the rows that carry messages.
 pub static MESSAGES: LazyLock<SchemaRef> = LazyLock::new(|| {
     let shard = Field::new("shard", DataType::UInt64, false);
     Arc::new(Schema::new(vec![shard, Field::new("message", DataType::LargeBinary, true)]))
@@ -44,7 +45,7 @@ pub fn to_row(shard: usize, message: Option<Bytes>) -> Result<RecordBatch> {
     Ok(RecordBatch::try_new(Arc::clone(&MESSAGES), vec![Arc::new(shard), Arc::new(message)])?)
 }
 
-/// What [`to_row`] was given.
+/// The shard and the message that [`to_row`] was given.
 pub fn from_row(row: &RecordBatch) -> Option<(usize, &[u8])> {
     let shard = row.column(0).as_primitive::<UInt64Type>().iter().next()??;
     Some((shard as usize, row.column(1).as_binary::<i64>().iter().next()??))
@@ -74,13 +75,14 @@ impl MessageSource for Feed {
     }
 }
 
+/// The node that trains on a worker's rows.
 #[derive(Debug)]
 pub struct Shard;
 
 impl MessageSource for Shard {
     const NAME: &str = "GbdtShardExec";
 
-    /// Dropping the stream stops the training, which frees its memory.
+    /// Starts the training. Dropping the stream stops it, which frees its memory.
     fn execute(
         &self,
         inputs: &[Plan],
@@ -131,6 +133,7 @@ fn train(
         .executing()
 }
 
+/// A shard's channel to and from the coordinator.
 struct CoordinatorChannel {
     shard: usize,
     up: mpsc::UnboundedSender<Result<RecordBatch>>,

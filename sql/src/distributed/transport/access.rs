@@ -13,7 +13,8 @@ const TOKEN: &str = "authorization";
 const RELEASE: &str = "gbdt-release";
 const OWN_RELEASE: &str = env!("CARGO_PKG_VERSION");
 
-/// A level's histograms should cross in few frames, and without waiting for the receiver's credit.
+/// The size of an HTTP/2 frame. With the windows below, it lets a level's histograms cross in few
+/// frames, and without waiting for the receiver's credit.
 const FRAME_BYTES: u32 = 1 << 20;
 const STREAM_WINDOW_BYTES: u32 = 1 << 24;
 const CONNECTION_WINDOW_BYTES: u32 = 1 << 30;
@@ -34,12 +35,12 @@ impl Default for Access {
 }
 
 impl Access {
-    /// No token, no TLS, and a timeout of 30 seconds.
+    /// Access with no token, no TLS, and a timeout of 30 seconds.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// The secret that every call carries, and that a worker requires.
+    /// Sets the secret that every call carries, and that a worker requires.
     pub fn token(self, token: &str) -> Result<Self> {
         let is_plain = !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());
         match AsciiMetadataValue::try_from(format!("Bearer {token}")) {
@@ -51,13 +52,13 @@ impl Access {
         }
     }
 
-    /// The certificate, in PEM, of the authority that signed those of the `https://` workers.
+    /// Sets the certificate, in PEM, of the authority that signed those of the `https://` workers.
     #[must_use]
     pub fn tls_authority(self, pem: impl AsRef<[u8]>) -> Self {
         Self { authority: Some(Certificate::from_pem(pem)), ..self }
     }
 
-    /// A query fails once a machine has been silent for this long. A busy one still answers.
+    /// Sets how long a machine may be silent before a query fails. A busy one still answers.
     #[must_use]
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }

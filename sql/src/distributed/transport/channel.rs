@@ -53,6 +53,7 @@ impl ChannelResolver for Channels {
     }
 }
 
+/// A client of one worker, which signs each call and names the worker in each error.
 struct WorkerClient {
     client: Box<dyn WorkerChannel>,
     url: Url,
@@ -124,7 +125,8 @@ impl WorkerChannel for WorkerClient {
     }
 }
 
-/// A worker subtracts this time from its own clock, which overflows if that is behind.
+/// Clears the creation times in `message`. A worker subtracts them from its own clock, which
+/// overflows if that is behind.
 fn without_timestamps(mut message: CoordinatorToWorkerMsg) -> CoordinatorToWorkerMsg {
     if let CoordinatorToWorkerMsg::WorkUnitBatch(units) = &mut message {
         units.batch.iter_mut().for_each(|unit| unit.created_timestamp_unix_nanos = 0);
@@ -149,12 +151,12 @@ pub fn adopt_settings(headers: HeaderMap, options: &mut ConfigOptions) -> Result
     settings.iter().try_for_each(|(key, value)| options.set(key, value))
 }
 
-/// As the user wrote it, without the path that parsing adds.
+/// A worker's address as the user wrote it, without the path that parsing adds.
 pub fn address(url: &Url) -> &str {
     url.as_str().trim_end_matches('/')
 }
 
-/// The transport's errors say little until their innermost cause.
+/// An error with all of its causes, since the transport's errors say little until the innermost.
 pub fn causes(error: &(dyn Error + 'static)) -> String {
     let chain = std::iter::successors(Some(error), |&error| error.source());
     let mut causes: Vec<_> = chain.map(ToString::to_string).collect();

@@ -12,6 +12,7 @@ pub fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     serde_json::from_slice(bytes).map_err(garbled)
 }
 
+/// The error of a message that cannot be decoded.
 pub fn garbled(why: impl std::fmt::Display) -> DataFusionError {
     internal_datafusion_err!("a message between machines cannot be read: {why}")
 }

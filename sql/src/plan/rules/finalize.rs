@@ -9,8 +9,11 @@ use crate::plan::score::ScoreNode;
 use crate::plan::task::{TaskNode, TaskState};
 use crate::plan::{as_node, into_plan};
 
-/// The first rule of a pass. Until it runs, a scoring node is offered every column, so that a view
-/// can outlive a change of features; and a task might yet be part of a view.
+/// Narrows each scoring node to the columns that its model reads, and marks each task as part of a
+/// statement. It is the first rule of a pass.
+///
+/// Until it runs, a scoring node is offered every column, so that a view can outlive a change of
+/// features; and a task might yet be part of a view.
 #[derive(Debug)]
 pub struct FinalizeNodes;
 

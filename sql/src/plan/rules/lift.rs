@@ -20,6 +20,7 @@ use crate::plan::score::ScoreNode;
 use crate::scalar::{Arguments, ScalarCall};
 use crate::scoring::Scoring;
 
+/// Binds the arguments of each scalar call, and moves the call into a scoring node where it can.
 #[derive(Debug)]
 pub struct LiftScalars;
 
@@ -70,7 +71,8 @@ fn visible_columns(plan: &LogicalPlan) -> Result<DFSchema> {
     }
 }
 
-/// DataFusion cannot turn a correlated subquery into a join across a node that it does not know.
+/// Whether a scoring node can be put under `plan`. DataFusion cannot turn a correlated subquery
+/// into a join across a node that it does not know.
 fn can_insert_node_below(plan: &LogicalPlan) -> Result<bool> {
     use LogicalPlan::{Aggregate, Filter, Projection, Sort, Window};
     Ok(matches!(plan, Projection(_) | Filter(_) | Aggregate(_) | Sort(_) | Window(_))
@@ -83,7 +85,7 @@ struct Lifter<'a> {
     schema: DFSchema,
     can_lift: bool,
     aliases: &'a AliasGenerator,
-    /// Calls of one model on the same arguments share a node.
+    /// The scoring nodes to add. Calls of one model on the same arguments share a node.
     lifted: Vec<(Scoring, Arguments)>,
 }
 
@@ -113,6 +115,8 @@ impl Lifter<'_> {
         Ok(self.replace_calls(expr, false)?.update_data(|expr| name.restore(expr)))
     }
 
+    /// Binds the calls in `expr`, and lifts those that it can.
+    ///
     /// In a `guarded` place, such as a branch of `CASE`, computing an argument or reading the
     /// offset of every row could raise the very error that the guard is there to avoid.
     fn replace_calls(&mut self, expr: Expr, guarded: bool) -> Result<Transformed<Expr>> {

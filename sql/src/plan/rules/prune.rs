@@ -10,8 +10,10 @@ use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 use crate::plan::score::ScoreNode;
 use crate::plan::{as_node, into_plan};
 
-/// The last rule of a pass. DataFusion prunes an extension node's input, but never its output. It
-/// does prune the projection that we put above each scoring node, and this rule follows that.
+/// Removes the columns that nothing reads from each scoring node. It is the last rule of a pass.
+///
+/// DataFusion prunes an extension node's input, but never its output. It does prune the projection
+/// that we put above each scoring node, and this rule follows that.
 #[derive(Debug)]
 pub struct PruneScoring;
 
@@ -51,7 +53,8 @@ fn reaches_scoring(plan: &LogicalPlan) -> bool {
     next(plan).is_some_and(|input| as_node::<ScoreNode>(input).is_some() || reaches_scoring(input))
 }
 
-/// `read` holds the names of the columns that the nodes above `plan` read.
+/// Prunes the scoring node under `plan`. `read` holds the names of the columns that the nodes above
+/// `plan` read.
 fn prune_below(plan: &LogicalPlan, read: &mut HashSet<String>) -> Result<Option<LogicalPlan>> {
     let Some(input) = next(plan) else { return Ok(None) };
     let mut correlated = false;

@@ -18,6 +18,7 @@ use crate::scalar::ScalarCall;
 use crate::scoring::changed_schema;
 use crate::settings::Settings;
 
+/// Pins the version of each model for one execution of a statement, and checks its side effects.
 #[derive(Debug)]
 pub struct BeginStatement;
 
@@ -35,12 +36,13 @@ impl AnalyzerRule for BeginStatement {
     }
 }
 
+/// What [`BeginStatement`] has found in a statement so far.
 struct Statement<'a> {
     options: &'a ConfigOptions,
     models: HashMap<ModelName, ModelRef>,
     /// The names of the models that rows are scored with.
     scored: Vec<String>,
-    /// One for each call, however many copies of it a CTE has made.
+    /// A node for each call of a task, however many copies of it a CTE has made.
     tasks: Vec<TaskNode>,
 }
 
@@ -95,8 +97,8 @@ impl Statement<'_> {
         Ok(node)
     }
 
-    /// The parts of a statement run in no set order, so nothing else in it may depend on a model
-    /// that it acts on.
+    /// Refuses a task beside another use of the model that it acts on, since the parts of a
+    /// statement run in no set order.
     fn check_side_effects(&self) -> Result<()> {
         for node in &self.tasks {
             let Some(ModelName { name, .. }) = node.task.acts_on() else { continue };

@@ -17,6 +17,7 @@ use datafusion::physical_plan::{
 use super::ScoreNode;
 use super::stream::ScoreState;
 
+/// The physical node of a [`ScoreNode`].
 #[derive(Debug)]
 pub struct ScoreExec {
     state: Arc<ScoreState>,
@@ -24,7 +25,7 @@ pub struct ScoreExec {
 }
 
 impl ScoreExec {
-    /// The second of `inputs`, if there is one, is the background.
+    /// Plans `node` on `inputs`, of which the second, if there is one, is the background.
     pub fn new(node: &ScoreNode, inputs: &[Arc<dyn ExecutionPlan>]) -> Result<Self> {
         if inputs[1..].iter().any(|background| background.boundedness().is_unbounded()) {
             return plan_err!("the background is read whole, so it must end");
@@ -78,7 +79,8 @@ impl ExecutionPlan for ScoreExec {
         &self.properties
     }
 
-    /// Repartitioning would copy the batches, and the engine has threads of its own.
+    /// No input gains from repartitioning: it would copy the batches, and the engine has threads of
+    /// its own.
     fn benefits_from_input_partitioning(&self) -> Vec<bool> {
         vec![false; self.state.inputs.len()]
     }

@@ -8,10 +8,12 @@ use futures::{FutureExt, Stream, StreamExt, stream};
 
 use crate::plan::input::bytes_per_row;
 
-/// Bounds the input that a call holds, whose passed-on columns the engine knows nothing of.
+/// The most bytes of input that a call holds. The engine knows nothing of the columns that are
+/// passed on.
 const MOST_BYTES: usize = 64 << 20;
 
-/// Each call is this many times the last. A GPU spends a small call mostly on round trips.
+/// How many times larger each call is than the last. A GPU spends a small call mostly on round
+/// trips.
 const GROWTH: usize = 4;
 
 /// Groups and slices the batches of `input`, without copying them, into calls of up to `most_rows`.
@@ -32,9 +34,9 @@ pub fn gather_rows(
 
 struct Gatherer {
     input: Fuse<SendableRecordBatchStream>,
-    /// What the last call had no room for.
+    /// The rows that the last call had no room for.
     rest: Option<RecordBatch>,
-    /// A call takes no more batches once it has this many rows.
+    /// The number of rows at which a call takes no more batches.
     target: usize,
     most_rows: usize,
     ends: bool,

@@ -11,7 +11,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, SkipType, UserDefinedLogicalNo
 
 use crate::scoring::{Scoring, named_columns};
 
-/// Its columns are some of the input's, and then the results.
+/// The logical node that scores. Its columns are some of the input's, and then the results.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ScoreNode {
     pub scoring: Scoring,
@@ -21,13 +21,13 @@ pub struct ScoreNode {
     pub offered: Vec<(String, Column)>,
     /// The input columns that are passed on.
     pub kept: Vec<Column>,
-    /// The first `input_row`.
+    /// The value of `input_row` for the first row.
     pub first_row: i64,
     schema: DFSchemaRef,
 }
 
 impl ScoreNode {
-    /// Keeps every column of `input`.
+    /// A node that passes on every column of `input`.
     pub fn new(
         scoring: Scoring,
         input: LogicalPlan,
@@ -51,7 +51,7 @@ impl ScoreNode {
         Ok(self)
     }
 
-    /// Where these columns are in the input.
+    /// The positions of `columns` in the input.
     pub fn positions<'a>(
         &self,
         columns: impl IntoIterator<Item = &'a Column>,
@@ -80,7 +80,8 @@ impl ScoreNode {
         Ok(named_columns(columns.map(|((name, _), i)| (name.as_str(), &input.fields()[i]))))
     }
 
-    /// Where the columns that the model reads are among the offered ones. It fails if they do not suit it.
+    /// The positions, among the offered columns, of those that the model reads. It fails if they do
+    /// not suit the model.
     pub fn columns_read(&self) -> Result<Vec<usize>> {
         self.scoring.columns_read(self.offered_schema(self.input.schema().inner())?)
     }

@@ -29,7 +29,7 @@ use crate::scoring::batch_of;
 use crate::scoring::result_column::{ModelNames, ScoredRows};
 use crate::settings::Settings;
 
-/// While the results of one call are laid out, the next is being scored.
+/// How many calls run at once: while the results of one are laid out, the next is being scored.
 const CALLS_IN_FLIGHT: usize = 2;
 
 /// What the partitions of one scoring node share. Dropping it stops their work.
@@ -37,12 +37,12 @@ pub struct ScoreState {
     pub node: ScoreNode,
     pub inputs: Vec<Arc<dyn ExecutionPlan>>,
     pub schema: SchemaRef,
-    /// Positions in the input.
+    /// The positions in the input of the columns that are passed on.
     pub kept: Vec<usize>,
     pub metrics: ExecutionPlanMetricsSet,
     offered: Vec<usize>,
     offered_schema: SchemaRef,
-    open_scorer: OnceCell<Result<Arc<OpenScorer>, Arc<DataFusionError>>>,
+    engine: OnceCell<Result<Arc<OpenScorer>, Arc<DataFusionError>>>,
     rows_numbered: AtomicI64,
     cancel: CancelOnDrop,
 }
@@ -79,15 +79,15 @@ impl ScoreState {
             inputs: inputs.to_vec(),
             kept,
             metrics: ExecutionPlanMetricsSet::new(),
-            open_scorer: OnceCell::new(),
+            engine: OnceCell::new(),
             rows_numbered: AtomicI64::new(node.first_row),
             cancel: CancelOnDrop::default(),
         })
     }
 
-    /// Known once scoring has begun.
+    /// The device that scores, which is known once scoring has begun.
     pub fn device(&self) -> Option<Device> {
-        Some(self.open_scorer.get()?.as_ref().ok()?.device)
+        Some(self.engine.get()?.as_ref().ok()?.device)
     }
 
     pub fn stream(
@@ -98,25 +98,18 @@ impl ScoreState {
         let input = self.inputs[0].execute(partition, Arc::clone(&context))?;
         let schema = Arc::clone(&self.schema);
         let results = async move {
-            let open_scorer = self.open_scorer(&context).await?;
-            let scored_batches =
-                Arc::clone(&self).score(Arc::clone(&open_scorer), input, partition);
+            let engine = self.engine(&context).await?;
+            let pieces = Arc::clone(&self).score(Arc::clone(&engine), input, partition);
             let most_rows = context.session_config().batch_size();
             let output_rows = MetricBuilder::new(&self.metrics).output_rows(partition);
             let time = MetricBuilder::new(&self.metrics).elapsed_compute(partition);
             let partitions = self.inputs[0].output_partitioning().partition_count();
             let threads = context.session_config().target_partitions().div_ceil(partitions.max(1));
-            let layouts = scored_batches.map_ok(move |scored_batch| {
-                let (state, open_scorer, time) =
-                    (Arc::clone(&self), Arc::clone(&open_scorer), time.clone());
-                let scored_batch = Arc::new(scored_batch);
-                stream::iter(state.divide(&scored_batch, most_rows)).map(move |rows| {
-                    Ok::<_, DataFusionError>(state.spawn_layout(
-                        &open_scorer,
-                        &scored_batch,
-                        rows,
-                        &time,
-                    ))
+            let layouts = pieces.map_ok(move |piece| {
+                let (state, engine, time) = (Arc::clone(&self), Arc::clone(&engine), time.clone());
+                let piece = Arc::new(piece);
+                stream::iter(state.divide(&piece, most_rows)).map(move |rows| {
+                    Ok::<_, DataFusionError>(state.spawn_layout(&engine, &piece, rows, &time))
                 })
             });
             let count = move |batch: &RecordBatch| output_rows.add(batch.num_rows());
@@ -129,28 +122,29 @@ impl ScoreState {
 
     fn score(
         self: Arc<Self>,
-        open_scorer: Arc<OpenScorer>,
+        engine: Arc<OpenScorer>,
         input: SendableRecordBatchStream,
         partition: usize,
     ) -> impl Stream<Item = Result<ScoredBatch>> {
         let time = MetricBuilder::new(&self.metrics).subset_time("scoring_time", partition);
         let ends = !self.inputs[0].boundedness().is_unbounded();
-        let calls = gather_rows(input, open_scorer.batch_rows, ends).map_ok(move |batches| {
-            // The call must not hold the run, or dropping the query could not stop it.
-            let (call, time) = (self.call(Arc::clone(&open_scorer), batches), time.clone());
+        let calls = gather_rows(input, engine.batch_rows, ends).map_ok(move |batches| {
+            // The call must not hold the state, or dropping the query could not stop it.
+            let (call, time) = (self.call(Arc::clone(&engine), batches), time.clone());
             off_runtime(move |_| {
                 let _timer = time.timer();
                 call()
             })
         });
-        let scored_batches = calls.try_buffered(CALLS_IN_FLIGHT);
-        scored_batches.map_ok(|scored_batches| stream::iter(scored_batches).map(Ok)).try_flatten()
+        let pieces = calls.try_buffered(CALLS_IN_FLIGHT);
+        pieces.map_ok(|pieces| stream::iter(pieces).map(Ok)).try_flatten()
     }
 
-    /// The first partition to ask reads the background and chooses the device, for all of them.
-    async fn open_scorer(&self, context: &Arc<TaskContext>) -> Result<Arc<OpenScorer>> {
+    /// The scorer that all partitions share. The first to ask reads the background and chooses the
+    /// device.
+    async fn engine(&self, context: &Arc<TaskContext>) -> Result<Arc<OpenScorer>> {
         let open = || async { self.open(context).await.map(Arc::new).map_err(Arc::new) };
-        self.open_scorer.get_or_init(open).await.clone().map_err(DataFusionError::Shared)
+        self.engine.get_or_init(open).await.clone().map_err(DataFusionError::Shared)
     }
 
     async fn open(&self, context: &Arc<TaskContext>) -> Result<OpenScorer> {
@@ -180,7 +174,7 @@ impl ScoreState {
     /// The work of scoring `batches`, for another thread to do.
     fn call(
         &self,
-        open_scorer: Arc<OpenScorer>,
+        engine: Arc<OpenScorer>,
         batches: Vec<RecordBatch>,
     ) -> impl FnOnce() -> Result<Vec<ScoredBatch>> + use<> {
         let (offered, schema) = (self.offered.clone(), Arc::clone(&self.offered_schema));
@@ -195,7 +189,7 @@ impl ScoreState {
             });
             let features = features.collect::<Result<Vec<_>>>()?;
             let scores = match needs_scores {
-                true => open_scorer.scorer.score_batches(&features).executing()?,
+                true => engine.scorer.score_batches(&features).executing()?,
                 false => features.clone(),
             };
             Ok(pair(batches, features, scores))
@@ -203,9 +197,9 @@ impl ScoreState {
     }
 
     /// Ranges of a piece's rows that each give about `most_rows` result rows, and never none.
-    fn divide(&self, scored_batch: &ScoredBatch, most_rows: usize) -> Vec<Range<usize>> {
-        let Some(lists) = self.lists(&scored_batch.scores) else {
-            return std::iter::once(0..scored_batch.input.num_rows()).collect();
+    fn divide(&self, piece: &ScoredBatch, most_rows: usize) -> Vec<Range<usize>> {
+        let Some(lists) = self.lists(&piece.scores) else {
+            return std::iter::once(0..piece.input.num_rows()).collect();
         };
         let (offsets, mut ranges, mut start) = (lists.value_offsets(), Vec::new(), 0);
         while start + 1 < offsets.len() {
@@ -222,22 +216,21 @@ impl ScoreState {
         self.node.scoring.request.entries.and(scores.columns().last()).map(|lists| lists.as_list())
     }
 
-    /// The result's batch for some `rows` of a piece. Making a row of each reason is work enough for
-    /// a task of its own, so that even one partition uses every thread.
+    /// Makes the result's batch for some `rows` of a piece. Making a row of each reason is work
+    /// enough for a task of its own, so that even one partition uses every thread.
     fn spawn_layout(
         self: &Arc<Self>,
-        open_scorer: &Arc<OpenScorer>,
-        scored_batch: &Arc<ScoredBatch>,
+        engine: &Arc<OpenScorer>,
+        piece: &Arc<ScoredBatch>,
         rows: Range<usize>,
         time: &Time,
     ) -> BoxFuture<'static, Result<RecordBatch>> {
         let first_row = self.rows_numbered.fetch_add(rows.len() as i64, Ordering::Relaxed);
-        let (state, open_scorer, scored_batch) =
-            (Arc::clone(self), Arc::clone(open_scorer), Arc::clone(scored_batch));
+        let (state, engine, piece) = (Arc::clone(self), Arc::clone(engine), Arc::clone(piece));
         let time = time.clone();
         let work = async move {
             let _timer = time.timer();
-            state.lay_out(&open_scorer, &scored_batch, rows, first_row)
+            state.lay_out(&engine, &piece, rows, first_row)
         };
         match self.node.scoring.request.entries {
             Some(_) => joined(SpawnedTask::spawn(work)).boxed(),
@@ -247,32 +240,32 @@ impl ScoreState {
 
     fn lay_out(
         &self,
-        open_scorer: &OpenScorer,
-        scored_batch: &ScoredBatch,
+        engine: &OpenScorer,
+        piece: &ScoredBatch,
         rows: Range<usize>,
         first_row: i64,
     ) -> Result<RecordBatch> {
         let scoring = &self.node.scoring;
-        let scores = slice(&scored_batch.scores, &rows);
+        let scores = slice(&piece.scores, &rows);
         let scored = ScoredRows {
             entry: &scoring.model.entry,
-            scorer: &open_scorer.scorer,
-            names: &open_scorer.names,
-            features: &scored_batch.features,
+            scorer: &engine.scorer,
+            names: &engine.names,
+            features: &piece.features,
             rows: rows.clone(),
             entries: self.lists(&scores).map(Entries::new),
             scores: &scores,
             first_row,
             values: Default::default(),
         };
-        let kept =
-            self.kept.iter().map(|&i| scored_batch.input.column(i).slice(rows.start, rows.len()));
+        let kept = self.kept.iter().map(|&i| piece.input.column(i).slice(rows.start, rows.len()));
         let kept = kept.map(|column| scored.spread(&column));
         let results = scoring.results.iter().map(|(result, _)| scored.result(result));
         batch_of(&self.schema, kept.chain(results).collect::<Result<_>>()?, scored.len())
     }
 }
 
+/// Collects the background of interventional SHAP, which must have rows.
 pub async fn read_background(
     plan: &Arc<dyn ExecutionPlan>,
     context: &Arc<TaskContext>,
@@ -284,13 +277,14 @@ pub async fn read_background(
     Ok(batches)
 }
 
-/// The engine may answer one batch with several, but never joins two.
+/// Pairs each batch of `scores` with its input rows. The engine may answer one batch with several,
+/// but never joins two.
 fn pair(
     inputs: Vec<RecordBatch>,
     features: Vec<RecordBatch>,
     scores: Vec<RecordBatch>,
 ) -> Vec<ScoredBatch> {
-    let (mut scores, mut scored_batches) = (scores.into_iter(), Vec::new());
+    let (mut scores, mut pieces) = (scores.into_iter(), Vec::new());
     for (input, features) in inputs.iter().zip(&features) {
         let mut start = 0;
         while start < input.num_rows()
@@ -298,14 +292,14 @@ fn pair(
         {
             let rows = start..start + scores.num_rows();
             start = rows.end;
-            scored_batches.push(ScoredBatch {
+            pieces.push(ScoredBatch {
                 input: slice(input, &rows),
                 features: slice(features, &rows),
                 scores,
             });
         }
     }
-    scored_batches
+    pieces
 }
 
 fn slice(batch: &RecordBatch, rows: &Range<usize>) -> RecordBatch {

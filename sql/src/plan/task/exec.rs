@@ -24,6 +24,7 @@ use crate::plan::input::consume;
 /// The result of a call, which every copy of it in a statement reads.
 pub type TaskResult = OnceCell<Result<RecordBatch, Arc<DataFusionError>>>;
 
+/// The physical node of a [`TaskNode`].
 #[derive(Clone, Debug)]
 pub struct TaskExec {
     node: Arc<TaskNode>,
@@ -93,7 +94,8 @@ impl ExecutionPlan for TaskExec {
         &self.properties
     }
 
-    /// Repartitioning would copy the batches, and the engine has threads of its own.
+    /// No input gains from repartitioning: it would copy the batches, and the engine has threads of
+    /// its own.
     fn benefits_from_input_partitioning(&self) -> Vec<bool> {
         vec![false; self.inputs.len()]
     }

@@ -8,6 +8,7 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::common::Result;
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder, MetricsSet};
 
+/// The device, rows and times of one task.
 #[derive(Debug, Default)]
 pub struct TaskMetrics {
     metrics: ExecutionPlanMetricsSet,

@@ -24,12 +24,12 @@ pub use node::{TaskNode, TaskState};
 pub trait Task: Send + Sync + 'static {
     fn schema(&self) -> SchemaRef;
 
-    /// The model that it trains, imports, exports or drops.
+    /// The model that the task trains, imports, exports or drops.
     fn acts_on(&self) -> Option<&ModelName> {
         None
     }
 
-    /// Runs on a thread that may block.
+    /// Does the work, on a thread that may block.
     fn run(&self, job: Job) -> Result<RecordBatch>;
 }
 

@@ -15,27 +15,28 @@ use super::exec::TaskResult;
 use crate::catalog::ModelRef;
 use crate::plan::into_plan;
 
+/// The logical node of a [`Task`].
 #[derive(Clone)]
 pub struct TaskNode {
     pub function: &'static str,
     pub task: Arc<dyn Task>,
-    /// The model that it reads.
+    /// The model that the task reads.
     pub model: Option<ModelRef>,
     pub state: TaskState,
     inputs: Vec<LogicalPlan>,
     schema: DFSchemaRef,
 }
 
-/// How far a node has come towards running.
+/// How far a task's node has come towards running.
 ///
 /// This is how a view is told from a query, which no hook of DataFusion's says. `CREATE VIEW` alone
-/// coerces a plan's types without running our rules first, so a node that is not yet admitted
+/// coerces a plan's types without running our rules first, so a node that is not yet in a statement
 /// carries an expression that coercion must change.
 #[derive(Clone, Debug)]
 pub enum TaskState {
     Planned,
     InView,
-    /// Part of a query or a prepared statement. Copies of one call share the outcome.
+    /// The node is part of a query or a prepared statement. Copies of one call share the result.
     InStatement(Arc<TaskResult>),
 }
 
