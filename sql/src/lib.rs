@@ -2,24 +2,32 @@
 //!
 //! [`Gbdt::register`] adds them to a session.
 
-mod arguments;
+// A module imports only those that are declared before it, which a test checks.
 mod bridge;
-mod calls;
-mod catalog;
-#[cfg(feature = "distributed")]
-pub mod distributed;
 mod error;
 mod expr;
 mod files;
-mod functions;
-mod memory;
-mod plan;
-mod reference;
-mod register;
-mod relations;
-mod scalar;
-mod scoring;
+
+mod catalog;
 mod settings;
+
+mod memory;
+mod scoring;
+
+mod scalar;
+
+mod plan;
+
+#[cfg(feature = "distributed")]
+pub mod distributed;
+
+mod arguments;
+mod calls;
+mod functions;
+mod reference;
+mod relations;
+
+mod register;
 
 pub use arrow_gbdt;
 pub use datafusion;

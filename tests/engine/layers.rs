@@ -58,6 +58,11 @@ fn the_engines_modules_import_only_those_before_them() {
 }
 
 #[test]
+fn the_sql_crates_modules_import_only_those_before_them() {
+    assert_eq!(violations(Path::new("sql/src")), [""; 0]);
+}
+
+#[test]
 fn an_import_against_the_order_is_found() {
     let folder = tempfile::tempdir().unwrap();
     let write = |name, text| fs::write(folder.path().join(name), text).unwrap();
