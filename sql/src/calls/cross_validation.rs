@@ -3,8 +3,7 @@
 use arrow_gbdt::internal::{CrossValidation, Fold, Folds, Stretch, cross_validate};
 use arrow_gbdt::{Device, ScoreColumn, ScoreOptions, Trainer};
 use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::compute::concat_batches;
-use datafusion::arrow::datatypes::{DataType, IntervalUnit, Schema, SchemaRef};
+use datafusion::arrow::datatypes::{DataType, IntervalUnit, Schema};
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::LogicalPlan;
 
@@ -61,21 +60,19 @@ impl CrossValidationCall {
         options
     }
 
-    /// Trains every candidate on every fold, and joins the rows that `results` makes of each.
+    /// Trains every candidate on every fold, and gives the rows that `results` makes of each.
     pub fn run(
         &self,
         mut job: Job,
-        schema: &SchemaRef,
         results: impl Fn(&Fold, &Job) -> Result<Vec<RecordBatch>> + Sync,
-    ) -> Result<RecordBatch> {
+    ) -> Result<Vec<RecordBatch>> {
         let (input, mut batches) = (job.inputs.remove(0), Vec::new());
         let trainer = Trainer::new(self.all.candidates()[0].clone());
         let (trainer, _) = self.resources.configure(trainer, self.function, &job)?;
         let kept = SessionPool::new(&job.context).reservation;
         let mut keep = |fold: Fold| -> Result<()> {
             for batch in job.metrics.time("scoring_time", || results(&fold, &job))? {
-                // It is copied when they are joined.
-                kept.try_grow(2 * bytes_per_row(&batch) * batch.num_rows())?;
+                kept.try_grow(bytes_per_row(&batch) * batch.num_rows())?;
                 batches.push(batch);
             }
             Ok(())
@@ -83,7 +80,7 @@ impl CrossValidationCall {
         let device =
             cross_validate(&trainer, &self.all, input, |fold| keep(fold).map_err(external));
         job.metrics.ran_on(device.executing()?);
-        Ok(concat_batches(schema, &batches)?)
+        Ok(batches)
     }
 }
 

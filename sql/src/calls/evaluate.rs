@@ -101,7 +101,7 @@ impl Task for EvaluateTask {
         Arc::clone(&self.schema)
     }
 
-    fn run(&self, mut job: Job) -> Result<RecordBatch> {
+    fn run(&self, mut job: Job) -> Result<Vec<RecordBatch>> {
         let (input, pool) = (job.inputs.remove(0), SessionPool::new(&job.context));
         let columns = input.schema();
         let labels = Schema::new(&columns.fields()[..self.labels]);
@@ -122,7 +122,7 @@ impl Task for EvaluateTask {
         if matches!(self.question, Question::Metrics { .. }) {
             columns.push(ScalarValue::from(job.entry()?.version as i64).to_array_of_size(rows)?);
         }
-        batch_of(&self.schema, columns, rows)
+        Ok(vec![batch_of(&self.schema, columns, rows)?])
     }
 }
 

@@ -33,7 +33,7 @@ impl Task for ModelTableTask {
         Arc::clone(&self.schema)
     }
 
-    fn run(&self, job: Job) -> Result<RecordBatch> {
-        (self.table)(&job.entry()?.model).executing()
+    fn run(&self, job: Job) -> Result<Vec<RecordBatch>> {
+        Ok(vec![(self.table)(&job.entry()?.model).executing()?])
     }
 }

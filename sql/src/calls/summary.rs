@@ -68,10 +68,10 @@ impl<'a> ModelRows<'a> {
         Arc::new(Schema::new(fields.collect::<Vec<_>>()))
     }
 
-    pub fn finish(self) -> Result<RecordBatch> {
+    pub fn finish(self) -> Result<Vec<RecordBatch>> {
         let schema = self.schema();
         let columns = self.columns.into_iter().map(|(_, values)| values).collect();
-        batch_of(&schema, columns, self.entries.len())
+        Ok(vec![batch_of(&schema, columns, self.entries.len())?])
     }
 }
 

@@ -138,8 +138,8 @@ impl Task for CvTask {
         Arc::clone(&self.schema)
     }
 
-    fn run(&self, job: Job) -> Result<RecordBatch> {
-        self.folds.run(job, &self.schema, |fold, job| {
+    fn run(&self, job: Job) -> Result<Vec<RecordBatch>> {
+        self.folds.run(job, |fold, job| {
             let measured = self.measure(fold, job).executing()?;
             let repeated = |value: ScalarValue| value.to_array_of_size(measured.num_rows());
             let mut columns = vec![

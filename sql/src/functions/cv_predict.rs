@@ -97,8 +97,8 @@ impl Task for CvPredictTask {
         Arc::clone(&self.schema)
     }
 
-    fn run(&self, job: Job) -> Result<RecordBatch> {
-        self.folds.run(job, &self.schema, |fold, job| {
+    fn run(&self, job: Job) -> Result<Vec<RecordBatch>> {
+        self.folds.run(job, |fold, job| {
             let mut options = options(&self.folds, &fold.model, self.all_classes);
             options.cancel = job.cancel.clone();
             let scorer = fold.model.scorer(fold.rows[0].schema(), options).executing()?;

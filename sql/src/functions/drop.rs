@@ -53,10 +53,10 @@ impl Task for DropTask {
         Some(&self.name)
     }
 
-    fn run(&self, job: Job) -> Result<RecordBatch> {
+    fn run(&self, job: Job) -> Result<Vec<RecordBatch>> {
         let versions = job.settings()?.catalog.remove(&self.name, self.missing_ok)?;
         let names = StringArray::from(vec![self.name.name.as_str(); versions.len()]);
         let versions = Int64Array::from_iter_values(versions.into_iter().map(u64::cast_signed));
-        Ok(RecordBatch::try_new(self.schema(), vec![Arc::new(names), Arc::new(versions)])?)
+        Ok(vec![RecordBatch::try_new(self.schema(), vec![Arc::new(names), Arc::new(versions)])?])
     }
 }

@@ -79,7 +79,7 @@ impl Task for ExportTask {
         Some(&self.name)
     }
 
-    fn run(&self, job: Job) -> Result<RecordBatch> {
+    fn run(&self, job: Job) -> Result<Vec<RecordBatch>> {
         let exported = job.entry()?.model.export(self.format).executing()?;
         let size = exported.bytes.len();
         self.file.write(&job.context, exported.bytes, self.replace)?;

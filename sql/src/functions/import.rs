@@ -71,7 +71,7 @@ impl Task for ImportTask {
         Some(&self.target.name)
     }
 
-    fn run(&self, job: Job) -> Result<RecordBatch> {
+    fn run(&self, job: Job) -> Result<Vec<RecordBatch>> {
         let imported = Model::import(&self.file.read(&job.context)?, &self.options)
             .map_err(|why| exec_datafusion_err!("cannot import '{}': {why}", self.file.path))?;
         let origin = Origin { warnings: imported.warnings, ..Origin::default() };

@@ -67,7 +67,7 @@ impl Task for ImportanceTask {
         Arc::clone(&self.schema)
     }
 
-    fn run(&self, mut job: Job) -> Result<RecordBatch> {
+    fn run(&self, mut job: Job) -> Result<Vec<RecordBatch>> {
         let model = job.entry()?.model.clone();
         let mut columns = model.importance_table().executing()?.columns().to_vec();
         if let Some(mut input) = job.inputs.pop() {
@@ -85,6 +85,6 @@ impl Task for ImportanceTask {
             let no_rows = || Float64Array::new_null(model.feature_names().len());
             columns.push(Arc::new(importance.means().map_or_else(no_rows, Float64Array::from)));
         }
-        Ok(RecordBatch::try_new(self.schema(), columns)?)
+        Ok(vec![RecordBatch::try_new(self.schema(), columns)?])
     }
 }

@@ -42,7 +42,7 @@ impl Task for ModelsTask {
         rows(&[]).schema()
     }
 
-    fn run(&self, job: Job) -> Result<RecordBatch> {
+    fn run(&self, job: Job) -> Result<Vec<RecordBatch>> {
         rows(&job.settings()?.catalog.list()?).finish()
     }
 }

@@ -153,7 +153,7 @@ impl Task for TrainTask {
         Some(&self.target.name)
     }
 
-    fn run(&self, mut job: Job) -> Result<RecordBatch> {
+    fn run(&self, mut job: Job) -> Result<Vec<RecordBatch>> {
         let start = Instant::now();
         let settings = job.settings()?.clone();
         self.target.check(&settings.catalog)?;

@@ -1,6 +1,6 @@
 //! Our nodes in DataFusion's plans, and the rules that act on them.
 //!
-//! There are two. A task reads all of its inputs and then gives one batch: training is one. A
+//! There are two. A task reads all of its inputs and then gives its result: training is one. A
 //! scoring node streams, adding a model's results to each row.
 
 pub mod input;

@@ -15,6 +15,7 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning,
     PhysicalExpr, PlanProperties,
 };
+use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::OnceCell;
 
 use super::metrics::TaskMetrics;
@@ -22,7 +23,7 @@ use super::{Job, TaskNode, TaskState};
 use crate::plan::input::consume;
 
 /// The result of a call, which every copy of it in a statement reads.
-pub type TaskResult = OnceCell<Result<RecordBatch, Arc<DataFusionError>>>;
+pub type TaskResult = OnceCell<Result<Vec<RecordBatch>, Arc<DataFusionError>>>;
 
 /// The physical node of a [`TaskNode`].
 #[derive(Clone, Debug)]
@@ -63,7 +64,7 @@ impl TaskExec {
         self.node.function == "gbdt_train"
     }
 
-    async fn run(&self, context: Arc<TaskContext>) -> Result<RecordBatch> {
+    async fn run(&self, context: Arc<TaskContext>) -> Result<Vec<RecordBatch>> {
         let (task, metrics) = (Arc::clone(&self.node.task), Arc::clone(&self.metrics));
         let model = self.node.model.as_ref().map(|model| Arc::clone(&model.entry));
         consume(&self.inputs, &Arc::clone(&context), move |inputs, cancel| {
@@ -124,10 +125,14 @@ impl ExecutionPlan for TaskExec {
 
     fn execute(&self, _: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let this = self.clone();
-        let batch = async move {
+        let batches = async move {
             let run = || async { this.run(context).await.map_err(Arc::new) };
-            this.result.get_or_init(run).await.clone().map_err(DataFusionError::Shared)
+            let batches = this.result.get_or_init(run).await.clone();
+            batches.map(|batches| stream::iter(batches).map(Ok)).map_err(DataFusionError::Shared)
         };
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), futures::stream::once(batch))))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            stream::once(batches).try_flatten(),
+        )))
     }
 }

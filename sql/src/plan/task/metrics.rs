@@ -29,10 +29,15 @@ impl TaskMetrics {
     }
 
     /// Runs a task, and records its time and rows.
-    pub fn whole(&self, task: impl FnOnce() -> Result<RecordBatch>) -> Result<RecordBatch> {
+    pub fn whole(
+        &self,
+        task: impl FnOnce() -> Result<Vec<RecordBatch>>,
+    ) -> Result<Vec<RecordBatch>> {
         let time = self.metric().elapsed_compute(0);
         let _timer = time.timer();
-        task().inspect(|batch| self.metric().output_rows(0).add(batch.num_rows()))
+        let batches = task()?;
+        self.metric().output_rows(0).add(batches.iter().map(RecordBatch::num_rows).sum());
+        Ok(batches)
     }
 
     /// Runs one stage. Times of the same name add up.

@@ -1,4 +1,4 @@
-//! Tasks: the calls that read all of their inputs and then give one batch, as training does.
+//! Tasks: the calls that read all of their inputs and then give their result, as training does.
 
 mod exec;
 mod metrics;
@@ -30,7 +30,7 @@ pub trait Task: Send + Sync + 'static {
     }
 
     /// Does the work, on a thread that may block.
-    fn run(&self, job: Job) -> Result<RecordBatch>;
+    fn run(&self, job: Job) -> Result<Vec<RecordBatch>>;
 }
 
 /// What one run of a task is given.

@@ -1,4 +1,4 @@
-//! The logical node of a function that reads all of its inputs and then gives one batch.
+//! The logical node of a function that reads all of its inputs and then gives its result.
 
 use std::cmp::Ordering;
 use std::fmt;
