@@ -89,7 +89,9 @@ pub use objective::custom::CustomObjective;
 pub use objective::ranking::PairMethod;
 pub use objective::{AftDistribution, Objective};
 pub use params::Params;
+pub use params::parameter::Parameter;
 pub use params::tree::{GradientBits, GrowPolicy, SamplingMethod};
+pub use params::value::ParamValue;
 pub use score::shap::method::{Direction, Method};
 pub use train::report::{Progress, Score};
 

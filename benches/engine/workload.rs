@@ -5,7 +5,7 @@ use std::path::Path;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow_gbdt::internal::Budget;
-use arrow_gbdt::{GradientBits, GrowPolicy, Objective, Params, SamplingMethod};
+use arrow_gbdt::{Objective, ParamValue, Params};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
 use rayon::prelude::*;
@@ -64,28 +64,15 @@ impl Workload {
     /// Takes XGBoost's names and spellings, so that one command line serves both sides.
     fn set(&mut self, key: &str, text: &str) -> Result<()> {
         let params = &mut self.params;
-        match (key, text) {
-            ("objective", _) => params.objective = Some(text.parse()?),
-            ("max_depth", _) => params.max_depth = Some(text.parse()?),
-            ("max_leaves", _) => params.max_leaves = Some(text.parse()?),
-            ("max_bin", _) => params.max_bin = Some(text.parse()?),
-            ("subsample", _) => params.subsample = Some(text.parse()?),
-            ("colsample_bytree", _) => params.colsample_bytree = Some(text.parse()?),
-            ("validation", _) => params.validation_fraction = Some(text.parse()?),
-            ("grow_policy", "lossguide") => params.grow_policy = Some(GrowPolicy::Lossguide),
-            ("sampling_method", "gradient_based") => {
-                params.sampling_method = Some(SamplingMethod::GradientBased)
-            }
-            ("gradient_bits", "16") => params.gradient_bits = Some(GradientBits::Sixteen),
-            ("gradient_bits", "32") => params.gradient_bits = Some(GradientBits::ThirtyTwo),
-            ("nthread", _) => self.threads = text.parse()?,
-            ("memory_limit", _) => self.budget.memory_bytes = Some(text.parse()?),
-            ("resident", _) => {
+        match key {
+            "nthread" => self.threads = text.parse()?,
+            "memory_limit" => self.budget.memory_bytes = Some(text.parse()?),
+            "resident" => {
                 let rows: usize = self.train.iter().map(RecordBatch::num_rows).sum();
                 self.budget.page_rows = Some(rows.div_ceil(PAGES));
                 self.budget.resident_pages = Some((text.parse::<f64>()? * PAGES as f64) as usize);
             }
-            ("monotone_constraints", _) => {
+            "monotone_constraints" => {
                 let schema = self.train[0].schema();
                 for (field, way) in
                     schema.fields().iter().zip(text.trim_matches(['(', ')']).split(','))
@@ -93,7 +80,7 @@ impl Workload {
                     params.monotone_constraints.push((field.name().clone(), way.trim().parse()?));
                 }
             }
-            _ => return Err("the benchmark does not know this setting".into()),
+            _ => params.set(key, text.parse().map_or(text.into(), ParamValue::Float))?,
         }
         Ok(())
     }

@@ -1,82 +1,24 @@
 //! Refusing parameters that are out of range, or that contradict each other.
 
 use super::Params;
+use super::parameter::Parameter;
+use super::range::Range;
+use super::value::{ParamValue, direction};
 use crate::error::{Result, bail};
 use crate::objective::rows::MAX_CONSTANTS;
 use crate::objective::{Link, Objective};
 
-/// Each takes two constants of a row's formula.
+/// The most levels of a quantile objective. Each takes two constants of a row's formula.
 const MAX_QUANTILES: usize = MAX_CONSTANTS / 2;
-const MAX_BIN: usize = 65_536;
-const MAX_PARALLEL_TREES: usize = 100_000;
-const MAX_PAIRS: usize = 1_000_000;
 
-/// A set of allowed numbers, none of which is infinite or NaN.
-#[derive(Clone, Copy)]
-enum Allowed {
-    Positive,
-    NotNegative,
-    Share,
-    StrictlyBetween(f64, f64),
-}
-
-fn number(name: &str, value: f64, allowed: Allowed) -> Result<()> {
-    let (within, words) = match allowed {
-        Allowed::Positive => (value > 0.0, "a number above 0".into()),
-        Allowed::NotNegative => (value >= 0.0, "a number of at least 0".into()),
-        Allowed::Share => (value > 0.0 && value <= 1.0, "above 0 and at most 1".into()),
-        Allowed::StrictlyBetween(low, high) => {
-            (value > low && value < high, format!("above {low} and below {high}"))
-        }
-    };
-    if !(within && value.is_finite()) {
-        bail!(Parameter, "{name} must be {words}, not {value}");
-    }
-    Ok(())
-}
-
-fn count(name: &str, value: usize, least: usize, most: usize) -> Result<()> {
-    match value {
-        _ if value < least => bail!(Parameter, "{name} must be at least {least}, not {value}"),
-        _ if value > most => bail!(Parameter, "{name} must be at most {most}, not {value}"),
-        _ => Ok(()),
-    }
-}
-
-/// The checks that do not depend on the objective.
+/// Refuses values that are out of range, and pairs of parameters that exclude each other.
 pub(crate) fn ranges(p: &Params) -> Result<()> {
-    use Allowed::*;
-    let numbers = [
-        ("eta", p.eta(), Positive),
-        ("scale_pos_weight", p.scale_pos_weight(), Positive),
-        ("min_child_weight", p.min_child_weight(), NotNegative),
-        ("lambda", p.lambda(), NotNegative),
-        ("alpha", p.alpha(), NotNegative),
-        ("gamma", p.gamma(), NotNegative),
-        ("max_delta_step", p.max_delta_step.unwrap_or(0.0), NotNegative),
-        ("subsample", p.subsample(), Share),
-        ("colsample_bytree", p.colsample_bytree(), Share),
-        ("colsample_bylevel", p.colsample_bylevel(), Share),
-        ("colsample_bynode", p.colsample_bynode(), Share),
-        ("a validation fraction", p.validation_fraction.unwrap_or(0.5), StrictlyBetween(0.0, 1.0)),
-    ];
-    let counts = [
-        ("rounds", p.rounds(), 1, usize::MAX),
-        ("max_bin", p.max_bin(), 2, MAX_BIN),
-        ("max_cat_to_onehot", p.max_cat_to_onehot(), 1, usize::MAX),
-        ("max_cat_threshold", p.max_cat_threshold(), 1, usize::MAX),
-        ("num_parallel_tree", p.num_parallel_tree(), 1, MAX_PARALLEL_TREES),
-        ("early_stopping_rounds", p.early_stopping_rounds.unwrap_or(1), 1, usize::MAX),
-        ("lambdarank_num_pair_per_sample", p.pairs(), 1, MAX_PAIRS),
-    ];
-    numbers.into_iter().try_for_each(|(name, value, allowed)| number(name, value, allowed))?;
-    counts
-        .into_iter()
-        .try_for_each(|(name, value, least, most)| count(name, value, least, most))?;
-    for (name, sign) in &p.monotone_constraints {
-        if !(-1..=1).contains(sign) {
-            bail!(Parameter, "monotone_constraints: '{name}' must have 1, -1 or 0, not {sign}");
-        }
+    for parameter in Parameter::all() {
+        let range = parameter.options.range;
+        parameter.get(p).map_or(Ok(()), |value| range.check(parameter.name(), &value))?;
+    }
+    for (feature, sign) in &p.monotone_constraints {
+        direction(feature, (*sign).into())?;
     }
     for (position, metric) in p.eval_metric.iter().enumerate() {
         metric.check()?;
@@ -93,6 +35,8 @@ pub(crate) fn ranges(p: &Params) -> Result<()> {
     Ok(())
 }
 
+/// Refuses validation settings that do not fit together. `has_relation` says whether the call brings
+/// validation rows of its own.
 pub(crate) fn validation(p: &Params, has_relation: bool) -> Result<()> {
     let has_fraction = p.validation_fraction.is_some();
     if has_fraction && has_relation {
@@ -115,18 +59,10 @@ pub(crate) fn validation(p: &Params, has_relation: bool) -> Result<()> {
     Ok(())
 }
 
-/// The checks of an objective's own fields, and of the parameters that only some objectives take.
+/// Refuses parameters that do not suit `objective`.
 pub(crate) fn objective(p: &Params, objective: &Objective) -> Result<()> {
-    match objective {
-        Objective::PseudoHuber { slope } => number("huber_slope", *slope, Allowed::Positive)?,
-        Objective::Quantile { levels } => quantiles(levels)?,
-        Objective::Tweedie { variance_power } => {
-            number("tweedie_variance_power", *variance_power, Allowed::StrictlyBetween(1.0, 2.0))?;
-        }
-        Objective::Aft { scale, .. } => {
-            number("aft_loss_distribution_scale", *scale, Allowed::Positive)?;
-        }
-        _ => {}
+    if let Objective::Quantile { levels } = objective {
+        quantiles(levels)?;
     }
     let logistic = objective.link() == Link::Sigmoid;
     let aft = matches!(objective, Objective::Aft { .. });
@@ -152,20 +88,16 @@ pub(crate) fn objective(p: &Params, objective: &Objective) -> Result<()> {
     }
     match (p.base_score, objective.link()) {
         (None, _) => Ok(()),
-        (Some(score), Link::Sigmoid) => {
-            number("base_score", score, Allowed::StrictlyBetween(0.0, 1.0))
-        }
-        (Some(score), Link::Exp) => number("base_score", score, Allowed::Positive),
+        (Some(score), Link::Sigmoid) => Range::Between(0.0, 1.0).check("base_score", &score.into()),
+        (Some(score), Link::Exp) => Range::Positive.check("base_score", &score.into()),
         (Some(score), _) if score.is_finite() => Ok(()),
         (Some(score), _) => bail!(Parameter, "base_score must be finite, not {score}"),
     }
 }
 
 fn quantiles(levels: &[f64]) -> Result<()> {
-    count("the number of values in quantile_alpha", levels.len(), 1, MAX_QUANTILES)?;
-    for &level in levels {
-        number("quantile_alpha", level, Allowed::StrictlyBetween(0.0, 1.0))?;
-    }
+    let count = ParamValue::from(levels.len() as u64);
+    Range::Within(1, MAX_QUANTILES).check("the number of values in quantile_alpha", &count)?;
     if !levels.is_sorted_by(|a, b| a < b) {
         bail!(Parameter, "quantile_alpha must ascend without repeats, and is {levels:?}");
     }

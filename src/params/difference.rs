@@ -1,36 +1,27 @@
 //! The parameters that decide how an input is read and quantised.
 
 use super::Params;
+use super::parameter::Parameter;
 use crate::objective::Objective;
 
 impl Params {
-    /// The name of a parameter that differs, and that decides how the input is read.
+    /// Names a parameter that decides how the input is read and quantised, and that differs in
+    /// `other`. If there is none, trainings with the two can share their quantised data.
     pub(crate) fn input_difference(&self, other: &Self) -> Option<&'static str> {
-        let (a, b) = (self, other);
-        macro_rules! first_of {
-        ($($name:ident),+) => {
-            [$((stringify!($name), a.$name != b.$name)),+].into_iter().find(|pair| pair.1)
+        let reads_its_own_way = |objective: &Objective| {
+            let is_quantile = matches!(objective, Objective::Quantile { .. });
+            objective.classifies() || objective.is_survival() || is_quantile
         };
-    }
-        let columns =
-            first_of!(label, features, exclude, weight, offset, group, event, label_upper);
-        let values = first_of!(categorical, positive_class, max_bin, max_categories);
-        let differing = columns.or(values).or(first_of!(validation_by, order_by));
-        differing.map(|(name, _)| name).or_else(|| {
-            let reads_its_own_way = |objective: &Objective| {
-                let is_quantile = matches!(objective, Objective::Quantile { .. });
-                objective.classifies() || objective.is_survival() || is_quantile
-            };
-            match (&a.objective, &b.objective) {
-                (a, b) if a == b => None,
-                (None, _) | (_, None) => Some("whether objective is given"),
-                (Some(Objective::Quantile { .. }), Some(Objective::Quantile { .. })) => {
-                    Some("quantile_alpha")
-                }
-                (Some(a), Some(b)) if a.name() == b.name() => None,
-                (Some(a), Some(b)) if !reads_its_own_way(a) && !reads_its_own_way(b) => None,
-                _ => Some("objective from or to one of classes, quantiles or survival"),
-            }
-        })
+        match (&self.objective, &other.objective) {
+            (None, None) => {}
+            (None, _) | (_, None) => return Some("whether objective is given"),
+            (Some(a), Some(b)) if a.name() == b.name() => {}
+            (Some(a), Some(b)) if !reads_its_own_way(a) && !reads_its_own_way(b) => {}
+            _ => return Some("objective from or to one of classes, quantiles or survival"),
+        }
+        let mut both = [self.clone(), other.clone()];
+        both.iter_mut().for_each(Self::fill_constant_defaults);
+        let differs = |parameter: &&Parameter| parameter.get(&both[0]) != parameter.get(&both[1]);
+        Parameter::all().filter(|it| it.options.shapes_input).find(differs).map(Parameter::name)
     }
 }

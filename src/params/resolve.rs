@@ -1,9 +1,5 @@
 //! From parameters, which name features, to the settings of a tree, which number them.
 
-use std::collections::BTreeMap;
-
-use serde_json::{Value, json};
-
 use super::Params;
 use super::tree::{MAX_INTERACTION_SETS, TreeSettings};
 use crate::data::feature::{Feature, FeatureId};
@@ -11,13 +7,26 @@ use crate::data::names::{Names, nearest};
 use crate::error::{Result, bail};
 use crate::objective::Objective;
 
+/// The settings that `p` gives the trees of a model with this objective and these features.
 pub(crate) fn tree_settings(
     p: &Params,
     objective: &Objective,
     features: &[Feature],
 ) -> Result<TreeSettings> {
     let (monotone, interactions) = constraints(p, features)?;
-    Ok(TreeSettings {
+    Ok(TreeSettings { monotone, interactions, ..unconstrained(&p.with_defaults(objective)) })
+}
+
+#[cfg(test)]
+impl Default for TreeSettings {
+    fn default() -> Self {
+        unconstrained(&Params::default())
+    }
+}
+
+/// The settings that `p` gives a tree, apart from the constraints.
+fn unconstrained(p: &Params) -> TreeSettings {
+    TreeSettings {
         eta: p.eta() / p.num_parallel_tree() as f64,
         max_depth: (p.max_depth() > 0).then_some(p.max_depth()),
         max_leaves: (p.max_leaves() > 0).then_some(p.max_leaves()),
@@ -26,22 +35,22 @@ pub(crate) fn tree_settings(
         lambda: p.lambda(),
         alpha: p.alpha(),
         gamma: p.gamma(),
-        max_delta_step: p.max_delta_step(objective),
+        max_delta_step: p.max_delta_step(),
         max_cat_to_onehot: p.max_cat_to_onehot(),
         max_cat_threshold: p.max_cat_threshold(),
         gradient_bits: p.gradient_bits(),
-        monotone,
-        interactions,
+        monotone: Vec::new(),
+        interactions: Vec::new(),
         subsample: p.subsample(),
         sampling_method: p.sampling_method(),
         colsample_bytree: p.colsample_bytree(),
         colsample_bylevel: p.colsample_bylevel(),
         colsample_bynode: p.colsample_bynode(),
         seed: p.seed(),
-    })
+    }
 }
 
-/// The monotone and the interaction constraints.
+/// The monotone and the interaction constraints of `p`, in the form that [`TreeSettings`] has them.
 pub(crate) fn constraints(
     p: &Params,
     features: &[Feature],
@@ -93,7 +102,7 @@ pub(crate) fn constraints(
     Ok((monotone, interactions))
 }
 
-/// The feature `name`, or else all those of the list, map or struct of that name.
+/// The position of the feature `name`, or else those of all the features of the list, map or struct of that name.
 fn named_features(
     features: &[Feature],
     names: &Names,
@@ -115,63 +124,4 @@ fn named_features(
         bail!(Parameter, "{parameter}: '{name}' is not a feature{hint}");
     }
     Ok(parts)
-}
-
-/// The learning parameters as a JSON object, with its keys in order.
-pub(crate) fn record(p: &Params, objective: &Objective) -> String {
-    let mut record = BTreeMap::from([
-        ("objective", json!(objective.name())),
-        ("rounds", json!(p.rounds())),
-        ("eta", json!(p.eta())),
-        ("max_depth", json!(p.max_depth())),
-        ("max_leaves", json!(p.max_leaves())),
-        ("grow_policy", json!(p.grow_policy().to_string())),
-        ("min_child_weight", json!(p.min_child_weight())),
-        ("lambda", json!(p.lambda())),
-        ("alpha", json!(p.alpha())),
-        ("gamma", json!(p.gamma())),
-        ("max_delta_step", json!(p.max_delta_step(objective))),
-        ("max_bin", json!(p.max_bin())),
-        ("max_categories", json!(p.max_categories())),
-        ("max_cat_to_onehot", json!(p.max_cat_to_onehot())),
-        ("max_cat_threshold", json!(p.max_cat_threshold())),
-        ("gradient_bits", json!(p.gradient_bits().to_string())),
-        ("num_parallel_tree", json!(p.num_parallel_tree())),
-        ("subsample", json!(p.subsample())),
-        ("sampling_method", json!(p.sampling_method().to_string())),
-        ("colsample_bytree", json!(p.colsample_bytree())),
-        ("colsample_bylevel", json!(p.colsample_bylevel())),
-        ("colsample_bynode", json!(p.colsample_bynode())),
-        ("seed", json!(p.seed())),
-        ("base_score", json!(p.base_score)),
-        ("scale_pos_weight", json!((p.scale_pos_weight() != 1.0).then_some(p.scale_pos_weight()))),
-        ("monotone_constraints", json!(BTreeMap::from_iter(p.monotone_constraints.clone()))),
-        ("interaction_constraints", json!(p.interaction_constraints)),
-        ("validation", json!(p.validation_fraction)),
-        ("validation_by", json!(p.validation_by)),
-        ("order_by", json!(p.order_by)),
-        ("event", json!(p.event)),
-        ("label_upper", json!(p.label_upper)),
-        ("eval_metric", p.eval_metric.iter().map(ToString::to_string).collect()),
-        ("early_stopping_rounds", json!(p.early_stopping_rounds)),
-    ]);
-    record.extend(match objective {
-        Objective::PseudoHuber { slope } => vec![("huber_slope", json!(slope))],
-        Objective::Quantile { levels } => vec![("quantile_alpha", json!(levels))],
-        Objective::Tweedie { variance_power } => {
-            vec![("tweedie_variance_power", json!(variance_power))]
-        }
-        Objective::Aft { distribution, scale } => vec![
-            ("aft_loss_distribution", json!(distribution.to_string())),
-            ("aft_loss_distribution_scale", json!(scale)),
-        ],
-        _ if objective.ranks() => vec![
-            ("lambdarank_pair_method", json!(p.lambdarank_pair_method().to_string())),
-            ("lambdarank_num_pair_per_sample", json!(p.pairs())),
-            ("ndcg_exp_gain", json!(p.ndcg_exp_gain())),
-        ],
-        _ => Vec::new(),
-    });
-    record.retain(|_, value| ![Value::Null, json!([]), json!({})].contains(value));
-    json!(record).to_string()
 }

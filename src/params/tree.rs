@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::data::feature::FeatureId;
+use crate::objective::names::named;
 
 /// The order in which nodes are split. It matters only when `max_leaves` is reached.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,9 +40,14 @@ pub enum SamplingMethod {
     GradientBased,
 }
 
+named!(GrowPolicy, "grow_policy", "depthwise" => Depthwise, "lossguide" => Lossguide);
+named!(GradientBits, "gradient_bits", "auto" => Auto, "16" => Sixteen, "32" => ThirtyTwo);
+named!(SamplingMethod, "sampling_method", "uniform" => Uniform, "gradient_based" => GradientBased);
+
 /// The most interaction constraints of two or more features.
 pub(crate) const MAX_INTERACTION_SETS: usize = 256;
 
+/// The parameters that shape a tree. A field without a comment is the parameter of its name.
 #[derive(Clone, Debug)]
 pub(crate) struct TreeSettings {
     /// What a leaf's weight is multiplied by: `eta / num_parallel_tree`.
@@ -53,12 +59,12 @@ pub(crate) struct TreeSettings {
     pub lambda: f64,
     pub alpha: f64,
     pub gamma: f64,
-    /// 0 for no limit.
+    /// The largest value of a leaf, before `eta`; 0 for no limit.
     pub max_delta_step: f64,
     pub max_cat_to_onehot: usize,
     pub max_cat_threshold: usize,
     pub gradient_bits: GradientBits,
-    /// By feature: -1, 0 or 1. Empty for no constraint.
+    /// Each feature's monotone direction: -1, 0 or 1. Empty for no constraint.
     pub monotone: Vec<i8>,
     /// The sets of features that may share a path; a feature in none shares a path with no other.
     /// Empty for no constraint.
@@ -69,31 +75,4 @@ pub(crate) struct TreeSettings {
     pub colsample_bylevel: f64,
     pub colsample_bynode: f64,
     pub seed: u64,
-}
-
-impl Default for TreeSettings {
-    fn default() -> Self {
-        Self {
-            eta: 0.3,
-            max_depth: Some(6),
-            max_leaves: None,
-            grow_policy: GrowPolicy::default(),
-            min_child_weight: 1.0,
-            lambda: 1.0,
-            alpha: 0.0,
-            gamma: 0.0,
-            max_delta_step: 0.0,
-            max_cat_to_onehot: 4,
-            max_cat_threshold: 64,
-            gradient_bits: GradientBits::default(),
-            monotone: Vec::new(),
-            interactions: Vec::new(),
-            subsample: 1.0,
-            sampling_method: SamplingMethod::default(),
-            colsample_bytree: 1.0,
-            colsample_bylevel: 1.0,
-            colsample_bynode: 1.0,
-            seed: 0,
-        }
-    }
 }

@@ -14,7 +14,7 @@ use crate::job::{Cancel, Pending};
 use crate::model::label::Label;
 use crate::model::tree::Tree;
 use crate::model::{Curve, Ensemble, TrainingRecord};
-use crate::params::resolve;
+use crate::params::record;
 
 /// A training in progress, which advances a round at a time.
 pub(crate) struct Boosting {
@@ -170,7 +170,7 @@ impl Boosting {
             trees_per_round: self.trees_per_round(),
             record: TrainingRecord {
                 rows: row_sets[0].rows as u64,
-                parameters: resolve::record(&plan.params, &task.objective),
+                parameters: record::write(&plan.params, &task.objective),
                 weight,
                 group,
                 best_round: best.map(|best| self.earlier_rounds() + best),

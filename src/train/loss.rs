@@ -61,7 +61,7 @@ impl Loss {
             }
             Objective::Softmax => rows(LossKind::Softmax, &[]),
             Objective::Poisson => {
-                rows(LossKind::Poisson, &[libm::exp(params.max_delta_step(objective))])
+                rows(LossKind::Poisson, &[libm::exp(params.max_delta_step_for(objective))])
             }
             Objective::Gamma => rows(LossKind::Gamma, &[]),
             Objective::Tweedie { variance_power } => rows(LossKind::Tweedie, &[variance_power]),

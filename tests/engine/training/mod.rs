@@ -1,5 +1,6 @@
 //! Training, from parameters and record batches to a model.
 
+mod by_name;
 mod callbacks;
 mod cases;
 mod checksums;
