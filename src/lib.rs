@@ -105,7 +105,7 @@ pub mod internal {
     pub use crate::api::score::request::result_schema;
     pub use crate::api::score::values::feature_values;
     pub use crate::api::shards::{ShardRequest, Shards, coordinate};
-    pub use crate::api::train::{with_budget, with_memory_pool};
+    pub use crate::api::train::{effective_params, with_budget, with_memory_pool};
     pub use crate::backend::train::Budget;
     pub use crate::collective::Transport;
     pub use crate::data::names::{find_column, nearest};

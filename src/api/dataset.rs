@@ -120,10 +120,11 @@ impl Dataset {
     /// columns, bins, validation fraction and kind of objective. Without an objective, it has the
     /// dataset's.
     pub fn booster(&self, params: Params) -> Result<Booster> {
-        if params.validation_fraction != self.0.input.plan.params.validation_fraction {
+        let input = self.input_for(params, false)?;
+        if input.plan.params.validation_fraction != self.0.input.plan.params.validation_fraction {
             bail!(Parameter, "validation_fraction must be the dataset's, which has drawn the rows");
         }
-        self.start(self.input_for(params, false)?, None)
+        self.start(input, None)
     }
 
     /// Like [`Self::booster`], with `uses` to say what the training does with each of the input's

@@ -15,7 +15,7 @@ use super::booster::{Report, Trained};
 use super::dataset::Dataset;
 use super::device::Device;
 use super::model::Model;
-use super::train::{IntoBatch, Trainer};
+use super::train::{IntoBatch, Trainer, effective_params};
 use crate::collective::{CONTROL, Communicator, Transport, combine, out_of_step};
 use crate::error::{Error, Result, bail};
 use crate::job::Flow;
@@ -121,8 +121,7 @@ pub type ShardSummaries = Vec<Option<(usize, Device)>>;
 /// Has `shards` train as `trainer` would on all their rows. Their validation rows are their own.
 pub fn coordinate(trainer: &Trainer, shards: &mut dyn Shards) -> Result<(Trained, ShardSummaries)> {
     let init_model = trainer.init_model.as_ref();
-    let objective = trainer.params.objective.as_ref();
-    refuse_unshardable(&trainer.params, objective.or(init_model.map(|m| &m.ensemble().objective)))?;
+    refuse_unshardable(&effective_params(trainer, false))?;
     let settings = RequestSettings {
         params: trainer.params.clone(),
         device: trainer.device.to_string(),

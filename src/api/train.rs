@@ -121,7 +121,8 @@ impl Trainer {
         Self { validation: Some(batches.into_iter().collect()), ..self }
     }
 
-    /// Adds trees to those of `model`, whose features, classes, objective and intercept are kept.
+    /// Adds trees to those of `model`, whose features, classes, objective and intercept are kept. A
+    /// parameter that is not given, apart from `rounds`, is the one that `model` was trained with.
     pub fn init_model(self, model: Model) -> Self {
         Self { init_model: Some(model), ..self }
     }
@@ -174,6 +175,15 @@ impl Trainer {
             }
         });
         TrainSetup { init, custom: self.custom.clone(), ..TrainSetup::new(schema) }
+    }
+}
+
+/// The parameters of `trainer`, with those that it takes from the model that it continues.
+/// `has_validation_rows` says that it will be given validation rows.
+pub fn effective_params(trainer: &Trainer, has_validation_rows: bool) -> Params {
+    match &trainer.init_model {
+        Some(model) => trainer.params.continuing(model.ensemble(), has_validation_rows),
+        None => trainer.params.clone(),
     }
 }
 

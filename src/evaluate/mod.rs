@@ -11,7 +11,6 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
-use serde_json::Value;
 
 use crate::collective::Communicator;
 use crate::data::names::{find_column, repeated};
@@ -21,7 +20,7 @@ use crate::labels::classes::Labels;
 use crate::labels::roles::Roles;
 use crate::labels::scan::Numbers;
 use crate::model::Ensemble;
-use crate::params::{Params, check};
+use crate::params::{Params, check, record};
 use calibration::Buckets;
 use eval_metric::{BoundEvalMetric, EvalMetric};
 use segments::{EvalRows, Segments};
@@ -199,12 +198,10 @@ impl LabelColumns {
         let trained_group = record.group.clone().filter(|_| objective.ranks() || metric_ranks);
         params.group = self.group.clone().or(trained_group);
 
-        let recorded: Value = serde_json::from_str(&record.parameters).unwrap_or_default();
-        params.ndcg_exp_gain = recorded["ndcg_exp_gain"].as_bool();
+        let recorded = record::read(model);
+        params.ndcg_exp_gain = recorded.ndcg_exp_gain;
         [params.event, params.label_upper] = match [&self.event, &self.label_upper] {
-            [None, None] => {
-                ["event", "label_upper"].map(|name| recorded[name].as_str().map(str::to_owned))
-            }
+            [None, None] => [recorded.event, recorded.label_upper],
             given => given.map(Clone::clone),
         };
         check::ranges(&params)?;

@@ -89,7 +89,7 @@ declare_fields! {
             .aliases(&["n_estimators", "num_boost_round", "num_round", "num_iterations"]);
         /// The learning rate, by which each tree's leaves are multiplied.
         eta: Option<f64> = 0.3, TREES.range(Positive).aliases(&["learning_rate"]);
-        /// The most splits from the root to a leaf; 0 for no limit.
+        /// The most splits from the root to a leaf; 0 for no limit. With `max_leaves`, the default is 0.
         max_depth: Option<usize> = 6, TREES;
         /// The most leaves in a tree; 0 for no limit.
         max_leaves: Option<usize> = 0, TREES.aliases(&["num_leaves", "max_leaf_nodes"]);

@@ -1,11 +1,12 @@
 //! The parameters of training: what the user gave, and what they come to.
 //!
 //! [`declarations`] lists the parameters. [`check`] refuses bad values, [`resolve`] turns them into the
-//! settings of a tree, and [`record`] writes them into a model.
+//! settings of a tree, and [`record`] writes them into a model, from which [`inherit`] takes them again.
 
 pub(crate) mod check;
 mod declarations;
 mod difference;
+mod inherit;
 #[cfg(test)]
 mod manual;
 pub(crate) mod parameter;
@@ -52,6 +53,15 @@ impl Params {
         Ok(())
     }
 
+    /// Gives its default to the parameter that has this name or alias. Unlike leaving it unset, this
+    /// also keeps a continued training from taking the first training's value, such as its `weight`.
+    pub fn clear(&mut self, name: &str) -> Result<()> {
+        let parameter = find(name)?;
+        parameter.copy(self, &parameter.unset());
+        self.named.insert(parameter.name().into());
+        Ok(())
+    }
+
     /// The parameters that were given a value, each under its own name.
     pub fn given(&self) -> impl Iterator<Item = (&'static str, ParamValue)> {
         let given = Parameter::all().filter(|parameter| self.is_given(parameter));
@@ -73,6 +83,8 @@ impl Params {
         let mut params = Self {
             objective: Some(objective.clone()),
             lambdarank_num_pair_per_sample: Some(self.pairs()),
+            // A limit on the leaves takes the place of the one on the depth, so that it can be reached.
+            max_depth: self.max_depth.or((self.max_leaves() > 0).then_some(0)),
             max_delta_step: Some(self.max_delta_step_for(objective)),
             ..self.clone()
         };

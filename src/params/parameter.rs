@@ -133,8 +133,7 @@ impl Parameter {
 
     /// The parameter's usual default, if it has one. Its meaning says where another applies.
     pub fn default_value(&self) -> Option<ParamValue> {
-        let objective = self.options.owner.and_then(|owner| owner.parse().ok());
-        let mut params = Params { objective, ..Params::default() };
+        let mut params = self.unset();
         params.fill_constant_defaults();
         self.get(&params)
     }
@@ -147,6 +146,12 @@ impl Parameter {
     /// Whether `value` has the parameter's type. It may still be out of range.
     pub fn accepts(&self, value: &ParamValue) -> bool {
         (self.access.has_type)(&self.coerced(value))
+    }
+
+    /// Parameters in which this one has a place, and is not given.
+    pub(super) fn unset(&self) -> Params {
+        let objective = self.options.owner.and_then(|owner| owner.parse().ok());
+        Params { objective, ..Params::default() }
     }
 
     fn coerced(&self, value: &ParamValue) -> ParamValue {

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
 use super::Params;
 use super::parameter::{Parameter, Section};
+use super::value::ParamValue;
+use crate::model::Ensemble;
 use crate::objective::Objective;
 
 /// The record of a training with `params`. It has the values that were used, given or not.
@@ -14,8 +16,35 @@ pub(crate) fn write(params: &Params, objective: &Objective) -> String {
     used.scale_pos_weight.take_if(|factor| *factor == 1.0);
     let applies = |parameter: &&Parameter| {
         let options = parameter.options;
-        options.is_recorded && (options.section != Section::Ranking || objective.ranks())
+        let is_idle = options.section == Section::Ranking && !objective.ranks();
+        options.is_recorded && (!is_idle || params.is_given(parameter))
     };
     let entry = |parameter: &Parameter| Some((parameter.name(), parameter.get(&used)?.to_json()));
     json!(BTreeMap::from_iter(Parameter::all().filter(applies).filter_map(entry))).to_string()
+}
+
+/// The parameters that `model` was trained with, as far as it tells them, apart from its features and
+/// its offset. A value that is the default is left unset, so that it follows any parameter that the
+/// default depends on.
+pub(crate) fn read(model: &Ensemble) -> Params {
+    let json: Json = serde_json::from_str(&model.record.parameters).unwrap_or_default();
+    let mut used = Params::new(model.label.name.clone().unwrap_or_default());
+    for parameter in Parameter::all() {
+        // A value that this release cannot take is passed over, like a name that it does not know.
+        ParamValue::from_json(&json[parameter.name()])
+            .map(|value| parameter.set(&mut used, &value));
+    }
+    used.objective = Some(model.objective.clone());
+    used.num_parallel_tree = Some(model.trees_per_round / model.outputs());
+    (used.weight, used.group) = (model.record.weight.clone(), model.record.group.clone());
+
+    let mut params = used.clone();
+    for parameter in Parameter::all().filter(|parameter| parameter.name() != "objective") {
+        let mut without = params.clone();
+        parameter.copy(&mut without, &parameter.unset());
+        if parameter.get(&without.with_defaults(&model.objective)) == parameter.get(&used) {
+            params = without;
+        }
+    }
+    params
 }

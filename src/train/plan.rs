@@ -71,14 +71,18 @@ pub(crate) struct TrainPlan {
 impl TrainPlan {
     /// `marks_validation` says that the caller marks some of the input's rows for validation.
     pub fn new(mut params: Params, setup: TrainSetup, marks_validation: bool) -> Result<Self> {
-        check::ranges(&params)?;
-        check::validation(&params, setup.validation.is_some() || marks_validation)?;
+        let has_validation_rows = setup.validation.is_some() || marks_validation;
         if let Some(custom) = &setup.custom {
             adopt_custom(&mut params, &**custom)?;
         }
         if let Some(init) = &setup.init {
+            let continued = params.continuing(&init.model, has_validation_rows);
+            continued.require_inherited_columns(&params, &setup.schema)?;
+            params = continued;
             adopt_model(&mut params, &init.model, setup.custom.as_deref())?;
         }
+        check::ranges(&params)?;
+        check::validation(&params, has_validation_rows)?;
         let roles = Roles::find(&params, &setup.schema)?;
         let validation = setup.validation.as_ref().map(|schema| Roles::find(&params, schema));
         let plan = Self {
@@ -225,7 +229,7 @@ fn adopt_model(
             "base_score cannot be changed: training continues from init_model's scores"
         );
     }
-    if params.num_parallel_tree() * model.outputs() != model.trees_per_round {
+    if params.num_parallel_tree() != model.trees_per_round / model.outputs() {
         let (given, known) = (params.num_parallel_tree(), model.trees_per_round / model.outputs());
         bail!(Parameter, "num_parallel_tree is {given}, and must be init_model's, {known}");
     }

@@ -5,12 +5,12 @@ use crate::metric::Metric;
 use crate::objective::Objective;
 use crate::params::Params;
 
-/// `objective` is the one that is given, or `init_model`'s. Any that is inferred can be sharded.
-pub(crate) fn refuse_unshardable(params: &Params, objective: Option<&Objective>) -> Result<()> {
+/// Refuses `params` that shards cannot train with. Any objective that is inferred can be sharded.
+pub(crate) fn refuse_unshardable(params: &Params) -> Result<()> {
     let on_host = |it: &&Objective| it.ranks() || it.is_survival() || **it == Objective::Custom;
     let units = [("validation_by", &params.validation_by), ("group", &params.group)];
     let mut units = units.into_iter().filter_map(|(name, column)| column.as_ref().and(Some(name)));
-    let what = if let Some(objective) = objective.filter(on_host) {
+    let what = if let Some(objective) = params.objective.as_ref().filter(on_host) {
         format!("the objective '{objective}'")
     } else if let Some(metric) = params.eval_metric.iter().find(|&&metric| !is_mean(metric)) {
         format!("the metric '{metric}'")

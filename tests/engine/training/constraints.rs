@@ -131,3 +131,22 @@ fn more_bins_give_finer_splits(device: Device) {
     };
     assert!(error(16) > 0.01 && error(1000) < 1e-3);
 }
+
+#[test]
+fn a_leaf_limit_without_a_depth_can_be_reached() {
+    // Each split of the second label parts one row from the rest.
+    let even = (600, 255, (|row| row) as fn(f64) -> f64);
+    for (rows, limit, label) in [even, (14, 12, |row| 4_f64.powf(row))] {
+        let data =
+            batch([("x", numbers(0..rows)), ("y", numbers((0..rows).map(|x| label(x.into()))))]);
+        let leaves = |max_depth| {
+            let trained = train(Device::Cpu, &data, |p| {
+                exact_fit(p);
+                (p.max_leaves, p.max_depth, p.max_bin) = (Some(limit), max_depth, Some(1000));
+            });
+            trained.model.trees_table().unwrap().num_rows().div_ceil(2)
+        };
+        assert_eq!(leaves(None), limit);
+        assert!(leaves(Some(6)) < limit);
+    }
+}

@@ -5,6 +5,7 @@ mod callbacks;
 mod cases;
 mod checksums;
 mod constraints;
+mod continuing;
 mod dataset;
 mod determinism;
 mod evaluation;
