@@ -10,7 +10,7 @@ use datafusion::arrow::array::{
 };
 use datafusion::arrow::buffer::OffsetBuffer;
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use datafusion::common::{Result, ScalarValue, internal_datafusion_err, plan_err};
+use datafusion::common::{Result, ScalarValue, internal_datafusion_err};
 use serde::{Deserialize, Serialize};
 
 use super::batch_of;
@@ -189,11 +189,13 @@ fn shap(contributions: ArrayRef, baseline: ArrayRef) -> Result<ArrayRef> {
         return as_lists(shap(Arc::clone(outputs.values()), baselines)?, outputs);
     }
     let (fields, mut columns, _) = contributions.as_struct().clone().into_parts();
-    if fields.find("baseline").is_some() {
-        return plan_err!("gbdt_shap cannot hold a feature called baseline; use gbdt_explain");
+    // A feature keeps its name, so the baseline's gives way.
+    let mut name = String::from("baseline");
+    while fields.find(&name).is_some() {
+        name.insert(0, '_');
     }
     let mut fields = fields.to_vec();
-    fields.push(Arc::new(Field::new("baseline", DataType::Float64, false)));
+    fields.push(Arc::new(Field::new(name, DataType::Float64, false)));
     columns.push(baseline);
     let batch = batch_of(&Arc::new(Schema::new(fields)), columns, contributions.len())?;
     Ok(Arc::new(StructArray::from(batch)))
