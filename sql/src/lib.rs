@@ -33,6 +33,8 @@ pub use arrow_gbdt;
 pub use datafusion;
 
 #[doc(hidden)]
+pub use plan::using_keys::without_repeated_keys;
+#[doc(hidden)]
 pub use reference::reference;
 pub use register::Gbdt;
 

@@ -15,7 +15,10 @@ use datafusion::prelude::SessionContext;
 use crate::arguments::lookup;
 use crate::catalog::{Catalog, ModelName, Origin};
 use crate::plan::planner::Planner;
-use crate::plan::rules::{BeginStatement, FinalizeNodes, LiftScalars, PruneScoring};
+use crate::plan::rules::{
+    BeginStatement, FinalizeNodes, KeepVolatileFilters, LiftScalars, MergeUsingKeys, PruneScoring,
+    RunSideEffectsFirst,
+};
 use crate::relations::TableFunctions;
 use crate::scalar;
 use crate::settings::{Registration, Settings};
@@ -117,6 +120,8 @@ impl Gbdt {
             Arc::clone(&builder.runtime_env().get_or_insert_default().object_store_registry);
         let config = builder.config().get_or_insert_default();
         config.options_mut().extensions.insert(Settings::new(&self.registration, stores));
+        // Spans tell `t.key` from `*` in a join with USING.
+        config.options_mut().sql_parser.collect_spans = true;
         builder.relation_planners().get_or_insert_default().insert(0, Arc::new(TableFunctions));
         let lookup = TableFunction::new(lookup::NAME.into(), Arc::new(lookup::TableLookup));
         let table_functions = builder.table_functions().get_or_insert_default();
@@ -125,11 +130,16 @@ impl Gbdt {
             .scalar_functions()
             .get_or_insert_default()
             .extend(scalar::functions(&self.registration.catalog));
-        builder.analyzer().get_or_insert_default().rules.insert(0, Arc::new(BeginStatement));
+        let rules = &mut builder.analyzer().get_or_insert_default().rules;
+        rules.insert(0, Arc::new(BeginStatement));
+        rules.insert(0, Arc::new(MergeUsingKeys));
         // Arguments are bound by name, so this must see them before any rule renames them.
         let rules = &mut builder.optimizer().get_or_insert_default().rules;
         rules.insert(0, Arc::new(LiftScalars));
+        rules.insert(0, Arc::new(RunSideEffectsFirst));
         rules.insert(0, Arc::new(FinalizeNodes));
+        rules.insert(0, Arc::new(MergeUsingKeys));
+        KeepVolatileFilters::install(rules);
         let planner = Planner::around(builder.query_planner().take());
         builder.with_optimizer_rule(Arc::new(PruneScoring)).with_query_planner(Arc::new(planner))
     }

@@ -14,7 +14,9 @@ use super::lookup::plan_table;
 use super::value::{AsText, FromValue, Value};
 use crate::catalog::{Catalog, ModelName, ModelRef};
 use crate::error::suggestion;
+use crate::plan::run_once::{are_separate_samples, share_unrepeatable};
 use crate::plan::task::{Task, TaskNode};
+use crate::plan::using_keys::without_repeated_keys;
 use crate::settings::Settings;
 
 /// One call of a table function, while it is being planned.
@@ -168,6 +170,15 @@ impl<'a> Call<'a> {
         inputs: Vec<LogicalPlan>,
     ) -> Result<LogicalPlan> {
         self.finish()?;
+        let inputs = share_unrepeatable(inputs)?;
+        if let [input, validation] = &inputs[..]
+            && are_separate_samples(input, validation)?
+        {
+            return Err(self.error(
+                "the input and validation are separate random samples of the same rows, so they \
+                 overlap; say validation => 0.2, or draw once in a CTE and select both from it",
+            ));
+        }
         TaskNode::plan(self.function, task, model, inputs)
     }
 
@@ -183,6 +194,10 @@ impl<'a> Call<'a> {
 
     /// Plans the argument `name` as a relation: a table, view, CTE, file or subquery.
     pub fn relation(&mut self, name: &'static str) -> Result<Option<LogicalPlan>> {
+        self.plan_relation(name)?.map(without_repeated_keys).transpose()
+    }
+
+    fn plan_relation(&mut self, name: &'static str) -> Result<Option<LogicalPlan>> {
         let Some((_, Argument::Written(mut expr))) = self.take(&[name])? else { return Ok(None) };
         while let ast::Expr::Nested(inner) = *expr {
             expr = inner;

@@ -11,6 +11,7 @@ use crate::arguments::Call;
 use crate::arguments::value::{AsText, FromValue, Value};
 use crate::catalog::ModelRef;
 use crate::plan::into_plan;
+use crate::plan::run_once::share_unrepeatable;
 use crate::plan::score::ScoreNode;
 use crate::scoring::result_column::ResultColumn;
 use crate::scoring::{ScoreRequest, Scoring};
@@ -75,7 +76,9 @@ impl ScoreCall {
             scoring.check_background(background.schema().inner())?;
         }
         let offered = columns.into_iter().map(|column| (column.name.clone(), column)).collect();
-        let node = ScoreNode::new(scoring, self.input, self.background, offered)?;
+        let mut inputs =
+            share_unrepeatable([self.input].into_iter().chain(self.background).collect())?;
+        let node = ScoreNode::new(scoring, inputs.remove(0), inputs.pop(), offered)?;
         node.columns_read()?;
         // The optimiser narrows this to what the query reads, and the node follows it.
         let plan = into_plan(node);

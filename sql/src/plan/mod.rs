@@ -1,14 +1,17 @@
 //! Our nodes in DataFusion's plans, and the rules that act on them.
 //!
-//! There are two. A task reads all of its inputs and then gives its result: training is one. A
-//! scoring node streams, adding a model's results to each row.
+//! A [`task`] reads all of its inputs and then gives its result: training is one. A [`score`] node
+//! streams, adding a model's results to each row. A [`side_effects`] node sees to it that tasks run.
 
 pub mod input;
 pub mod memory_scan;
 pub mod planner;
 pub mod rules;
+pub mod run_once;
 pub mod score;
+mod side_effects;
 pub mod task;
+pub mod using_keys;
 
 use std::sync::Arc;
 
@@ -35,6 +38,9 @@ pub fn as_node<T: UserDefinedLogicalNodeCore>(plan: &LogicalPlan) -> Option<&T> 
 /// The columns that `input` will have when it runs. Until its types are coerced, a `UNION` claims
 /// those of its first branch.
 pub fn final_schema(input: &LogicalPlan) -> Result<Schema> {
-    let coerced = TypeCoercion::new().analyze(input.clone(), &ConfigOptions::default())?;
+    let mut options = ConfigOptions::default();
+    options.sql_parser.collect_spans = true;
+    let merged = rules::MergeUsingKeys.analyze(input.clone(), &options)?;
+    let coerced = TypeCoercion::new().analyze(merged, &options)?;
     Ok(coerced.schema().as_arrow().clone())
 }

@@ -21,6 +21,7 @@ use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, Phy
 
 use super::memory_scan::counting_rows_only;
 use super::score::{ScoreExec, ScoreNode};
+use super::side_effects::{SideEffectsExec, SideEffectsNode};
 use super::task::{TaskExec, TaskNode};
 
 type SharedPlanner = Arc<dyn QueryPlanner + Send + Sync>;
@@ -63,13 +64,17 @@ impl QueryPlanner for Planner {
 }
 
 fn is_ours(node: &dyn UserDefinedLogicalNode) -> bool {
-    node.as_any().is::<TaskNode>() || node.as_any().is::<ScoreNode>()
+    let node = node.as_any();
+    node.is::<TaskNode>() || node.is::<ScoreNode>() || node.is::<SideEffectsNode>()
 }
 
 fn to_physical(
     node: &dyn UserDefinedLogicalNode,
     inputs: &[Arc<dyn ExecutionPlan>],
 ) -> Result<Option<Arc<dyn ExecutionPlan>>> {
+    if node.as_any().is::<SideEffectsNode>() {
+        return Ok(Some(Arc::new(SideEffectsExec::new(inputs.to_vec()))));
+    }
     let inputs: &Vec<_> = &inputs.iter().map(counting_rows_only).collect();
     if let Some(task) = node.as_any().downcast_ref() {
         return Ok(Some(Arc::new(TaskExec::new(task, inputs)?)));

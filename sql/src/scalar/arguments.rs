@@ -4,11 +4,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::{
-    Column, DFSchema, DataFusionError, Result, plan_datafusion_err, plan_err,
-};
+use datafusion::common::{DFSchema, DataFusionError, Result, plan_datafusion_err, plan_err};
 use datafusion::functions::core::expr_fn::get_field;
-use datafusion::logical_expr::utils::expand_wildcard;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
 
 use super::ScalarCall;
@@ -45,7 +42,7 @@ impl ScalarCall<'_> {
                 let whole = name_of(only).and_then(|name| select(vec![(name, only.clone())]).ok());
                 whole.filter(|read: &Arguments| !read.is_empty()).map_or_else(|| select(fields), Ok)
             }
-            args => select(self.by_name(args, plan, schema)?).map_err(|error| match (plan, error) {
+            args => select(self.by_name(args, schema)?).map_err(|error| match (plan, error) {
                 (LogicalPlan::Sort(_), DataFusionError::Plan(why)) => plan_datafusion_err!(
                     "{why} (in ORDER BY, * means the selected columns: select the score, and order by that)"
                 ),
@@ -54,17 +51,15 @@ impl ScalarCall<'_> {
         }
     }
 
-    fn by_name(&self, args: &[Expr], plan: &LogicalPlan, schema: &DFSchema) -> Result<Arguments> {
+    fn by_name(&self, args: &[Expr], schema: &DFSchema) -> Result<Arguments> {
         let mut named = Vec::new();
         for arg in args {
             #[expect(deprecated, reason = "DataFusion still plans a * among arguments as this")]
             if let Expr::Wildcard { qualifier, .. } = arg {
-                let repeats =
-                    if qualifier.is_none() { using_repeats(plan)? } else { HashSet::new() };
                 let columns = schema.columns().into_iter().filter(|column| {
                     let owner = column.relation.as_ref();
                     let is_meant = |table| owner.is_some_and(|owner| owner.resolved_eq(table));
-                    qualifier.as_ref().is_none_or(is_meant) && !repeats.contains(column)
+                    qualifier.as_ref().is_none_or(is_meant)
                 });
                 named.extend(columns.map(|column| (column.name.clone(), column.into())));
             } else if let Some(name) = name_of(arg) {
@@ -98,19 +93,4 @@ fn written_fields(expr: &Expr) -> Option<Arguments> {
     (call.name() == "named_struct").then_some(())?;
     let pairs = call.args.chunks_exact(2);
     pairs.map(|pair| Some((string_literal(&pair[0])?.to_owned(), pair[1].clone()))).collect()
-}
-
-/// The columns that `SELECT *` leaves out of a join with `USING`.
-fn using_repeats(plan: &LogicalPlan) -> Result<HashSet<Column>> {
-    let mut repeats = HashSet::new();
-    for input in plan.inputs() {
-        if input.using_columns()?.is_empty() {
-            continue;
-        }
-        let shown = expand_wildcard(input.schema(), input, None)?;
-        let hidden = input.schema().columns().into_iter();
-        repeats
-            .extend(hidden.filter(|column| !shown.iter().any(|e| e.try_as_col() == Some(column))));
-    }
-    Ok(repeats)
 }

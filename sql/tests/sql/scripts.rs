@@ -19,8 +19,25 @@ macro_rules! scripts {
 }
 
 scripts!(
-    train, parameters, objectives, validation, columns, predict, scalar, explain, methods, models,
-    files, exchange, plans, evaluate, cv, warnings,
+    train,
+    parameters,
+    objectives,
+    validation,
+    columns,
+    predict,
+    scalar,
+    explain,
+    methods,
+    models,
+    files,
+    exchange,
+    plans,
+    evaluate,
+    cv,
+    warnings,
+    joins,
+    side_effects,
+    random,
 );
 
 fn read(name: &str) -> String {

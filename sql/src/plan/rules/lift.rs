@@ -9,12 +9,11 @@ use std::sync::Arc;
 use datafusion::common::alias::AliasGenerator;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema, Result};
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, LogicalPlan, WriteOp};
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 
-use crate::expr::project;
+use crate::expr::{keeping_name, project};
 use crate::plan::into_plan;
 use crate::plan::score::ScoreNode;
 use crate::scalar::{Arguments, ScalarCall};
@@ -92,7 +91,8 @@ struct Lifter<'a> {
 impl Lifter<'_> {
     fn rewrite(&mut self) -> Result<LogicalPlan> {
         let plan = self.plan;
-        let renamed = plan.clone().map_expressions(|expr| self.keeping_name(expr))?.data;
+        let replace = |expr| keeping_name(plan, expr, &mut |expr| self.replace_calls(expr, false));
+        let renamed = plan.clone().map_expressions(replace)?.data;
         let (false, Some(input)) = (self.lifted.is_empty(), plan.inputs().pop()) else {
             return Ok(renamed);
         };
@@ -105,14 +105,6 @@ impl Lifter<'_> {
             return Ok(rewritten);
         }
         project(rewritten, plan.schema().columns().into_iter().map(Expr::from))
-    }
-
-    fn keeping_name(&mut self, expr: Expr) -> Result<Transformed<Expr>> {
-        if let Expr::GroupingSet(_) = expr {
-            return expr.map_children(|expr| self.keeping_name(expr));
-        }
-        let name = NamePreserver::new(self.plan).save(&expr);
-        Ok(self.replace_calls(expr, false)?.update_data(|expr| name.restore(expr)))
     }
 
     /// Binds the calls in `expr`, and lifts those that it can.

@@ -50,7 +50,7 @@ impl ScoreExec {
     }
 
     fn keeps_row_count(&self) -> bool {
-        self.state.node.scoring.request.entries.is_none()
+        self.state.node.keeps_row_count()
     }
 }
 

@@ -86,6 +86,11 @@ impl ScoreNode {
         self.scoring.columns_read(self.offered_schema(self.input.schema().inner())?)
     }
 
+    /// Whether each input row gives one result row, and not one for each reason or interaction.
+    pub fn keeps_row_count(&self) -> bool {
+        self.scoring.request.entries.is_none()
+    }
+
     pub fn label(&self) -> String {
         let list = |names: Vec<&str>| names.join(", ");
         format!(
@@ -152,7 +157,7 @@ impl UserDefinedLogicalNodeCore for ScoreNode {
     }
 
     fn supports_limit_pushdown(&self) -> bool {
-        self.scoring.request.entries.is_none() && self.background.is_none()
+        self.keeps_row_count() && self.background.is_none()
     }
 }
 
