@@ -3,6 +3,7 @@
 use arrow_gbdt::internal::{CrossValidation, Fold, Folds, Stretch, cross_validate};
 use arrow_gbdt::{Device, ScoreColumn, ScoreOptions, Trainer};
 use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::compute::concat_batches;
 use datafusion::arrow::datatypes::{DataType, IntervalUnit, Schema};
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::LogicalPlan;
@@ -72,7 +73,8 @@ impl CrossValidationCall {
         let kept = SessionPool::new(&job.context).reservation;
         let mut keep = |fold: Fold| -> Result<()> {
             for batch in job.metrics.time("scoring_time", || results(&fold, &job))? {
-                kept.try_grow(bytes_per_row(&batch) * batch.num_rows())?;
+                // It is copied when they are joined.
+                kept.try_grow(2 * bytes_per_row(&batch) * batch.num_rows())?;
                 batches.push(batch);
             }
             Ok(())
@@ -80,7 +82,9 @@ impl CrossValidationCall {
         let device =
             cross_validate(&trainer, &self.all, input, |fold| keep(fold).map_err(external));
         job.metrics.ran_on(device.executing()?);
-        Ok(batches)
+        // DataFusion would deal several batches out to its partitions, and lose their order.
+        let joined = batches.first().map(|first| concat_batches(first.schema_ref(), &batches));
+        Ok(Vec::from_iter(joined.transpose()?))
     }
 }
 
