@@ -21,12 +21,12 @@ use crate::objective::Objective;
 /// The bytes of all category sets together. A short list of codes in a file can be a long set.
 const MAX_SET_BYTES: usize = 1 << 29;
 
-/// By node: the codes that go left.
+/// For each categorical split of a tree, by node: the library's codes that go left.
 pub(super) type LeftCodes = BTreeMap<usize, Vec<u32>>;
 
 /// A tree whose categorical splits still test the library's own codes.
 pub(super) struct ForeignTree {
-    /// Its sets are empty.
+    /// The nodes. Their sets of categories are empty until `codes` are translated.
     pub tree: Tree,
     pub codes: LeftCodes,
 }
@@ -38,7 +38,8 @@ pub(super) struct CodeNames {
     pub values: Vec<String>,
 }
 
-pub(super) struct Foreign {
+/// A model as XGBoost's or LightGBM's file describes it, before the user's options complete it.
+pub(super) struct ForeignModel {
     pub features: usize,
     pub names: Option<Vec<String>>,
     /// The features that the file declares categorical.
@@ -61,7 +62,8 @@ pub(super) struct Foreign {
     pub warnings: Vec<String>,
 }
 
-impl Foreign {
+impl ForeignModel {
+    /// Applies the user's options, and gives our model with the warnings about it.
     pub fn complete(mut self, options: &ImportOptions) -> Result<(Ensemble, Vec<String>)> {
         if options.offset.is_some() && self.objective == Objective::Softmax {
             bail!(
@@ -104,6 +106,7 @@ impl Foreign {
         Ok((ensemble, self.warnings))
     }
 
+    /// The number of rounds to keep.
     fn rounds(&self, wanted: Option<ImportRounds>) -> Result<usize> {
         let (trees, per_round) = (self.trees.len(), self.trees_per_round);
         if per_round == 0 || trees % per_round != 0 {

@@ -72,8 +72,12 @@ fn a_truncated_file_is_refused() {
         let (bytes, options) = (case.bytes(), case.options());
         let whole = bytes.trim_ascii_end();
         for length in (0..whole.len()).rev().step_by(31) {
-            // Without its last line, a file is as LightGBM's command line writes it.
-            let complete = whole[..length].trim_ascii_end().ends_with(b"end of parameters");
+            // LightGBM's files need no more than the trees, but no line or section may be cut short.
+            let text = String::from_utf8_lossy(&whole[..length]);
+            let last = text.trim_end().lines().last().unwrap_or("");
+            let ends = ["end of trees", "feature_importances:", "end of parameters"];
+            let among_importances = text.contains(ends[1]) && !text.contains("parameters:");
+            let complete = ends.contains(&last) || (among_importances && last.contains('='));
             let result = Model::import(&whole[..length], &options);
             assert_eq!(result.is_ok(), complete, "{} at {length}", case.file);
         }

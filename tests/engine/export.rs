@@ -6,39 +6,50 @@ use std::sync::Arc;
 
 use arrow_gbdt::arrow::array::{ArrayRef, AsArray, Float64Array, RecordBatch, StringArray};
 use arrow_gbdt::arrow::compute::cast;
-use arrow_gbdt::arrow::datatypes::DataType;
+use arrow_gbdt::arrow::datatypes::{DataType, TimeUnit};
 use arrow_gbdt::{Device, Format, GrowPolicy, ImportOptions, Model, Objective, Params, Trainer};
 use serde_json::{Value, json};
 
-use crate::import::{Case, assert_close, scores};
+use crate::import::{Case, assert_close, assert_refused, scores};
 
 /// Returns the warnings.
 fn check(name: &str, model: &Model, rows: &RecordBatch) -> String {
     let exported = model.export(Format::Xgboost).unwrap();
     let warnings = exported.warnings.join("\n");
+    let document: Value = serde_json::from_slice(&exported.bytes).unwrap();
+    let base_score = document["learner"]["learner_model_param"]["base_score"].as_str().unwrap();
+    assert!(base_score.parse::<f32>().is_ok(), "XGBoost before 3.1 ignores {base_score}");
     let mut options = ImportOptions::default();
     options.features = Some(model.feature_names().map(str::to_owned).collect());
     options.offset = model.offset_column().map(str::to_owned);
     let back = Model::import(&exported.bytes, &options).unwrap().model;
     let [leaves, raw, responses] = scores(model, rows, Device::Cpu);
-    let found = scores(&back, rows, Device::Cpu);
-    assert_close(&found[1], &raw, name);
     let leaves = (!warnings.contains("renumbered")).then_some(leaves);
+
+    // XGBoost's file has no types, so dates and times go to it as microseconds.
+    let plain = |values: &ArrayRef| {
+        let types: &[DataType] = match values.data_type() {
+            number if number.is_numeric() => &[DataType::Float64],
+            time if time.is_temporal() => {
+                &[DataType::Timestamp(TimeUnit::Microsecond, None), DataType::Float64]
+            }
+            _ => &[],
+        };
+        types.iter().fold(values.clone(), |values, to| cast(&values, to).unwrap())
+    };
+    let rows = map_columns(rows, plain);
+    let found = scores(&back, &rows, Device::Cpu);
+    assert_close(&found[1], &raw, name);
     assert!(leaves.as_ref().is_none_or(|leaves| *leaves == found[0]), "{name}");
 
     let column = |name: &str| {
-        let numeric = rows[name].data_type().is_numeric();
-        let exact = if numeric {
-            cast(&rows[name], &DataType::Float64).unwrap()
-        } else {
-            rows[name].clone()
-        };
-        Value::from_iter(cast(&exact, &DataType::Utf8).unwrap().as_string::<i32>())
+        Value::from_iter(cast(&rows[name], &DataType::Utf8).unwrap().as_string::<i32>())
     };
     let columns: Vec<_> = model.feature_names().map(column).collect();
     let offset = model.offset_column().map(column);
     let expected = json!({
         "columns": columns, "offset": offset, "leaves": leaves, "raw": raw, "predictions": responses,
+        "is_trained": name.starts_with("trained/"),
     });
     let folder = Path::new("target/tmp/exports").join(name);
     std::fs::create_dir_all(&folder).unwrap();
@@ -47,15 +58,18 @@ fn check(name: &str, model: &Model, rows: &RecordBatch) -> String {
     warnings
 }
 
-/// The rows whose values are `f32`s: for others, the warning about 32 bits applies.
-fn singles(rows: &RecordBatch) -> RecordBatch {
-    let single = |column: &ArrayRef| match column.data_type() {
-        DataType::Float64 => cast(column, &DataType::Float32).unwrap(),
-        _ => column.clone(),
-    };
+fn map_columns(rows: &RecordBatch, change: impl Fn(&ArrayRef) -> ArrayRef) -> RecordBatch {
     let schema = rows.schema();
     let names = schema.fields().iter().map(|field| field.name());
-    RecordBatch::try_from_iter(names.zip(rows.columns().iter().map(single))).unwrap()
+    RecordBatch::try_from_iter(names.zip(rows.columns().iter().map(change))).unwrap()
+}
+
+/// The rows whose values are `f32`s: for others, the warning about 32 bits applies.
+fn singles(rows: &RecordBatch) -> RecordBatch {
+    map_columns(rows, |column| match column.data_type() {
+        DataType::Float64 => cast(column, &DataType::Float32).unwrap(),
+        _ => column.clone(),
+    })
 }
 
 #[test]
@@ -105,8 +119,7 @@ pub fn training_rows() -> RecordBatch {
         ("town", Arc::new(StringArray::from_iter(towns))),
         ("zip", column(DataType::Int32, &|row| Some(zip[row]? * 1000.0 - 7.0))),
         ("blank", column(DataType::Int8, &|row| blank[row].map(|_| 1.0))),
-        ("double", column(DataType::Float64, &|row| Some(x[row]? * 0.7))),
-        ("day[0]<", column(DataType::Int64, &|row| Some(20_240_100.0 + n[row]?))),
+        ("query", column(DataType::Int64, &|row| Some((row / 20) as f64))),
         ("amount", column(DataType::Float64, &|row| Some(signal(row) + 0.1))),
         ("flag", column(DataType::Boolean, &|row| Some(f64::from(signal(row) > 3.5)))),
         ("grade", column(DataType::Utf8, &|row| Some((signal(row) / 2.0).floor()))),
@@ -141,7 +154,8 @@ fn trained_models_keep_their_leaves_and_scores() {
         );
     }
     let levels = vec![0.1, 0.5, 0.9];
-    check("quantiles", train("amount", |p| p.objective = Some(Objective::Quantile { levels })));
+    let quantiles = train("amount", |p| p.objective = Some(Objective::Quantile { levels }));
+    assert!(check("quantiles", quantiles).contains("sort each row's quantiles"));
     check("logistic", train("flag", |_| {}));
     check(
         "sure",
@@ -160,13 +174,91 @@ fn trained_models_keep_their_leaves_and_scores() {
 }
 
 #[test]
-fn thresholds_and_names_that_cannot_survive_are_reported() {
-    let only = |name: &str| {
-        train("amount", |p| (p.features, p.categorical) = (Some(vec![name.to_owned()]), Vec::new()))
-    };
-    let warnings = check("trained/double", &only("double"), &training_rows());
-    assert!(warnings.contains("'double': XGBoost compares in 32 bits"), "{warnings}");
-    let warnings = only("day[0]<").export(Format::Xgboost).unwrap().warnings.join("\n");
+fn a_ranker_goes_to_every_release() {
+    let ranker = train("amount", |p| {
+        (p.objective, p.group) = (Some(Objective::RankPairwise), Some("query".to_owned()));
+    });
+    check("trained/ranker", &ranker, &training_rows());
+}
+
+#[test]
+fn categories_have_the_codes_that_pandas_gives_them() {
+    let bytes = train("amount", |_| {}).export(Format::Xgboost).unwrap().bytes;
+    let document: Value = serde_json::from_slice(&bytes).unwrap();
+    let encodings = &document["learner"]["gradient_booster"]["model"]["cats"]["enc"];
+    let towns: Vec<i8> = serde_json::from_value(encodings[2]["values"].clone()).unwrap();
+    let towns = String::from_utf8(towns.into_iter().map(|byte| byte as u8).collect()).unwrap();
+    assert_eq!(towns, "AltaOsloVossZuga \"b\"a name that is longÅreÖlm");
+    assert_eq!(encodings[3]["values"], json!([-7, 993, 1993, 2993, 3993]));
+}
+
+/// Forty values of a type, from `first` on and `step` apart, and a label that changes with each.
+fn ramp(name: &str, data_type: &DataType, first: f64, step: f64) -> RecordBatch {
+    let steps = || (0..400).map(|row| f64::from(row % 40));
+    let mut values: ArrayRef =
+        Arc::new(Float64Array::from_iter_values(steps().map(|at| first + at * step)));
+    if data_type.is_temporal() {
+        values = cast(&values, &DataType::Int64).unwrap();
+    }
+    let labels: ArrayRef = Arc::new(Float64Array::from_iter_values(steps()));
+    RecordBatch::try_from_iter([(name, cast(&values, data_type).unwrap()), ("y", labels)]).unwrap()
+}
+
+fn train_on(rows: &RecordBatch) -> Model {
+    let mut params = Params::new("y");
+    params.rounds = Some(4);
+    Trainer::new(params).device(Device::Cpu).train([rows.clone()]).unwrap().model
+}
+
+const SECONDS: DataType = DataType::Timestamp(TimeUnit::Second, None);
+
+#[test]
+fn splits_that_float32_cannot_make_are_refused_with_a_cast_that_mends_them() {
+    for (data_type, first, step) in [
+        (DataType::Int32, 20_240_101.0, 1.0),
+        (DataType::Int64, -1.7e9, 30.0),
+        (DataType::UInt64, 1e17, 1024.0),
+        (DataType::Float64, 20_240_101.0, 1.0),
+        (DataType::Float64, 1e9 + 0.1, 0.3),
+        (DataType::Decimal128(8, 0), 20_240_101.0, 1.0),
+        (SECONDS, 1.7e9, 60.0),
+        (DataType::Time64(TimeUnit::Microsecond), 8e10, 1000.0),
+        (DataType::Duration(TimeUnit::Nanosecond), 1e15, 1e6),
+    ] {
+        let rows = ramp("day", &data_type, first, step);
+        let model = train_on(&rows);
+        assert_refused(model.export(Format::Xgboost), "cast 'day' to ");
+        assert_refused(model.export(Format::Xgboost), "to REAL");
+
+        let mended = map_columns(&rows, |values| {
+            let is_time = values.data_type().is_temporal();
+            let values = if is_time { &cast(values, &DataType::Int64).unwrap() } else { values };
+            cast(values, &DataType::Float32).unwrap()
+        });
+        let name = format!("trained/mended-{first}-{}", data_type.is_floating());
+        assert_eq!(check(&name, &train_on(&mended), &mended), "");
+    }
+}
+
+/// These models were trained on `ramp`s, by a release that put thresholds on training values.
+#[test]
+fn thresholds_on_training_values_are_exported_rightly_or_refused() {
+    let load = |name| Model::load(format!("tests/exchange/models/{name}.gbdt")).unwrap();
+    for (name, data_type, first, step) in [
+        ("counts", DataType::Int64, 16_000_000.0, 1.0),
+        ("dates", DataType::Date32, 19_000.0, 1.0),
+        ("fractions", DataType::Float64, 0.1, 0.7),
+    ] {
+        check(&format!("stored/{name}"), &load(name), &ramp("x", &data_type, first, step));
+    }
+    for name in ["days", "minutes"] {
+        assert_refused(load(name).export(Format::Xgboost), "cast 'x' to ");
+    }
+}
+
+#[test]
+fn a_name_that_xgboost_refuses_is_changed() {
+    let rows = ramp("day[0]<", &DataType::Int64, 0.0, 1.0);
+    let warnings = check("trained/renamed", &train_on(&rows), &rows);
     assert!(warnings.contains("'day[0]<' became 'day(0)_'"), "{warnings}");
-    assert!(warnings.contains("'day[0]<': XGBoost compares in 32 bits"), "{warnings}");
 }

@@ -247,3 +247,41 @@ fn a_file_that_an_editor_saved_gives_the_same_model() {
         assert_eq!(model.checksum(), case.model().checksum());
     }
 }
+
+#[test]
+fn a_lightgbm_file_needs_no_parameters() {
+    let cases = Case::all().into_iter().filter(|case| case.file.starts_with("lightgbm-4"));
+    for case in cases.filter(|case| case.error().is_none()) {
+        let text = String::from_utf8(case.bytes()).unwrap();
+        let (trees, rest) = text.split_once("\nparameters:").unwrap();
+        let (_, pandas) = rest.split_once("end of parameters").unwrap();
+        let bare = format!("{trees}{pandas}");
+        let imported = Model::import(bare.as_bytes(), &case.options()).unwrap();
+        let [leaves, _, responses] = scores(&imported.model, &case.rows(), Device::Cpu);
+        assert_eq!(leaves, case.expected("leaves"), "{}", case.file);
+        assert_close(&responses, &case.expected("predictions"), &case.file);
+        if case.file.ends_with("quantile.txt") {
+            assert!(imported.warnings[0].contains("which quantile"), "{:?}", imported.warnings);
+        }
+    }
+}
+
+#[test]
+fn an_early_xgboost_forest_keeps_its_rounds() {
+    for file in ["xgboost-1.3.0/forest.json", "xgboost-1.5.2/forest.json"] {
+        let case = Case::named(file);
+        let imported = Model::import(&case.bytes(), &case.options()).unwrap();
+        assert_eq!((imported.model.rounds(), imported.warnings.len()), (2, 0), "{file}");
+    }
+}
+
+#[test]
+fn categorical_splits_that_xgboost_itself_reads_in_two_ways_come_with_a_warning() {
+    let case = Case::named("xgboost-1.7.6/codes.json");
+    let warnings = |version| {
+        let text = String::from_utf8(case.bytes()).unwrap().replace("[1,7,6]", version);
+        Model::import(text.as_bytes(), &case.options()).unwrap().warnings.concat()
+    };
+    assert_eq!(warnings("[1,7,6]"), "");
+    assert!(warnings("[1,6,2]").contains("a code of 32 or more"));
+}

@@ -4,7 +4,8 @@
     python tests/exchange/make_fixtures.py lightgbm
 
 Each run writes the folder fixtures/LIBRARY-VERSION for the version that is installed, so use an
-environment for each version. XGBoost 3.1 to 3.3 need pandas 2. In cases.jsonl a line has a model's
+environment for each version. XGBoost 3.1 to 3.3 need pandas 2; XGBoost before 1.6 and LightGBM 2
+need NumPy 1.23 and pandas 1. In cases.jsonl a line has a model's
 file, the options to import it with, and either some rows with their leaves and scores, or words
 that the refusal must have. The Rust tests in tests/engine/import.rs read them.
 """
@@ -108,6 +109,8 @@ class XGBoost(Fixtures):
         if "offset" in options:
             meta["base_margin"] = OFFSET[: len(rows)]
         named = {"feature_names": list(rows.columns)} if "features" not in options else {}
+        if self.version < (1, 6):
+            return self.library.DMatrix(rows.to_numpy(), **named, **meta)
         if any(isinstance(dtype, pd.CategoricalDtype) for dtype in rows.dtypes):
             return self.library.DMatrix(rows, enable_categorical=True, **meta)
         return self.library.DMatrix(
@@ -142,11 +145,12 @@ class XGBoost(Fixtures):
         params = {"tree_method": "hist", "max_depth": 2 if "objective" in params else 3} | params
         train = self.matrix(frame, options, **meta)
         model = self.library.train(params, train, 9 if stop else 2, **stop)
-        model.save_model(self.folder / file)
+        model.save_model(str(self.folder / file))
         if error:
             return self.refusal(file, options, error)
 
-        booster = json.loads(model.save_raw("json"))["learner"]["gradient_booster"]
+        text = model.save_raw("json") if file.endswith(".ubj") else (self.folder / file).read_text()
+        booster = json.loads(text)["learner"]["gradient_booster"]
         trees = booster.get("gbtree", booster)["model"]["trees"]
         splits = [
             (tree["split_indices"][node], tree["split_conditions"][node])
@@ -158,12 +162,13 @@ class XGBoost(Fixtures):
         if "code" in rows:
             rows = rows[rows.code != -1].reset_index(drop=True)  # DMatrix may refuse it.
         kept = (0, model.best_iteration + 1) if options.get("rounds") == "best" else (0, 0)
+        limit: Json = {"iteration_range": kept} if self.version >= (1, 4) else {}
         if stop:
             assert model.best_iteration + 1 < model.num_boosted_rounds()
             self.refusal(file, {}, "rounds => 'best'")
 
         def predict(**how: bool) -> NDArray[Any]:
-            scores = model.predict(self.matrix(rows, options), iteration_range=kept, **how)
+            scores = model.predict(self.matrix(rows, options), **limit, **how)
             return np.asarray(scores).reshape(len(rows), -1)
 
         leaves, raw = predict(pred_leaf=True).astype(int), predict(output_margin=True)
@@ -176,6 +181,8 @@ class XGBoost(Fixtures):
         return self.record(file, options, rows, leaves=leaves, raw=raw, predictions=predictions)
 
     def add_all(self) -> None:
+        if self.version < (1, 6):
+            return self.add_early()
         coded = [*NUMBERS, "code"]
         self.add("plain.json", {}, options={"features": NUMBERS})
         self.add("codes.json", {"max_cat_to_onehot": 1, "max_depth": 4}, columns=coded)
@@ -195,6 +202,21 @@ class XGBoost(Fixtures):
         if self.version >= (3, 4):
             self.add_objectives()
             self.add_oddities()
+        return None
+
+    def add_early(self) -> None:
+        """Before 1.6 there is no UBJSON, and no categorical split on the CPU."""
+        options = {"features": NUMBERS} if self.version < (1, 4) else {}
+        self.add("plain.json", {}, options=options)
+        self.add("dart.json", {"booster": "dart", "rate_drop": 0.9, "one_drop": 1}, options=options)
+        forest = {"num_parallel_tree": 2, "subsample": 0.7}
+        softmax = {"objective": "multi:softprob", "num_class": 3}
+        self.add("forest.json", softmax | forest, CLASSES, options=options)
+        for name in ["binary:logistic", "binary:logitraw", "reg:pseudohubererror"]:
+            self.add(f"{name.replace(':', '-')}.json", {"objective": name}, BINARY, options=options)
+        if self.version >= (1, 4):
+            squared = {"objective": "reg:squarederror"}
+            self.add("stopped.json", squared | forest, options={"rounds": "best"})
 
     def add_objectives(self) -> None:
         for names, label in [
@@ -252,11 +274,11 @@ class LightGBM(Fixtures):
         )
         small = {"num_leaves": 3 if "objective" in params else 12, "min_data_per_group": 5}
         model = self.library.train(small | {"verbose": -1, "num_threads": 1} | params, train, 2)
-        model.save_model(self.folder / file)
+        model.save_model(str(self.folder / file))
         if error:
             return self.refusal(file, options, error)
 
-        text = model.model_to_string()
+        text = (self.folder / file).read_text()
         features, thresholds, sizes = (
             [line.split() for line in re.findall(f"^{name}=(.*)$", text, re.MULTILINE)]
             for name in ("split_feature", "threshold", "num_leaves")
@@ -278,9 +300,17 @@ class LightGBM(Fixtures):
     def add_all(self) -> None:
         self.add("plain.txt", {}, options={"features": NUMBERS})
         self.add("zeros.txt", {"zero_as_missing": True})
-        self.add("no-missing.txt", {"use_missing": False})
         self.add("codes.txt", {}, frame=FRAME[[*NUMBERS, "code"]])
         self.add("pandas.txt", {}, frame=FRAME[["town", "a", "size", "place"]])
+        self.add("multiclass.txt", {"objective": "multiclass", "num_class": 3}, CLASSES)
+        if self.version >= (4, 0):
+            self.add_oddities()
+        else:
+            for name in ["binary", "huber", "quantile", "tweedie", "xentropy"]:
+                self.add(f"{name}.txt", {"objective": name}, BINARY)
+
+    def add_oddities(self) -> None:
+        self.add("no-missing.txt", {"use_missing": False})
         ordered = FRAME[["a", "town", "place"]].assign(town=FRAME.town.cat.as_ordered())
         self.add("ordered.txt", {}, frame=ordered)
         self.add("ordered-zeros.txt", {"zero_as_missing": True}, frame=ordered)
@@ -291,7 +321,6 @@ class LightGBM(Fixtures):
         forest = {"boosting": "rf", "bagging_freq": 1, "bagging_fraction": 0.6}
         self.add("forest.txt", forest | {"objective": "binary"}, BINARY)
         self.add("sigmoid.txt", {"objective": "binary", "sigmoid": 0.7}, BINARY)
-        self.add("multiclass.txt", {"objective": "multiclass", "num_class": 3}, CLASSES)
         for name in ["regression_l1", "huber", "quantile", "poisson", "gamma", "tweedie"]:
             self.add(f"{name}.txt", {"objective": name}, POSITIVE)
         for name in ["cross_entropy", "lambdarank"]:

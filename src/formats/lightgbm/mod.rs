@@ -6,7 +6,7 @@ mod tree;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::foreign::Foreign;
+use super::foreign::ForeignModel;
 use crate::data::feature::Sentinel;
 use crate::error::{Error, Result, bail};
 use crate::model::validate::{MAX_OUTPUTS, check_limit};
@@ -17,12 +17,12 @@ fn damaged(reason: impl std::fmt::Display) -> Error {
     Error::Format(format!("the LightGBM model file is damaged: {reason}"))
 }
 
-pub(super) fn read(bytes: &[u8]) -> Result<Foreign> {
+pub(super) fn read(bytes: &[u8]) -> Result<ForeignModel> {
     let file = Sections::new(str::from_utf8(bytes).map_err(damaged)?)?;
     let (header, mut warnings) = (&file.header, Vec::new());
     let version = header.text("version")?;
-    if !matches!(version, "v3" | "v4") {
-        bail!(Format, "LightGBM's file format {version} cannot be imported, only v3 and v4 can");
+    if !matches!(version, "v2" | "v3" | "v4") {
+        bail!(Format, "LightGBM's file format {version} cannot be imported, only v2 to v4 can");
     }
     let outputs: usize = header.value("num_tree_per_iteration")?;
     check_limit(outputs, MAX_OUTPUTS, "outputs")?;
@@ -34,7 +34,7 @@ pub(super) fn read(bytes: &[u8]) -> Result<Foreign> {
         header.list::<u64>("tree_sizes", file.trees.len())?;
     }
 
-    let mut reader = tree::Reader::new(scale);
+    let mut reader = tree::TreeReader::new(scale);
     let outputs_in_turn = (0..outputs.max(1) as u32).cycle();
     let trees =
         file.trees.iter().zip(outputs_in_turn).map(|(tree, output)| reader.read(tree, output));
@@ -50,7 +50,7 @@ pub(super) fn read(bytes: &[u8]) -> Result<Foreign> {
         ),
     };
     let unnamed = names.iter().enumerate().all(|(id, name)| *name == format!("Column_{id}"));
-    Ok(Foreign {
+    Ok(ForeignModel {
         features,
         names: (!unnamed).then_some(names),
         categorical,
@@ -68,8 +68,9 @@ pub(super) fn read(bytes: &[u8]) -> Result<Foreign> {
     })
 }
 
-/// A categorical feature's entry in `feature_infos` lists its codes, and a numeric one's is a range in
-/// brackets. That of a constant feature is `none`, so only the parameters can tell its kind.
+/// The categorical features. Their entry in `feature_infos` lists their codes, and a numeric one's
+/// is a range in brackets. That of a constant feature is `none`, so only the parameters can tell
+/// its kind.
 fn categorical(ranges: &[String], parameters: &Section) -> BTreeSet<usize> {
     let declared = parameters.text("categorical_feature").unwrap_or("").split(',');
     let declared = declared.filter_map(|id| id.parse().ok());
@@ -88,7 +89,9 @@ fn objective(
 ) -> Result<(Objective, f64)> {
     let line = header.text("objective").unwrap_or("custom");
     let (name, options) = line.split_once(' ').unwrap_or((line, ""));
-    let mut stand_in = |objective: Objective| {
+    // No prediction depends on an objective's parameter, so a file may come without it.
+    let parameter = |name| parameters.has(name).then(|| parameters.value::<f64>(name)).transpose();
+    let mut substitute = |objective: Objective| {
         warnings.push(format!(
             "LightGBM's {name} predicts as it did, but is evaluated and trained further as {objective}"
         ));
@@ -98,18 +101,35 @@ fn objective(
         _ if options.contains("sqrt") => bail!(Format, "LightGBM's reg_sqrt cannot be imported"),
         "regression" => Objective::SquaredError,
         "regression_l1" => Objective::AbsoluteError,
-        "huber" => stand_in(Objective::PseudoHuber { slope: parameters.value("alpha")? }),
-        "fair" => stand_in(Objective::PseudoHuber { slope: parameters.value("fair_c")? }),
-        "mape" => stand_in(Objective::AbsoluteError),
-        "quantile" => Objective::Quantile { levels: vec![parameters.value("alpha")?] },
+        "huber" => substitute(Objective::PseudoHuber { slope: parameter("alpha")?.unwrap_or(0.9) }),
+        "fair" => substitute(Objective::PseudoHuber { slope: parameter("fair_c")?.unwrap_or(1.0) }),
+        "mape" => substitute(Objective::AbsoluteError),
+        "quantile" => match parameter("alpha")? {
+            Some(level) => Objective::Quantile { levels: vec![level] },
+            None => {
+                warnings.push(
+                    "the file does not say which quantile the model predicts, so it is imported as \
+                     a custom objective, with the same predictions"
+                        .to_owned(),
+                );
+                Objective::Custom
+            }
+        },
         "poisson" => Objective::Poisson,
         "gamma" => Objective::Gamma,
-        "tweedie" => {
-            Objective::Tweedie { variance_power: parameters.value("tweedie_variance_power")? }
-        }
+        "tweedie" => Objective::Tweedie {
+            variance_power: parameter("tweedie_variance_power")?.unwrap_or_else(|| {
+                warnings.push(
+                    "the file does not give tweedie_variance_power, so the model is evaluated and \
+                     trained further with LightGBM's default of 1.5; it predicts as it did"
+                        .to_owned(),
+                );
+                1.5
+            }),
+        },
         "binary" => Objective::Logistic,
         "multiclass" => Objective::Softmax,
-        "cross_entropy" => Objective::LogisticRegression,
+        "cross_entropy" | "xentropy" => Objective::LogisticRegression,
         "lambdarank" | "rank_xendcg" => Objective::RankNdcg,
         "custom" => Objective::Custom,
         _ => bail!(Format, "LightGBM's objective {name} cannot be imported"),

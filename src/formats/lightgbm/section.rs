@@ -7,6 +7,10 @@ use foldhash::HashMap;
 use super::damaged;
 use crate::error::Result;
 
+/// The heading of the lines `feature=count` that follow the trees, in format v2 and in later ones.
+const IMPORTANCES: [&str; 2] = ["feature importances:", "feature_importances:"];
+
+/// The values of a section's lines, by name.
 #[derive(Default)]
 pub(super) struct Section<'a>(HashMap<&'a str, &'a str>);
 
@@ -41,6 +45,7 @@ impl<'a> Section<'a> {
     }
 }
 
+/// A whole LightGBM file, divided into its sections.
 #[derive(Default)]
 pub(super) struct Sections<'a> {
     pub header: Section<'a>,
@@ -51,32 +56,38 @@ pub(super) struct Sections<'a> {
 }
 
 impl<'a> Sections<'a> {
+    /// Divides `text`. Only the header and the trees are required: early releases write no parameters,
+    /// and people delete them to hide them or to save space.
     pub fn new(text: &'a str) -> Result<Self> {
         let mut file = Self::default();
         let mut lines = text.lines().map(str::trim_ascii).filter(|line| !line.is_empty());
-        let mut read_until = |end: &str, read: &mut dyn FnMut(&'a str)| {
-            for line in lines.by_ref() {
-                if line == end {
-                    return Ok(());
+        loop {
+            let line = lines.next().ok_or_else(|| damaged("it ends before 'end of trees'"))?;
+            match line.split_once('=').unwrap_or((line, "")) {
+                // Before LightGBM 2.2, only the next heading ends the trees.
+                (end, _) if end == "end of trees" || IMPORTANCES.contains(&end) => break,
+                ("Tree", _) => file.trees.push(Section::default()),
+                (name, value) => {
+                    file.trees.last_mut().unwrap_or(&mut file.header).0.insert(name, value);
                 }
-                read(line);
             }
-            Err(damaged(format_args!("it ends before '{end}'")))
-        };
-        read_until("end of trees", &mut |line| match line.split_once('=').unwrap_or((line, "")) {
-            ("Tree", _) => file.trees.push(Section::default()),
-            (name, value) => {
-                file.trees.last_mut().unwrap_or(&mut file.header).0.insert(name, value);
-            }
-        })?;
-        read_until("end of parameters", &mut |line| {
-            let inside = line.strip_prefix('[').and_then(|line| line.strip_suffix(']'));
-            file.parameters.0.extend(inside.and_then(|line| line.split_once(": ")));
-        })?;
+        }
+        let mut in_parameters = false;
         for line in lines {
-            let pandas = line.strip_prefix("pandas_categorical:");
-            file.pandas =
-                Some(pandas.ok_or_else(|| damaged("an unknown line follows the parameters"))?);
+            let bracketed = line.strip_prefix('[').and_then(|line| line.strip_suffix(']'));
+            match (line, line.strip_prefix("pandas_categorical:")) {
+                ("parameters:", _) => in_parameters = true,
+                ("end of parameters", _) => in_parameters = false,
+                _ if in_parameters || bracketed.is_some() => {
+                    file.parameters.0.extend(bracketed.and_then(|line| line.split_once(": ")));
+                }
+                (_, Some(json)) => file.pandas = Some(json),
+                _ if IMPORTANCES.contains(&line) || line.contains('=') => {}
+                _ => return Err(damaged("an unknown line follows the trees")),
+            }
+        }
+        if in_parameters {
+            return Err(damaged("it ends before 'end of parameters'"));
         }
         Ok(file)
     }

@@ -18,7 +18,9 @@ const DEFAULT_LEFT: u8 = 2;
 const ZERO_IS_MISSING: u8 = 4;
 const NAN_IS_MISSING: u8 = 8;
 
-pub(super) struct Reader {
+/// Reads a file's trees, and notes how they treat zero.
+pub(super) struct TreeReader {
+    /// What each leaf is multiplied by.
     scale: f64,
     /// The features with a split that takes zero for missing.
     zero_missing: BTreeSet<usize>,
@@ -26,12 +28,12 @@ pub(super) struct Reader {
     zero_present: BTreeSet<usize>,
 }
 
-impl Reader {
+impl TreeReader {
     pub fn new(scale: f64) -> Self {
         Self { scale, zero_missing: BTreeSet::new(), zero_present: BTreeSet::new() }
     }
 
-    /// The splits come first, under their own numbers, and then the leaves.
+    /// Reads one tree. Its splits come first, under their own numbers, and then its leaves.
     pub fn read(&mut self, tree: &Section, output: u32) -> Result<ForeignTree> {
         if tree.text("is_linear").is_ok_and(|linear| linear != "0") {
             bail!(Format, "LightGBM's linear_tree cannot be imported");
@@ -90,7 +92,7 @@ impl Reader {
         Ok((nodes, codes))
     }
 
-    /// LightGBM sends `x <= threshold` left.
+    /// Gives `split` the rule that decides as LightGBM's `x <= threshold` does.
     fn make_numeric(&mut self, split: &mut Split, threshold: f64, decision: u8) {
         let zero_left = 0.0 <= threshold;
         let has_missing = decision & (ZERO_IS_MISSING | NAN_IS_MISSING) != 0;
@@ -113,7 +115,8 @@ impl Reader {
         });
     }
 
-    /// In our models it is a feature, not a split, that takes zero for missing.
+    /// The features that take zero for missing. In our models that belongs to a feature, not to a
+    /// split.
     pub fn sentinels(&self, names: &[String]) -> Result<BTreeMap<usize, Sentinel>> {
         let mut mixed = self.zero_missing.intersection(&self.zero_present);
         if let Some(name) = mixed.find_map(|&feature| names.get(feature)) {

@@ -27,19 +27,19 @@ const MAX_NAME_BYTES: usize = 1 << 29;
 pub(super) struct Metadata<'a> {
     objective: Objective,
     label: Option<String>,
-    classes: Option<Classes>,
+    classes: Option<StoredClasses>,
     offset: Option<String>,
-    intercepts: Vec<Real>,
+    intercepts: Vec<JsonFloat>,
     trees_per_round: usize,
     columns: Vec<Source>,
     features: Vec<StoredFeature<'a>>,
-    training: Training,
+    training: StoredTraining,
 }
 
 /// A float that keeps its value where JSON has no number for it.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(untagged)]
-enum Real {
+enum JsonFloat {
     Finite(f64),
     Other(NotFinite),
 }
@@ -54,7 +54,7 @@ enum NotFinite {
     Nan,
 }
 
-impl From<f64> for Real {
+impl From<f64> for JsonFloat {
     fn from(value: f64) -> Self {
         match value {
             f64::INFINITY => Self::Other(NotFinite::Infinity),
@@ -65,13 +65,13 @@ impl From<f64> for Real {
     }
 }
 
-impl From<Real> for f64 {
-    fn from(real: Real) -> Self {
+impl From<JsonFloat> for f64 {
+    fn from(real: JsonFloat) -> Self {
         match real {
-            Real::Finite(value) => value,
-            Real::Other(NotFinite::Infinity) => f64::INFINITY,
-            Real::Other(NotFinite::NegativeInfinity) => f64::NEG_INFINITY,
-            Real::Other(NotFinite::Nan) => f64::NAN,
+            JsonFloat::Finite(value) => value,
+            JsonFloat::Other(NotFinite::Infinity) => f64::INFINITY,
+            JsonFloat::Other(NotFinite::NegativeInfinity) => f64::NEG_INFINITY,
+            JsonFloat::Other(NotFinite::Nan) => f64::NAN,
         }
     }
 }
@@ -82,19 +82,19 @@ fn convert<A: Copy, B: From<A>>(values: &[A]) -> Vec<B> {
 
 #[derive(Serialize, Deserialize)]
 struct StoredFeature<'a> {
-    /// A position in `columns`.
+    /// The position of the feature's column in [`Metadata::columns`].
     column: usize,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     part: Option<Part>,
-    /// The common ones and the rare ones.
+    /// The common categories, and the rare ones.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     categories: Option<[Cow<'a, [String]>; 2]>,
     /// The lowest and the highest value that stand for missing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    missing: Option<[Real; 2]>,
+    missing: Option<[JsonFloat; 2]>,
     /// The minimum, the maximum and the missing fraction.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    summary: Option<[Real; 3]>,
+    summary: Option<[JsonFloat; 3]>,
 }
 
 impl<'a> StoredFeature<'a> {
@@ -104,8 +104,10 @@ impl<'a> StoredFeature<'a> {
             column,
             part: Some(feature.part.clone()).filter(|part| *part != Part::Whole),
             categories: feature.categories().map(lists),
-            missing: feature.missing.map(|range| [range.low, range.high].map(Real::from)),
-            summary: feature.summary.map(|s| [s.min, s.max, s.missing_fraction].map(Real::from)),
+            missing: feature.missing.map(|range| [range.low, range.high].map(JsonFloat::from)),
+            summary: feature
+                .summary
+                .map(|s| [s.min, s.max, s.missing_fraction].map(JsonFloat::from)),
         }
     }
 
@@ -126,8 +128,8 @@ impl<'a> StoredFeature<'a> {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Classes {
-    /// As Arrow prints it.
+struct StoredClasses {
+    /// The classes' type, as Arrow prints it.
     data_type: String,
     values: ClassValues,
 }
@@ -141,7 +143,7 @@ enum ClassValues {
     Bytes(Vec<u8>),
 }
 
-impl Classes {
+impl StoredClasses {
     fn of(classes: &ArrayRef) -> Self {
         let values = if let Some(booleans) = classes.as_boolean_opt() {
             ClassValues::Booleans(booleans.values().iter().collect())
@@ -181,17 +183,17 @@ impl Classes {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Training {
+struct StoredTraining {
     rows: u64,
     parameters: String,
     weight: Option<String>,
     group: Option<String>,
     best_round: Option<usize>,
     /// A dataset, a metric, and its value after each round.
-    history: Vec<(String, String, Vec<Real>)>,
+    history: Vec<(String, String, Vec<JsonFloat>)>,
 }
 
-impl Training {
+impl StoredTraining {
     fn of(record: &TrainingRecord) -> Self {
         let TrainingRecord { rows, parameters, weight, group, best_round, history } =
             record.clone();
@@ -202,7 +204,7 @@ impl Training {
 
     fn into_record(self) -> TrainingRecord {
         let Self { rows, parameters, weight, group, best_round, history } = self;
-        let curve = |(dataset, metric, values): (_, _, Vec<Real>)| Curve {
+        let curve = |(dataset, metric, values): (_, _, Vec<JsonFloat>)| Curve {
             dataset,
             metric,
             values: convert(&values),
@@ -227,11 +229,11 @@ impl<'a> Metadata<'a> {
             columns,
             objective: ensemble.objective.clone(),
             label: ensemble.label.name.clone(),
-            classes: ensemble.label.classes.as_ref().map(Classes::of),
+            classes: ensemble.label.classes.as_ref().map(StoredClasses::of),
             offset: ensemble.offset.clone(),
             intercepts: convert(&ensemble.intercepts),
             trees_per_round: ensemble.trees_per_round,
-            training: Training::of(&ensemble.record),
+            training: StoredTraining::of(&ensemble.record),
         }
     }
 

@@ -12,11 +12,12 @@ use crate::error::{Error, Result, bail};
 use crate::model::Ensemble;
 use metadata::Metadata;
 
-/// Like PNG's, it is spoilt by a transfer that changes line ends or drops the high bit.
+/// The first bytes of a file. Like PNG's, they are spoilt by a transfer that changes line ends or
+/// drops the high bit.
 const MAGIC: &[u8; 8] = b"\x89GBDT\r\n\x1a";
 const VERSION: u32 = 1;
 
-/// The magic number, the version and the file's length.
+/// The bytes of the header: the magic number, the version and the file's length.
 const HEADER: usize = 20;
 const CHECKSUM: usize = 8;
 
@@ -27,10 +28,10 @@ pub(crate) fn is_native(bytes: &[u8]) -> bool {
 }
 
 pub(crate) fn write(ensemble: &Ensemble) -> Vec<u8> {
-    let mut file = Writer([MAGIC.as_slice(), &VERSION.to_le_bytes(), &[0; 8]].concat());
+    let mut file = FileWriter([MAGIC.as_slice(), &VERSION.to_le_bytes(), &[0; 8]].concat());
     file.array(&serde_json::to_vec(&Metadata::of(ensemble)).expect("its maps have text keys"));
     nodes::write(&ensemble.trees, &mut file);
-    let Writer(mut bytes) = file;
+    let FileWriter(mut bytes) = file;
     let length = (bytes.len() + CHECKSUM) as u64;
     bytes[HEADER - 8..HEADER].copy_from_slice(&length.to_le_bytes());
     bytes.extend(xxh3_64(&bytes).to_le_bytes());
@@ -43,7 +44,7 @@ pub(crate) fn checksum(bytes: &[u8]) -> u64 {
 }
 
 pub(crate) fn read(bytes: &[u8]) -> Result<Ensemble> {
-    let mut file = Reader(contents(bytes)?);
+    let mut file = FileReader(contents(bytes)?);
     let metadata: Metadata = serde_json::from_slice(&file.array::<u8>()?).map_err(damaged)?;
     let trees = nodes::read(&mut file)?;
     if !file.0.is_empty() {
@@ -67,7 +68,7 @@ fn contents(bytes: &[u8]) -> Result<&[u8]> {
     if size < HEADER + CHECKSUM {
         bail!(Format, "the model file is truncated: it has only {size} bytes");
     }
-    let mut header = Reader(&bytes[MAGIC.len()..]);
+    let mut header = FileReader(&bytes[MAGIC.len()..]);
     let (version, length) = (header.value::<u32>()?, header.value::<u64>()?);
     let body = &bytes[..size - CHECKSUM];
     if version > VERSION {
@@ -90,19 +91,21 @@ fn damaged(reason: impl std::fmt::Display) -> Error {
     Error::Format(format!("the model file is damaged: {reason}"))
 }
 
-struct Writer(Vec<u8>);
+/// The bytes of a model file that is being written.
+struct FileWriter(Vec<u8>);
 
-impl Writer {
-    /// A count, then the values.
+impl FileWriter {
+    /// Writes the count of `values`, and then the values.
     fn array<T: Pod>(&mut self, values: &[T]) {
         self.0.extend((values.len() as u64).to_le_bytes());
         self.0.extend_from_slice(bytemuck::cast_slice(values));
     }
 }
 
-struct Reader<'a>(&'a [u8]);
+/// The bytes of a model file that have yet to be read.
+struct FileReader<'a>(&'a [u8]);
 
-impl Reader<'_> {
+impl FileReader<'_> {
     fn take(&mut self, bytes: u64) -> Result<&[u8]> {
         let taken = usize::try_from(bytes).ok().and_then(|bytes| self.0.split_off(..bytes));
         taken.ok_or_else(|| damaged("an array runs past its end"))

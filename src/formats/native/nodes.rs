@@ -1,6 +1,6 @@
 //! The trees of a model file: an array for each attribute, running through all trees.
 
-use super::{Reader, Writer, damaged};
+use super::{FileReader, FileWriter, damaged};
 use crate::error::Result;
 use crate::model::tree::{CategorySet, Node, NodeKind, Rule, Split, Tree};
 use crate::model::validate::{MAX_NODES, check_limit};
@@ -14,19 +14,19 @@ const MISSING_LEFT: u8 = 4;
 macro_rules! arrays {
     ($($(#[$doc:meta])* $name:ident: $type:ty,)+) => {
         #[derive(Default)]
-        struct Arrays { $($(#[$doc])* $name: Vec<$type>,)+ }
+        struct NodeArrays { $($(#[$doc])* $name: Vec<$type>,)+ }
 
         /// The values that no node has yet taken.
-        struct Unread { $($name: std::vec::IntoIter<$type>,)+ }
+        struct UnreadArrays { $($name: std::vec::IntoIter<$type>,)+ }
 
-        impl Arrays {
-            fn write(&self, file: &mut Writer) {
+        impl NodeArrays {
+            fn write(&self, file: &mut FileWriter) {
                 $(file.array(&self.$name);)+
             }
         }
 
-        impl Unread {
-            fn read(file: &mut Reader) -> Result<Self> {
+        impl UnreadArrays {
+            fn read(file: &mut FileReader) -> Result<Self> {
                 Ok(Self { $($name: file.array()?.into_iter(),)+ })
             }
 
@@ -40,23 +40,24 @@ macro_rules! arrays {
 arrays! {
     /// By tree: its output, and its count of nodes.
     trees: [u32; 2],
-    /// By node.
+    /// By node: the bits of its kind.
     kinds: u8,
+    /// By node: its cover.
     covers: f64,
-    /// By leaf.
+    /// By leaf: its value.
     leaves: f32,
     /// By split: its feature, left child and right child.
     splits: [u32; 3],
     gains: f64,
-    /// By numeric split.
+    /// By numeric split: its threshold.
     thresholds: f64,
     /// By categorical split: how many of `words` its set has.
     set_lengths: u32,
     words: u32,
 }
 
-pub(super) fn write(trees: &[Tree], file: &mut Writer) {
-    let mut arrays = Arrays::default();
+pub(super) fn write(trees: &[Tree], file: &mut FileWriter) {
+    let mut arrays = NodeArrays::default();
     for tree in trees {
         arrays.trees.push([tree.output, tree.nodes.len() as u32]);
         tree.nodes.iter().for_each(|node| arrays.push(node));
@@ -64,14 +65,14 @@ pub(super) fn write(trees: &[Tree], file: &mut Writer) {
     arrays.write(file);
 }
 
-pub(super) fn read(file: &mut Reader) -> Result<Vec<Tree>> {
-    let mut unread = Unread::read(file)?;
+pub(super) fn read(file: &mut FileReader) -> Result<Vec<Tree>> {
+    let mut unread = UnreadArrays::read(file)?;
     check_limit(unread.kinds.len(), MAX_NODES, "nodes")?;
     let trees: Option<Vec<_>> = (0..unread.trees.len()).map(|_| unread.tree()).collect();
     trees.filter(|_| unread.is_empty()).ok_or_else(|| damaged("its arrays of nodes do not agree"))
 }
 
-impl Arrays {
+impl NodeArrays {
     fn push(&mut self, node: &Node) {
         self.covers.push(node.cover);
         let split = match &node.kind {
@@ -98,7 +99,7 @@ impl Arrays {
     }
 }
 
-impl Unread {
+impl UnreadArrays {
     fn tree(&mut self) -> Option<Tree> {
         let [output, nodes] = self.trees.next()?;
         Some(Tree { output, nodes: (0..nodes).map(|_| self.node()).collect::<Option<_>>()? })

@@ -125,10 +125,10 @@ fn a_tree_may_be_as_deep_as_the_limit() {
 #[test]
 fn a_file_with_too_many_nodes_or_bytes_of_names_does_not_load() {
     // No trees, a kind for each node, and seven more arrays that are empty.
-    let mut file = super::Writer(vec![0; 8]);
+    let mut file = super::FileWriter(vec![0; 8]);
     file.array(&vec![0_u8; 200_000_001]);
     file.0.extend([0; 7 * 8]);
-    let message = super::nodes::read(&mut super::Reader(&file.0)).unwrap_err().to_string();
+    let message = super::nodes::read(&mut super::FileReader(&file.0)).unwrap_err().to_string();
     assert!(message.contains("200000001 nodes, and the limit is 200000000"), "{message}");
 
     // A file names a column once, however many features it has.

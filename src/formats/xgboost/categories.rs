@@ -14,34 +14,29 @@ const MAX_CODE: u32 = (1 << 24) - 1;
 /// A split lists up to this many categories in order to keep its children where they are.
 const SHORT_LIST: usize = 256;
 
+/// The code that XGBoost knows each category by.
+///
 /// If any feature's categories have names, the file lists the values, rare ones too, and a value's
 /// code is its position. Otherwise the model was imported with bare codes, which go back as they came.
-pub(super) struct Coding<'a> {
+pub(super) struct CategoryCodes<'a> {
     features: &'a [Feature],
-    /// By feature, where the codes are bare: the library's code for each of ours.
-    bare: Option<Vec<Vec<u32>>>,
+    has_names: bool,
+    /// By feature: XGBoost's code for each of [`Feature::category_values`].
+    codes: Vec<Vec<u32>>,
 }
 
-impl<'a> Coding<'a> {
+impl<'a> CategoryCodes<'a> {
     pub fn new(features: &'a [Feature]) -> Result<Self> {
-        if features.iter().any(|feature| feature.categories().is_some() && !feature.is_open()) {
-            return Ok(Self { features, bare: None });
-        }
-        let codes = |feature: &Feature| {
-            let code = |value: &String| match value.parse() {
-                Ok(code) if code <= MAX_CODE => Ok(code),
-                _ => bail!(Format, "XGBoost cannot hold the code {value} of '{}'", feature.name),
-            };
-            feature.category_values().map(code).collect()
-        };
-        Ok(Self { features, bare: Some(features.iter().map(codes).collect::<Result<_>>()?) })
+        let has_names =
+            features.iter().any(|feature| feature.categories().is_some() && !feature.is_open());
+        let codes = features.iter().map(if has_names { positions } else { bare_codes });
+        Ok(Self { features, has_names, codes: codes.collect::<Result<_>>()? })
     }
 
+    /// Whether the feature's categories are whole numbers that are not their own codes.
     pub fn has_numbers_for_names(&self, feature: usize) -> bool {
         let feature = &self.features[feature];
-        self.bare.is_none()
-            && feature.source.kind == ValueKind::Number
-            && feature.categories().is_some()
+        self.has_names && feature.source.kind == ValueKind::Number && feature.categories().is_some()
     }
 
     pub fn feature_types(&self) -> Vec<String> {
@@ -74,22 +69,23 @@ impl<'a> Coding<'a> {
         };
         let listed = (0..common).filter(|&code| set.contains(code) == swap);
         let listed = listed.chain(common..common + rare * u32::from(rare_inside == swap));
-        let original = |code: u32| self.bare.as_ref().map_or(code, |bare| bare[id][code as usize]);
-        (listed.map(original).collect(), swap)
+        let mut listed: Vec<_> = listed.map(|code| self.codes[id][code as usize]).collect();
+        listed.sort_unstable();
+        (listed, swap)
     }
 
     pub fn encodings(&self) -> Result<Encodings> {
         let mut all = Encodings::default();
-        if self.bare.is_some() {
+        if !self.has_names {
             return Ok(all);
         }
         all.feature_segments.push(0);
-        for feature in self.features {
+        for (feature, codes) in self.features.iter().zip(&self.codes) {
+            let values: Vec<_> = feature.category_values().collect();
+            let values: Vec<_> = order(codes).into_iter().map(|at| values[at].as_str()).collect();
             let (encoding, order) = match feature.source.kind {
-                ValueKind::Number if feature.category_values().next().is_some() => {
-                    numbers(feature)?
-                }
-                _ => texts(feature),
+                ValueKind::Number if !values.is_empty() => numbers(feature, &values)?,
+                _ => texts(&values),
             };
             all.enc.push(encoding);
             all.sorted_idx.extend(order);
@@ -99,26 +95,51 @@ impl<'a> Coding<'a> {
     }
 }
 
+/// The codes of a feature that was imported without names: its values themselves.
+fn bare_codes(feature: &Feature) -> Result<Vec<u32>> {
+    let code = |value: &String| match value.parse() {
+        Ok(code) if code <= MAX_CODE => Ok(code),
+        _ => bail!(Format, "XGBoost cannot hold the code {value} of '{}'", feature.name),
+    };
+    feature.category_values().map(code).collect()
+}
+
+/// Where each of the feature's values is in the file's list.
+///
+/// XGBoost before 3.1 ignores the list, and takes a column's own codes. So trained categories are listed
+/// in ascending order, in which pandas and scikit-learn number them. Imported ones keep their codes.
+fn positions(feature: &Feature) -> Result<Vec<u32>> {
+    let values: Vec<_> = feature.category_values().map(String::as_str).collect();
+    let listed = match feature.source.kind {
+        _ if feature.source.data_type.is_none() => (0..values.len()).collect(),
+        ValueKind::Number => numbers(feature, &values)?.1,
+        _ => order(&values),
+    };
+    Ok(order(&listed).into_iter().map(|position| position as u32).collect())
+}
+
+/// The positions of `values`, from that of the least to that of the greatest.
 fn order<T: Ord>(values: &[T]) -> Vec<usize> {
     let mut order: Vec<usize> = (0..values.len()).collect();
     order.sort_by_key(|&at| &values[at]);
     order
 }
 
-fn numbers(feature: &Feature) -> Result<(Encoding, Vec<usize>)> {
-    let number = |value: &String| match value.parse::<i64>() {
+/// The list of a feature's whole numbers, and their [`order`].
+fn numbers(feature: &Feature, values: &[&str]) -> Result<(Encoding, Vec<usize>)> {
+    let number = |value: &&str| match value.parse::<i64>() {
         Ok(number) => Ok(number),
         Err(_) => bail!(Format, "XGBoost cannot hold the category {value} of '{}'", feature.name),
     };
-    let numbers = feature.category_values().map(number).collect::<Result<Vec<_>>>()?;
+    let numbers = values.iter().map(number).collect::<Result<Vec<_>>>()?;
     let values = numbers.iter().map(|&number| Number::from(number)).collect();
     Ok((Encoding { offsets: None, number_type: Some(Encoding::INT64), values }, order(&numbers)))
 }
 
-/// XGBoost stores and compares text as signed bytes.
-fn texts(feature: &Feature) -> (Encoding, Vec<usize>) {
+/// The list of a feature's texts, and their [`order`]. XGBoost stores and compares them as signed bytes.
+fn texts(values: &[&str]) -> (Encoding, Vec<usize>) {
     let texts: Vec<&[i8]> =
-        feature.category_values().map(|text| bytemuck::cast_slice(text.as_bytes())).collect();
+        values.iter().map(|text| bytemuck::cast_slice(text.as_bytes())).collect();
     let (mut offsets, mut values) = (Vec::from_iter(texts.first().map(|_| 0)), Vec::new());
     for text in &texts {
         values.extend(text.iter().map(|&byte| Number::from(byte)));

@@ -52,7 +52,7 @@ pub(super) fn parse<T: FromStr>(name: &str, text: &str) -> Result<T> {
     text.trim().parse().map_err(|_| unreadable(format_args!("its {name} is '{text}'")))
 }
 
-/// One number, or several in brackets.
+/// Parses one number, or several in brackets.
 pub(super) fn parse_list<T: FromStr>(name: &str, text: &str) -> Result<Vec<T>> {
     text.trim_matches(['[', ']', '(', ')']).split(',').map(|item| parse(name, item)).collect()
 }
@@ -69,10 +69,11 @@ pub(super) struct Booster {
     #[serde(default, skip_serializing)]
     pub gbtree: Option<Box<Booster>>,
     #[serde(default, skip_serializing)]
-    pub weight_drop: Option<Vec<Single>>,
+    pub weight_drop: Option<Vec<JsonF32>>,
 }
 
-/// Fields may be absent here and in a tree, so that other kinds of model get far enough to be named.
+/// XGBoost's `gbtree` model. Fields may be absent here and in a tree, so that other kinds of model
+/// get far enough to be refused by name.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Forest {
@@ -82,20 +83,20 @@ pub(super) struct Forest {
     pub tree_info: Vec<u32>,
     pub trees: Vec<XgbTree>,
     #[serde(skip_serializing)]
-    pub weight_drop: Option<Vec<Single>>,
+    pub weight_drop: Option<Vec<JsonF32>>,
 }
 
 /// The values behind category codes.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Encodings {
-    /// By feature, or empty.
+    /// The categories of each feature; empty if the file names none.
     pub enc: Vec<Encoding>,
     pub feature_segments: Vec<usize>,
     /// For each feature, its codes in the order of their values.
     pub sorted_idx: Vec<usize>,
 }
 
-/// Texts, as offsets into signed bytes; or numbers, with their type.
+/// One feature's categories: texts, as offsets into signed bytes, or numbers with their type.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Encoding {
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -111,24 +112,25 @@ impl Encoding {
     pub const INT64: u8 = 15;
 }
 
+/// One tree, as arrays with an element for each node.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct XgbTree {
     pub id: usize,
     pub tree_param: Parameters,
-    /// By node. A leaf has no children, and its value is its split condition.
+    /// The left child of each node, or -1 for a leaf, whose value is its split condition.
     pub left_children: Vec<i32>,
     pub right_children: Vec<i32>,
     #[serde(skip_deserializing)]
     pub parents: Vec<i32>,
     pub split_indices: Vec<u32>,
-    pub split_conditions: Vec<Single>,
+    pub split_conditions: Vec<JsonF32>,
     pub split_type: Vec<u8>,
-    pub default_left: Vec<u8>,
+    pub default_left: Vec<Flag>,
     #[serde(skip_deserializing)]
-    pub base_weights: Vec<Single>,
-    pub loss_changes: Vec<Single>,
-    pub sum_hessian: Vec<Single>,
+    pub base_weights: Vec<JsonF32>,
+    pub loss_changes: Vec<JsonF32>,
+    pub sum_hessian: Vec<JsonF32>,
     /// By categorical split: its node, and the run of `categories` that goes right.
     pub categories_nodes: Vec<usize>,
     pub categories_segments: Vec<usize>,
@@ -136,17 +138,31 @@ pub(super) struct XgbTree {
     pub categories: Vec<u32>,
 }
 
+/// A node's yes or no: a boolean before XGBoost 1.6, and 0 or 1 from then on.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(untagged, expecting = "a flag is neither a boolean nor a small number")]
+pub(super) enum Flag {
+    Number(u8),
+    Boolean(bool),
+}
+
+impl Flag {
+    pub fn is_set(self) -> bool {
+        !matches!(self, Self::Number(0) | Self::Boolean(false))
+    }
+}
+
 /// An `f32` that may be written as a string, as NaN and the infinities are once they are quoted.
 #[derive(Clone, Copy, Serialize)]
-pub(super) struct Single(pub f32);
+pub(super) struct JsonF32(pub f32);
 
-impl<'de> Deserialize<'de> for Single {
+impl<'de> Deserialize<'de> for JsonF32 {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(Self(0.0))
     }
 }
 
-impl Visitor<'_> for Single {
+impl Visitor<'_> for JsonF32 {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {

@@ -1,15 +1,11 @@
 //! From a model to XGBoost's document.
 
-use std::collections::BTreeSet;
-
 use foldhash::HashSet;
 
-use super::categories::Coding;
-use super::document::{
-    Booster, Document, Forest, Learner, Parameters, Single, XgbTree, print_list,
-};
+use super::categories::CategoryCodes;
+use super::document::{Booster, Document, Flag, Forest, JsonF32, Learner, Parameters, XgbTree};
 use super::objective;
-use super::single::Precision;
+use super::thresholds::{self, Spacing};
 use crate::data::feature::Feature;
 use crate::data::fields::ValueKind;
 use crate::data::names::list;
@@ -27,10 +23,11 @@ const NO_PARENT: i32 = i32::MAX;
 pub(crate) fn write(ensemble: &Ensemble) -> Result<(Vec<u8>, Vec<String>)> {
     let mut warnings = Vec::new();
     let (objective, outputs) = (&ensemble.objective, ensemble.outputs());
-    let coding = Coding::new(&ensemble.features)?;
-    let (base_scores, mut folded) = base_scores(ensemble);
-    let mut writer =
-        TreeWriter { ensemble, coding: &coding, rounded: BTreeSet::new(), renumbered: false };
+    let coding = CategoryCodes::new(&ensemble.features)?;
+    warnings.extend(thresholds::check(ensemble)?);
+    let (base_score, mut folded) = base_score(ensemble);
+    let spacings = ensemble.features.iter().map(Spacing::of).collect();
+    let mut writer = TreeWriter { ensemble, coding: &coding, spacings, renumbered: false };
     let mut trees = Vec::new();
     for (id, tree) in ensemble.trees.iter().enumerate() {
         trees.push(writer.write(id, tree, std::mem::take(&mut folded[tree.output as usize])));
@@ -67,7 +64,7 @@ pub(crate) fn write(ensemble: &Ensemble) -> Result<(Vec<u8>, Vec<String>)> {
             weight_drop: None,
         },
         learner_model_param: Parameters::new([
-            ("base_score", &print_list(base_scores.into_iter())),
+            ("base_score", &format!("{base_score:E}")),
             ("boost_from_average", &0),
             ("num_class", &classes),
             ("num_feature", &ensemble.features.len()),
@@ -79,27 +76,35 @@ pub(crate) fn write(ensemble: &Ensemble) -> Result<(Vec<u8>, Vec<String>)> {
     Ok((bytes.expect("its maps have text keys"), warnings))
 }
 
-/// By output: the `base_score`, and what the leaves of the first tree must add to it. With an offset
-/// they add the whole intercept, because XGBoost's `base_margin` replaces its `base_score`.
-fn base_scores(ensemble: &Ensemble) -> (Vec<f32>, Vec<f64>) {
-    let base_score = |raw| objective::base_score(&ensemble.objective, raw);
-    let split = |&intercept: &f64| match base_score(intercept) {
-        Some(score) if ensemble.offset.is_none() => (score, 0.0),
-        _ => (base_score(0.0).expect("every link has a score for zero"), intercept),
-    };
-    ensemble.intercepts.iter().map(split).unzip()
+/// The `base_score`, and what the leaves of each output's first tree must add to it.
+///
+/// The score is one bare number, because XGBoost before 3.1 silently takes 0.5 for a list. So the leaves
+/// carry intercepts that differ between outputs. They also do if there is an offset, because XGBoost's
+/// `base_margin` replaces its `base_score`.
+fn base_score(ensemble: &Ensemble) -> (f32, Vec<f64>) {
+    let Ensemble { objective, intercepts, offset, .. } = ensemble;
+    let is_shared = intercepts.iter().all(|&intercept| intercept == intercepts[0]);
+    match objective::base_score(objective, intercepts[0]) {
+        Some(score) if is_shared && offset.is_none() => (score, vec![0.0; intercepts.len()]),
+        _ => {
+            let zero = objective::base_score(objective, 0.0);
+            (zero.expect("every link has a score for zero"), intercepts.clone())
+        }
+    }
 }
 
+/// Writes a model's trees in XGBoost's form.
 struct TreeWriter<'a> {
     ensemble: &'a Ensemble,
-    coding: &'a Coding<'a>,
-    /// The features with a threshold that did not survive.
-    rounded: BTreeSet<usize>,
+    coding: &'a CategoryCodes<'a>,
+    /// By feature: how far apart its values are.
+    spacings: Vec<Spacing>,
+    /// Whether any tree's nodes have other ids in the file than in the model.
     renumbered: bool,
 }
 
 /// A split as XGBoost has it.
-struct Test {
+struct XgbSplit {
     children: [usize; 2],
     default_left: bool,
     threshold: f32,
@@ -127,7 +132,7 @@ impl TreeWriter<'_> {
             let (node, test) = (&tree.nodes[at], tests[at].as_ref());
             let leaf = match node.kind {
                 NodeKind::Leaf(value) => finite(f64::from(value) + intercept),
-                NodeKind::Split(_) => Single(0.0),
+                NodeKind::Split(_) => JsonF32(0.0),
             };
             let children = test.map_or([-1; 2], |test| test.children.map(|child| ids[child]));
             for child in children.into_iter().filter(|&child| child >= 0) {
@@ -136,8 +141,8 @@ impl TreeWriter<'_> {
             out.left_children.push(children[0]);
             out.right_children.push(children[1]);
             out.split_indices.push(node.split().map_or(0, |split| split.feature));
-            out.split_conditions.push(test.map_or(leaf, |test| Single(test.threshold)));
-            out.default_left.push(test.is_some_and(|test| test.default_left).into());
+            out.split_conditions.push(test.map_or(leaf, |test| JsonF32(test.threshold)));
+            out.default_left.push(Flag::Number(test.is_some_and(|test| test.default_left).into()));
             out.base_weights.push(leaf);
             out.loss_changes.push(finite(node.split().map_or(0.0, |split| split.gain)));
             out.sum_hessian.push(finite(node.cover));
@@ -153,18 +158,15 @@ impl TreeWriter<'_> {
         out
     }
 
-    fn test(&mut self, tree: &Tree, node: usize) -> Option<Test> {
+    fn test(&self, tree: &Tree, node: usize) -> Option<XgbSplit> {
         let split = tree.nodes[node].split()?;
         let feature = split.feature as usize;
         let children = [split.left as usize, split.right as usize];
         let mut test =
-            Test { children, default_left: split.missing_left, threshold: 0.0, codes: None };
+            XgbSplit { children, default_left: split.missing_left, threshold: 0.0, codes: None };
         match &split.rule {
             Rule::Below(threshold) => {
-                let data_type = self.ensemble.features[feature].source.data_type.as_deref();
-                let (single, survives) = Precision::of(data_type).narrow(*threshold);
-                test.threshold = single;
-                self.rounded.extend((!survives).then_some(feature));
+                test.threshold = self.spacings[feature].narrow(*threshold);
             }
             Rule::In(set) => {
                 let (codes, swapped) =
@@ -180,16 +182,17 @@ impl TreeWriter<'_> {
     }
 }
 
-fn finite(value: f64) -> Single {
-    Single(if value.is_nan() { 0.0 } else { (value as f32).clamp(f32::MIN, f32::MAX) })
+fn finite(value: f64) -> JsonF32 {
+    JsonF32(if value.is_nan() { 0.0 } else { (value as f32).clamp(f32::MIN, f32::MAX) })
 }
 
 /// The nodes in the order of their new ids. XGBoost takes the right child to follow the left, so
 /// where that is not so the tree is numbered level by level.
-fn order(tests: &[Option<Test>]) -> Vec<usize> {
-    let in_order = |(node, test): (usize, &Option<Test>)| {
-        test.as_ref()
-            .is_none_or(|&Test { children: [left, right], .. }| left > node && right == left + 1)
+fn order(tests: &[Option<XgbSplit>]) -> Vec<usize> {
+    let in_order = |(node, test): (usize, &Option<XgbSplit>)| {
+        test.as_ref().is_none_or(|&XgbSplit { children: [left, right], .. }| {
+            left > node && right == left + 1
+        })
     };
     if tests.iter().enumerate().all(in_order) {
         return (0..tests.len()).collect();
@@ -202,7 +205,8 @@ fn order(tests: &[Option<Test>]) -> Vec<usize> {
     order
 }
 
-/// XGBoost refuses `[`, `]` and `<` in a name, and its reader does not restore control characters.
+/// The features' names in the file. XGBoost refuses `[`, `]` and `<` in a name, and its reader does
+/// not restore control characters.
 fn feature_names(features: &[Feature], warnings: &mut Vec<String>) -> Vec<String> {
     let allowed = |c: char| match c {
         '[' => '(',
@@ -244,11 +248,6 @@ fn warn_of_features(ensemble: &Ensemble, writer: &TreeWriter, warnings: &mut Vec
         }
     };
     warn(
-        &|id, _| writer.rounded.contains(&id),
-        "XGBoost compares in 32 bits, so a value that agrees with a threshold to 7 digits may take \
-         the other branch there",
-    );
-    warn(
         &|_, feature| !matches!(feature.source.kind, ValueKind::Number | ValueKind::Text),
         "give XGBoost dates, times and durations as microseconds",
     );
@@ -276,6 +275,9 @@ fn warn_of_label(ensemble: &Ensemble, warnings: &mut Vec<String>) {
     }
     if let Some(offset) = &ensemble.offset {
         warnings.push(format!("give XGBoost the offset column '{offset}' as base_margin"));
+    }
+    if matches!(&ensemble.objective, Objective::Quantile { levels } if levels.len() > 1) {
+        warnings.push("sort each row's quantiles, which XGBoost does only from 3.4 on".to_owned());
     }
     if ensemble.objective == Objective::Custom {
         warnings.push("the custom objective is written as reg:squarederror".to_owned());

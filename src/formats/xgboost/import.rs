@@ -2,17 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use super::document::{Booster, Document, Encoding, Forest, Learner, Single, XgbTree, parse_list};
-use super::{objective, single, unreadable};
+use super::document::{
+    Booster, Document, Encoding, Forest, JsonF32, Learner, Parameters, XgbTree, parse_list,
+};
+use super::{objective, unreadable};
+use crate::data::feature::Sentinel;
 use crate::data::fields::ValueKind;
 use crate::error::{Result, bail};
-use crate::formats::foreign::{CodeNames, Foreign, ForeignTree};
+use crate::formats::foreign::{CodeNames, ForeignModel, ForeignTree};
 use crate::model::tree::{CategorySet, Node, NodeKind, Rule, Split, Tree};
 use crate::model::validate::{MAX_OUTPUTS, check_limit};
+use crate::numeric::float32::{greatest_rounding_to, least_rounding_to};
 use crate::objective::{Link, Objective};
 
 /// The oldest and the newest release whose files are known to be read correctly.
-const OLDEST: [u32; 2] = [1, 7];
+const OLDEST: [u32; 2] = [1, 3];
 const NEWEST: [u32; 2] = [3, 4];
 
 /// Before this release, the offsets of category names counted characters and not bytes.
@@ -21,7 +25,13 @@ const COUNTS_BYTES: [u32; 2] = [3, 4];
 /// From this release on, a `base_score` that is a probability is kept away from 0 and 1.
 const CLIPS_PROBABILITY: [u32; 2] = [3, 2];
 
-pub(super) fn convert(Document { learner, version }: Document) -> Result<Foreign> {
+/// Before this release, the `base_score` of `binary:logitraw` was a probability.
+const RAW_BASE_SCORE: [u32; 3] = [1, 3, 1];
+
+/// Before this release, a code far above all that a split lists took the branch of missing values.
+const HIGH_CODES_GO_LEFT: [u32; 2] = [1, 7];
+
+pub(super) fn convert(Document { learner, version }: Document) -> Result<ForeignModel> {
     let [major, minor, _] = version;
     let mut warnings = Vec::new();
     if !(OLDEST..=NEWEST).contains(&[major, minor]) {
@@ -32,9 +42,15 @@ pub(super) fn convert(Document { learner, version }: Document) -> Result<Foreign
         ));
     }
     let mut objective = objective::read(&learner.objective, &mut warnings)?;
-    let mut intercepts = intercepts(&learner, &objective, [major, minor])?;
+    let mut intercepts = intercepts(&learner, &objective, version)?;
     let forest = forest(learner.gradient_booster)?;
     let mut trees = trees(&forest)?;
+    if [major, minor] < HIGH_CODES_GO_LEFT && trees.iter().any(|tree| !tree.codes.is_empty()) {
+        warnings.push(format!(
+            "categorical splits are read as XGBoost 1.7 and later read this file. XGBoost \
+             {major}.{minor} itself may take a code of 32 or more for a missing value"
+        ));
+    }
     if let Objective::Quantile { levels } = &mut objective {
         sort_quantiles(levels, &mut intercepts, &mut trees);
     }
@@ -42,15 +58,18 @@ pub(super) fn convert(Document { learner, version }: Document) -> Result<Foreign
     let names = |(feature, enc)| (feature, code_names(enc, [major, minor] >= COUNTS_BYTES));
     let types = learner.feature_types.iter().enumerate();
     let best: Option<u32> = learner.attributes.get("best_iteration")?;
-    Ok(Foreign {
+    Ok(ForeignModel {
         features: learner.learner_model_param.require("num_feature")?,
         names: Some(learner.feature_names).filter(|names| !names.is_empty()),
         categorical: types.filter(|(_, name)| *name == "c").map(|(feature, _)| feature).collect(),
         code_names: encodings.map(names).collect(),
         unmatched: None,
         sentinels: BTreeMap::new(),
-        same_as: single::same_as,
-        trees_per_round: trees_per_round(&forest, intercepts.len())?,
+        same_as: |value| Sentinel {
+            low: least_rounding_to(value as f32),
+            high: greatest_rounding_to(value as f32),
+        },
+        trees_per_round: trees_per_round(&forest, &learner.attributes, intercepts.len())?,
         objective,
         intercepts,
         trees,
@@ -60,7 +79,7 @@ pub(super) fn convert(Document { learner, version }: Document) -> Result<Foreign
     })
 }
 
-fn intercepts(learner: &Learner, objective: &Objective, release: [u32; 2]) -> Result<Vec<f64>> {
+fn intercepts(learner: &Learner, objective: &Objective, version: [u32; 3]) -> Result<Vec<f64>> {
     let parameters = &learner.learner_model_param;
     let classes: usize = parameters.require("num_class")?;
     let outputs = classes.max(parameters.get("num_target")?.unwrap_or(1));
@@ -73,7 +92,9 @@ fn intercepts(learner: &Learner, objective: &Objective, release: [u32; 2]) -> Re
         ref scores if scores.len() == outputs => scores.to_vec(),
         _ => return Err(unreadable("its base_score does not have a value for each output")),
     };
-    let clipped = objective.link() == Link::Sigmoid && release >= CLIPS_PROBABILITY;
+    let is_logit = version < RAW_BASE_SCORE && learner.objective["name"] == "binary:logitraw";
+    let objective = if is_logit { &Objective::Logistic } else { objective };
+    let clipped = objective.link() == Link::Sigmoid && version[..2] >= CLIPS_PROBABILITY[..];
     let clip = |score: f32| if clipped { score.clamp(1e-6, 1.0 - 1e-6) } else { score };
     Ok(scores.into_iter().map(|score| objective::intercept(objective, clip(score))).collect())
 }
@@ -90,10 +111,22 @@ fn forest(booster: Booster) -> Result<Forest> {
     }
 }
 
-fn trees_per_round(forest: &Forest, outputs: usize) -> Result<usize> {
-    let parallel: u32 = forest.gbtree_model_param.get("num_parallel_tree")?.unwrap_or(1);
+/// The trees that a round grows for each output. Before XGBoost 1.6 a file does not say, but it shows in
+/// the order of the trees' outputs, or in the count of trees that Python records for the best round.
+fn parallel_trees(forest: &Forest, attributes: &Parameters) -> Result<usize> {
+    if let Some(count) = forest.gbtree_model_param.get::<u32>("num_parallel_tree")? {
+        return Ok(count as usize);
+    }
+    if let Some(count) = forest.tree_info.iter().position(|&output| output != 0) {
+        return Ok(count);
+    }
+    let best = attributes.get::<u32>("best_iteration")?.zip(attributes.get("best_ntree_limit")?);
+    Ok(best.map_or(1, |(round, trees): (_, u32)| trees as usize / (round as usize + 1)))
+}
+
+fn trees_per_round(forest: &Forest, attributes: &Parameters, outputs: usize) -> Result<usize> {
     let starts = &forest.iteration_indptr;
-    let per_round = starts.get(1).copied().unwrap_or(parallel as usize * outputs);
+    let per_round = starts.get(1).copied().unwrap_or(parallel_trees(forest, attributes)? * outputs);
     if starts.iter().enumerate().any(|(round, &start)| round.checked_mul(per_round) != Some(start))
     {
         bail!(Format, "a model whose num_parallel_tree changes between rounds cannot be imported");
@@ -111,7 +144,7 @@ fn trees(forest: &Forest) -> Result<Vec<ForeignTree>> {
         if source.tree_param.get::<usize>("size_leaf_vector")? > Some(1) {
             bail!(Format, "trees with vector leaves (multi_output_tree) cannot be imported");
         }
-        let Single(weight) = weights.map_or(Single(1.0), |weights| weights[index]);
+        let JsonF32(weight) = weights.map_or(JsonF32(1.0), |weights| weights[index]);
         let whole = source.id == index
             && source.tree_param.get("num_nodes")? == Some(source.left_children.len());
         let tree = whole.then(|| tree(source, forest.tree_info[index], weight)).flatten();
@@ -120,7 +153,8 @@ fn trees(forest: &Forest) -> Result<Vec<ForeignTree>> {
     forest.trees.iter().enumerate().map(convert).collect()
 }
 
-/// `None` if the arrays are inconsistent.
+/// Our form of one tree, with its leaves times DART's `weight`. `None` if its arrays are
+/// inconsistent.
 fn tree(source: &XgbTree, output: u32, weight: f32) -> Option<ForeignTree> {
     let ids = live_ids(source)?;
     let mut runs = BTreeMap::new();
@@ -132,7 +166,7 @@ fn tree(source: &XgbTree, output: u32, weight: f32) -> Option<ForeignTree> {
     }
     let (mut nodes, mut codes) = (Vec::new(), BTreeMap::new());
     for at in (0..ids.len()).filter(|&at| ids[at].is_some()) {
-        let Single(condition) = *source.split_conditions.get(at)?;
+        let JsonF32(condition) = *source.split_conditions.get(at)?;
         let cover = source.sum_hessian.get(at)?.0.into();
         if source.left_children[at] == -1 {
             nodes.push(Node { cover, kind: NodeKind::Leaf(condition * weight) });
@@ -140,8 +174,8 @@ fn tree(source: &XgbTree, output: u32, weight: f32) -> Option<ForeignTree> {
         }
         let mut split = Split {
             feature: *source.split_indices.get(at)?,
-            rule: Rule::Below(single::widen(condition)),
-            missing_left: *source.default_left.get(at)? != 0,
+            rule: Rule::Below(least_rounding_to(condition)),
+            missing_left: source.default_left.get(at)?.is_set(),
             left: ids[source.left_children[at] as usize]?,
             right: ids[source.right_children[at] as usize]?,
             gain: source.loss_changes.get(at)?.0.into(),
@@ -177,7 +211,8 @@ fn live_ids(source: &XgbTree) -> Option<Vec<Option<u32>>> {
     (source.tree_param.get("num_deleted").ok()?.unwrap_or(0) == deleted).then_some(ids)
 }
 
-/// XGBoost keeps quantiles in the user's order, and we in ascending order.
+/// Puts the quantiles, with their intercepts and trees, in ascending order. XGBoost keeps the
+/// user's.
 fn sort_quantiles(levels: &mut Vec<f64>, intercepts: &mut Vec<f64>, trees: &mut [ForeignTree]) {
     if levels.len() != intercepts.len() {
         return;

@@ -5,20 +5,20 @@ mod document;
 mod export;
 mod import;
 mod objective;
-mod single;
+mod thresholds;
 mod ubjson;
 
 use std::borrow::Cow;
 
-use super::foreign::Foreign;
+use super::foreign::ForeignModel;
 use crate::error::{Error, Result};
 pub(crate) use export::write;
 
-pub(super) fn read_json(bytes: &[u8]) -> Result<Foreign> {
+pub(super) fn read_json(bytes: &[u8]) -> Result<ForeignModel> {
     import::convert(serde_json::from_slice(&quote_constants(bytes)).map_err(unreadable)?)
 }
 
-pub(super) fn read_ubjson(bytes: &[u8]) -> Result<Foreign> {
+pub(super) fn read_ubjson(bytes: &[u8]) -> Result<ForeignModel> {
     import::convert(ubjson::from_slice(bytes).map_err(unreadable)?)
 }
 

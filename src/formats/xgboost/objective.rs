@@ -14,6 +14,10 @@ pub(super) fn read(config: &Value, warnings: &mut Vec<String>) -> Result<Objecti
     };
     let number = |group, name| parse(name, text(group, name)?);
     Ok(match name.parse() {
+        // Before XGBoost 1.6 the slope was always 1.
+        Ok(Objective::PseudoHuber { .. }) if config.get("pseudo_huber_param").is_none() => {
+            Objective::PseudoHuber { slope: 1.0 }
+        }
         Ok(Objective::PseudoHuber { .. }) => {
             Objective::PseudoHuber { slope: number("pseudo_huber_param", "huber_slope")? }
         }
@@ -67,7 +71,12 @@ pub(super) fn write(objective: &Objective, outputs: usize) -> Value {
             ("aft_loss_param", parameters)
         }
         Objective::RankPairwise | Objective::RankNdcg | Objective::RankMap => {
-            ("lambdarank_param", json!({"lambdarank_pair_method": "topk"}))
+            // XGBoost before 2.0 reads the second group, and later releases the first.
+            return json!({
+                "name": objective.name(),
+                "lambdarank_param": {"lambdarank_pair_method": "topk"},
+                "lambda_rank_param": {"num_pairsample": "1", "fix_list_weight": "0"},
+            });
         }
         _ => ("reg_loss_param", json!({"scale_pos_weight": "1"})),
     };

@@ -3,16 +3,17 @@
 use serde::de::value::Error;
 use serde::de::{self, DeserializeOwned, DeserializeSeed, Error as _, Visitor};
 
-/// A model nests about ten levels deep.
+/// The deepest nesting that is read. A model nests about ten levels deep.
 const MAX_NESTING: usize = 64;
 
 pub(super) fn from_slice<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
-    let mut reader = Reader { rest: bytes, marker: None, depth: 0 };
+    let mut reader = UbjsonReader { rest: bytes, marker: None, depth: 0 };
     let value = T::deserialize(&mut reader)?;
     if reader.rest.is_empty() { Ok(value) } else { Err(Error::custom("bytes follow its end")) }
 }
 
-struct Reader<'a> {
+/// A serde deserialiser of Universal Binary JSON.
+struct UbjsonReader<'a> {
     rest: &'a [u8],
     /// The type of the next value, where its container gave it.
     marker: Option<u8>,
@@ -23,7 +24,7 @@ fn truncated() -> Error {
     Error::custom("it ends too soon")
 }
 
-impl<'a> Reader<'a> {
+impl<'a> UbjsonReader<'a> {
     fn take<const N: usize>(&mut self) -> Result<[u8; N], Error> {
         let (bytes, rest) = self.rest.split_first_chunk().ok_or_else(truncated)?;
         self.rest = rest;
@@ -83,7 +84,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-impl<'a> de::Deserializer<'a> for &mut Reader<'a> {
+impl<'a> de::Deserializer<'a> for &mut UbjsonReader<'a> {
     type Error = Error;
 
     fn deserialize_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Error> {
@@ -113,7 +114,7 @@ impl<'a> de::Deserializer<'a> for &mut Reader<'a> {
 
 /// The values of an array or an object.
 struct Items<'r, 'a> {
-    reader: &'r mut Reader<'a>,
+    reader: &'r mut UbjsonReader<'a>,
     marker: Option<u8>,
     /// How many remain. Without a count, `end` follows the last.
     left: Option<usize>,
