@@ -306,5 +306,3 @@ struct SplitRules {
     return child;
   }
 };
-
-static_assert(sizeof(GrowingNode) == 144 && sizeof(FeatureRules) == 48 && sizeof(SplitRules) == 80, "as in Rust");

@@ -1,6 +1,7 @@
 // Searches the histograms for each node's best split, and makes the splits.
 //
-// BOUNDED says whether weights may be clipped.
+// BOUNDED says whether weights may be clipped, and SORTS_GLOBALLY that some feature has more categories
+// than shared memory can sort.
 #include "collective.cuh"
 #include "training.cuh"
 
@@ -111,8 +112,10 @@ struct FeatureSearch {
 
 // A warp owns one feature of one node. It subtracts where the histogram was not built and, if its best
 // candidate may be the node's, leaves that in the batch and raises the node's rank to it. Its shared
-// memory is a tile, and `sort_keys` keys for ordering categories.
-extern "C" __global__ void __launch_bounds__(128, 6) search(Tree tree, NodeBatch batch, SplitRules rules, u32 sort_keys) {
+// memory is a tile, and `sort_keys` keys for ordering categories. With SORTS_GLOBALLY it orders them in
+// `global_keys` instead: [place][cell][2], which has room to pad a feature's keys to a power of two.
+extern "C" __global__ void __launch_bounds__(128, 6)
+    search(Tree tree, NodeBatch batch, SplitRules rules, u32 sort_keys, u64* global_keys) {
   extern __shared__ Sums tiles[];
   // The nodes vary fastest, so that most warps find their node's rank already raised.
   const u32 item = blockIdx.x * (blockDim.x / WARP) + warp_id();
@@ -127,7 +130,7 @@ extern "C" __global__ void __launch_bounds__(128, 6) search(Tree tree, NodeBatch
   const bool is_sorted = feature.categorical && !is_one_hot;
   const bool is_allowed = rules.allows(node, feature_id, feature, tree.state->key);
   Sums* const tile = tiles + warp_id() * (PADDED_TILE + sort_keys / 2);
-  u64* const order = (u64*)(tile + PADDED_TILE);
+  u64* const order = SORTS_GLOBALLY ? global_keys + 2 * ((size_t)place * batch.cells + first_cell) : (u64*)(tile + PADDED_TILE);
   FeatureSearch search{tree.state->penalties.ranking(node), (u32)(__ldcg(&node.rank) >> 32), bins, feature.monotone, tile, {}};
 
   Sums* const cells = batch.histogram(batch.is_kept ? node.slot : place) + first_cell;

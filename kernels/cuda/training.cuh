@@ -137,5 +137,3 @@ struct NodeBatch {
     return candidate_sets + place * words + cell_of(position) / 32 + position - first_feature;
   }
 };
-
-static_assert(sizeof(Page) == 144 && sizeof(TreeState) == 72 && sizeof(NodeBatch) == 88, "as in Rust");

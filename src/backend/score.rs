@@ -155,3 +155,8 @@ impl ScoreJob {
             + explained
     }
 }
+
+#[cfg(test)]
+crate::shared_with_kernels! { "contributions.cu";
+    struct Strides { place, row, output }
+}

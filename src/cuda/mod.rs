@@ -1,5 +1,7 @@
 //! The CUDA back end: the same stages as the CPU's, launching the kernels of the same names.
 
+#[cfg(test)]
+pub(crate) mod checks;
 mod raw;
 pub(crate) mod runtime;
 pub(crate) mod score;

@@ -72,3 +72,8 @@ impl RawColumns {
         RawColumn { values: self.buffer.at(bytes.start), is_narrow: u64::from(*is_narrow) }
     }
 }
+
+#[cfg(test)]
+crate::shared_with_kernels! { "common.cuh";
+    struct RawColumn { values, is_narrow }
+}

@@ -120,3 +120,10 @@ pub(crate) fn page_ranges(rows: usize, page_rows: usize) -> Vec<Range<usize>> {
     let page_rows = page_rows.max(1);
     (0..rows).step_by(page_rows).map(|start| start..rows.min(start + page_rows)).collect()
 }
+
+#[cfg(test)]
+crate::shared_with_kernels! { "rules.cuh";
+    const Storage::Byte => "BYTE_COLUMN";
+    const Storage::Wide => "WIDE_COLUMN";
+    const Storage::Sparse => "SPARSE_ENTRIES";
+}

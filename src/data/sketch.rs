@@ -211,3 +211,11 @@ fn probe(atoms: &[Atom]) -> Probe {
     };
     atoms.iter().map(range).collect()
 }
+
+#[cfg(test)]
+crate::shared_with_kernels! { "sketch.cu";
+    struct KeyRange { low, high, shift, first_bucket }
+    struct Bucket { weight, inverted_least, greatest }
+    const BUCKETS => "BUCKETS";
+    const RANGES => "RANGES";
+}

@@ -138,3 +138,8 @@ impl Subset<'_> {
         }
     }
 }
+
+#[cfg(test)]
+crate::shared_with_kernels! { "training.cuh";
+    enum RowUse in "" { Learn, Validate, Ignore }
+}

@@ -272,6 +272,18 @@ fn tweedie_loss(label: f64, prediction: f64, power: f64) -> f64 {
 }
 
 #[cfg(test)]
+crate::shared_with_kernels! { "objective.cuh";
+    enum TermKind in "row_terms::" {
+        SquaredError, LogLoss, SoftmaxLogLoss, SquaredLogError, AbsoluteError, RelativeError,
+        PseudoHuber, Pinball, Misclassified, SoftmaxMisclassified, PoissonLoss, GammaLoss,
+        GammaDeviance, TweedieLoss, RootResidual,
+    }
+    const Link::Identity => "row_terms::IDENTITY_LINK";
+    const Link::Sigmoid => "row_terms::SIGMOID_LINK";
+    const Link::Exp => "row_terms::EXP_LINK";
+}
+
+#[cfg(test)]
 mod tests {
     use super::*;
     use crate::objective::rows::tests::{WEIGHT, assert_close, with_row};

@@ -76,6 +76,16 @@ impl RowLoss {
 }
 
 #[cfg(test)]
+crate::shared_with_kernels! { "gradients.cu";
+    struct GradientPair as float2 { g as "x", h as "y" }
+    enum LossKind in "row_losses::" {
+        SquaredError, Logistic, Softmax, SquaredLogError, PseudoHuber, AbsoluteError, Quantile,
+        Poisson, Gamma, Tweedie,
+    }
+    const MAX_CONSTANTS => "sizeof(Constants) / sizeof(double)";
+}
+
+#[cfg(test)]
 pub(crate) mod tests {
     use super::*;
     use crate::objective::Link;

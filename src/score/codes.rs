@@ -209,3 +209,9 @@ impl Coding {
         }
     }
 }
+
+#[cfg(test)]
+crate::shared_with_kernels! { "codes.cu";
+    struct Slot { cell, first, len }
+    const Slot::CATEGORICAL => "CATEGORICAL";
+}

@@ -232,3 +232,9 @@ impl Forest {
         node + step.distance() - usize::from(left)
     }
 }
+
+#[cfg(test)]
+crate::shared_with_kernels! { "forest.cuh";
+    struct Root { node, nodes, depth, position }
+    const size_of::<Step>() => "sizeof(Step)";
+}

@@ -36,6 +36,8 @@ mod allocations;
 mod damage;
 mod explanations;
 mod export;
+#[cfg(target_os = "linux")]
+mod gpu_setup;
 mod import;
 mod layers;
 mod limits;

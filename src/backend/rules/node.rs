@@ -70,3 +70,11 @@ pub(crate) struct GrownTree {
     /// For each node, [`GrowRules::set_words`](super::split::GrowRules) words: the categories that go left.
     pub sets: Vec<u32>,
 }
+
+#[cfg(test)]
+crate::shared_with_kernels! { "rules.cuh";
+    struct GrowingNode {
+        sum, left_sum, sets, lower, upper, gain, key, rank, feature, last_left, missing_left, left,
+        via, depth, slot, built, value, categorical,
+    }
+}

@@ -151,6 +151,16 @@ impl From<RoundedPair> for Sums {
 }
 
 #[cfg(test)]
+crate::shared_with_kernels! { "rules.cuh";
+    struct Sums { g, h }
+    struct Scale { g_step, h_step, bits, diverged }
+    const LEAST_EXPONENT => "LEAST_EXPONENT";
+    const GradientBits::Auto => "AUTO_BITS";
+    const GradientBits::Sixteen => "SIXTEEN_BITS";
+    const GradientBits::ThirtyTwo => "THIRTY_TWO_BITS";
+}
+
+#[cfg(test)]
 mod tests {
     use super::*;
 

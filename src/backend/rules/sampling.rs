@@ -135,3 +135,9 @@ impl FeatureDraw {
         in_level < self.level && shuffled(in_level, self.level, node_key) < self.node
     }
 }
+
+#[cfg(test)]
+crate::shared_with_kernels! { "rules.cuh";
+    struct RowDraw { key, chance, certain_from }
+    struct FeatureDraw { all, tree, level, node }
+}

@@ -368,3 +368,13 @@ impl SplitRules {
         })
     }
 }
+
+#[cfg(test)]
+crate::shared_with_kernels! { "rules.cuh";
+    struct SplitRules {
+        eta, min_child_weight, lambda, alpha, gamma, max_delta_step, draw, max_cat_to_onehot,
+        max_cat_threshold, bounded, has_interaction_sets,
+    }
+    struct FeatureRules { sets, bins, categorical, monotone, storage }
+    struct Candidate { left_sum, last_left, missing_left, has_missing, score }
+}

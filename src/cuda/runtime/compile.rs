@@ -6,7 +6,7 @@ use std::{env, fs, io};
 
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
-use super::nvrtc;
+use super::nvrtc::Nvrtc;
 use crate::error::Result;
 
 /// Embeds files of kernels/cuda/ as (name, text).
@@ -66,32 +66,54 @@ impl Program {
         fixed.into_iter().chain(self.defines.iter().cloned()).collect()
     }
 
-    fn compile(&self, architecture: i32) -> Result<Vec<u8>> {
-        let (_, source) =
-            SOURCES.iter().find(|(name, _)| *name == self.file).expect("the file is in SOURCES");
-        let headers: Vec<_> =
-            SOURCES.iter().copied().filter(|(name, _)| name.ends_with(".cuh")).collect();
-        nvrtc::compile(self.file, source, &headers, &self.options(architecture))
+    fn source(&self) -> &'static str {
+        SOURCES.iter().find(|(name, _)| *name == self.file).expect("the file is in SOURCES").1
+    }
+
+    fn compile(&self, nvrtc: &Nvrtc, architecture: i32) -> Result<Vec<u8>> {
+        nvrtc.compile(self.file, self.source(), &headers(), &self.options(architecture))
     }
 
     /// The CUBIN, from the cache if it is there and whole.
-    pub(super) fn cubin(&self, architecture: i32) -> Result<Vec<u8>> {
+    pub(super) fn cubin(&self, nvrtc: &Nvrtc, architecture: i32) -> Result<Vec<u8>> {
         let mut key = Xxh3::new();
         SOURCES.iter().for_each(|(_, text)| key.update(text.as_bytes()));
         key.update(
-            format!("{:?}", (self.file, self.options(architecture), nvrtc::version())).as_bytes(),
+            format!("{:?}", (self.file, self.options(architecture), nvrtc.version)).as_bytes(),
         );
         let path =
             cache_folder().map(|folder| folder.join(format!("{:032x}.cubin", key.digest128())));
         if let Some(cubin) = path.as_deref().and_then(read_cached) {
             return Ok(cubin);
         }
-        let cubin = self.compile(architecture)?;
+        let cubin = self.compile(nvrtc, architecture)?;
         if let Some(Err(error)) = path.as_deref().map(|path| write_cached(path, &cubin)) {
             tracing::warn!(%error, ?path, "a compiled kernel was not cached");
         }
         Ok(cubin)
     }
+}
+
+#[cfg(test)]
+impl Program {
+    pub fn file(&self) -> &'static str {
+        self.file
+    }
+
+    /// Has NVRTC read the file with `assertions` at its end, and make no machine code of it.
+    pub fn check_with(&self, assertions: &str) -> Result<()> {
+        let architecture = super::OLDEST_ARCHITECTURE;
+        let nvrtc = Nvrtc::find(i32::MAX, architecture).map_err(crate::error::Error::Device)?;
+        let mut options = self.options(architecture);
+        options.push("--fdevice-syntax-only".to_owned());
+        let source = format!("{}\n{assertions}", self.source());
+        nvrtc.compile("assertions.cu", &source, &headers(), &options).map(drop)
+    }
+}
+
+/// The files that a program may include, as (name, text).
+fn headers() -> Vec<(&'static str, &'static str)> {
+    SOURCES.iter().copied().filter(|(name, _)| name.ends_with(".cuh")).collect()
 }
 
 fn cache_folder() -> Option<PathBuf> {
@@ -100,7 +122,8 @@ fn cache_folder() -> Option<PathBuf> {
         .or_else(|| Some(dirs::cache_dir()?.join("gbdt/kernels")))
 }
 
-/// A cached file is the CUBIN and then its checksum: the driver trusts the sizes inside a CUBIN.
+/// The CUBIN in the cache file at `path`, if its checksum, which follows it, is right. The driver
+/// trusts the sizes inside a CUBIN.
 fn read_cached(path: &Path) -> Option<Vec<u8>> {
     let file = fs::read(path).ok()?;
     let (cubin, checksum) = file.split_last_chunk()?;
@@ -126,7 +149,7 @@ mod tests {
 
     #[test]
     #[ignore = "needs NVRTC"]
-    fn every_kernel_compiles() {
+    fn nvrtc_compiles_every_kernel() {
         let programs = crate::cuda::programs();
         for (name, _) in SOURCES.iter().filter(|(name, _)| name.ends_with(".cu")) {
             assert!(
@@ -134,9 +157,10 @@ mod tests {
                 "{name} is not among the programs"
             );
         }
-        for architecture in [OLDEST_ARCHITECTURE, 90] {
+        for architecture in [OLDEST_ARCHITECTURE, 86, 89, 90, 120] {
+            let nvrtc = Nvrtc::find(i32::MAX, architecture).unwrap();
             programs.par_iter().for_each(|program| {
-                if let Err(error) = program.compile(architecture) {
+                if let Err(error) = program.compile(&nvrtc, architecture) {
                     panic!("{program:?} for sm_{architecture}: {error}");
                 }
             });
@@ -146,7 +170,7 @@ mod tests {
     #[test]
     fn a_damaged_cache_file_is_not_used() {
         let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("kernels/cuda/a.cubin");
+        let path = folder.path().join("kernels/a.cubin");
         write_cached(&path, b"machine code").unwrap();
         assert_eq!(read_cached(&path).unwrap(), b"machine code");
         let whole = fs::read(&path).unwrap();

@@ -23,6 +23,7 @@ struct Module(CUmodule);
 // SAFETY: the driver's handles may be used from any thread.
 unsafe impl Send for Module {}
 
+/// A function of a loaded program, ready to launch.
 #[derive(Clone, Copy)]
 pub(crate) struct Kernel(CUfunction);
 
@@ -49,19 +50,19 @@ impl Grid {
         Self::new(items.div_ceil(threads), threads)
     }
 
-    /// The blocks in the second dimension: at most 65,535.
+    /// Sets the blocks in the second dimension: at most 65,535.
     pub fn y(mut self, blocks: usize) -> Self {
         self.blocks[1] = blocks;
         self
     }
 
-    /// The blocks in the third dimension: at most 65,535.
+    /// Sets the blocks in the third dimension: at most 65,535.
     pub fn z(mut self, blocks: usize) -> Self {
         self.blocks[2] = blocks;
         self
     }
 
-    /// Dynamic shared memory.
+    /// Gives each block this many bytes of dynamic shared memory.
     pub fn shared(mut self, bytes: usize) -> Self {
         self.shared_bytes = bytes;
         self
@@ -91,7 +92,7 @@ impl Gpu {
         if let Some(module) = lock(&self.modules.0).get(program) {
             return Ok(*module);
         }
-        let cubin = program.cubin(self.architecture)?;
+        let cubin = program.cubin(&self.nvrtc, self.architecture)?;
         let mut modules = lock(&self.modules.0);
         if let Some(module) = modules.get(program) {
             return Ok(*module);

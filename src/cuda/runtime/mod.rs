@@ -22,10 +22,12 @@ pub(crate) use staging::Piece;
 pub(crate) use stream::{Event, Stream};
 
 use crate::error::{Error, Result};
+use nvrtc::Nvrtc;
 
 /// Why a GPU cannot be used.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Unavailable {
+    /// There is no driver, or no card of that number.
     #[error("{0}")]
     NoGpu(String),
     /// There is a card, and the user can do something about it.
@@ -39,6 +41,8 @@ pub(crate) struct Gpu {
     name: String,
     /// The compute capability, as in `sm_90`.
     architecture: i32,
+    /// The compiler that suits this card and its driver.
+    nvrtc: Nvrtc,
     pub multiprocessors: usize,
     /// The most shared memory that a block can ask for, in bytes.
     pub shared_memory: usize,
@@ -88,21 +92,22 @@ impl Gpu {
         }
         let unusable =
             |error| Unavailable::Unusable(format!("CUDA did not start: {}", describe(error)));
-        let mut driver = 0;
-        // SAFETY: the pointer is to a live integer.
-        unsafe { sys::cuDriverGetVersion(&mut driver) }.result().map_err(unusable)?;
-        nvrtc::check_against_driver(driver / 1000).map_err(Unavailable::Unusable)?;
-        let gpu = Self::create(ordinal).map_err(unusable)?;
-        if gpu.architecture < OLDEST_ARCHITECTURE {
+        let (driver, name, architecture) = identify(ordinal).map_err(unusable)?;
+        if architecture < OLDEST_ARCHITECTURE {
             return Err(Unavailable::Unusable(format!(
-                "the {} is older than compute capability 7.5",
-                gpu.name
+                "the {name} is older than compute capability 7.5"
             )));
         }
-        Ok(gpu)
+        let nvrtc = Nvrtc::find(driver, architecture).map_err(Unavailable::Unusable)?;
+        Self::create(ordinal, name, architecture, nvrtc).map_err(unusable)
     }
 
-    fn create(ordinal: usize) -> Result<Self, DriverError> {
+    fn create(
+        ordinal: usize,
+        name: String,
+        architecture: i32,
+        nvrtc: Nvrtc,
+    ) -> Result<Self, DriverError> {
         let context = CudaContext::new(ordinal)?;
         if context.has_async_alloc() {
             let mut kept = (context.total_mem()? / KEPT_SHARE) as u64;
@@ -113,15 +118,19 @@ impl Gpu {
                 result::mem_pool::set_attribute(pool, threshold, (&raw mut kept).cast())?;
             }
         }
-        let (major, minor) = context.compute_capability()?;
         let attribute = |which| context.attribute(which).map(|value| value as usize);
+        let shared_memory =
+            attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?;
+        // So that the unit tests can treat a large card as a small one.
+        #[cfg(test)]
+        let shared_memory = std::env::var("GBDT_TEST_SHARED_MEMORY")
+            .map_or(shared_memory, |bytes| shared_memory.min(bytes.parse().unwrap()));
         Ok(Self {
-            name: context.name()?,
-            architecture: major * 10 + minor,
+            name,
+            architecture,
+            nvrtc,
             multiprocessors: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
-            shared_memory: attribute(
-                Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN,
-            )?,
+            shared_memory,
             modules: Default::default(),
             ring: Default::default(),
             context,
@@ -141,7 +150,21 @@ impl Gpu {
     }
 }
 
-/// No lock here guards an invariant that a panic could break.
+/// The driver's major version of CUDA, and the card's name and architecture. Asking makes no context,
+/// which would take time and the card's memory even if the card then could not be used.
+fn identify(ordinal: usize) -> Result<(i32, String, i32), DriverError> {
+    let (device, mut version) = (result::device::get(ordinal as i32)?, 0);
+    // SAFETY: the device is one that the driver gave, and the pointer is to a live integer.
+    unsafe {
+        sys::cuDriverGetVersion(&mut version).result()?;
+        let attribute = |which| result::device::get_attribute(device, which);
+        let major = attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+        let minor = attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+        Ok((version / 1000, result::device::get_name(device)?, 10 * major + minor))
+    }
+}
+
+/// Locks `mutex` even if it is poisoned: no lock here guards an invariant that a panic could break.
 pub(super) fn lock<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }
@@ -152,7 +175,7 @@ fn describe(error: DriverError) -> String {
         .map_or_else(|_| format!("{:?}", error.0), |text| text.to_string_lossy().into_owned())
 }
 
-/// The driver's errors, kept out of the public `Error`'s conversions.
+/// Turns the driver's errors into ours, without a `From` that would make its type public.
 trait OrDeviceError<T> {
     fn or_device_error(self) -> Result<T>;
 }

@@ -18,7 +18,7 @@ pub(crate) struct Stream {
     place: MemoryKind,
 }
 
-/// A point in a stream.
+/// A point in a stream's work, which the host or another stream can wait for.
 pub(crate) struct Event(CudaEvent);
 
 impl Stream {
@@ -48,6 +48,7 @@ impl Stream {
         self.placed(if bytes <= room { MemoryKind::Device } else { MemoryKind::Host })
     }
 
+    /// The kind of memory in which this stream allocates.
     pub fn place(&self) -> MemoryKind {
         self.place
     }

@@ -114,3 +114,8 @@ impl Coder {
         }
     }
 }
+
+#[cfg(test)]
+crate::shared_with_kernels! { "codes.cu";
+    struct SlotSource { column, slot }
+}

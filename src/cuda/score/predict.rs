@@ -130,3 +130,11 @@ impl Predictor {
         Ok(())
     }
 }
+
+#[cfg(test)]
+crate::shared_with_kernels! { "predict.cu";
+    const size_of::<ForestArgument>() => "sizeof(Forest)";
+    const THREADS => "THREADS";
+    const Link::Sigmoid => "SIGMOID";
+    const Link::Exp => "EXP";
+}

@@ -64,3 +64,9 @@ pub(super) fn evaluate(
         sums.to_vec_on(&results, sums.len())
     }))
 }
+
+#[cfg(test)]
+crate::shared_with_kernels! { "gradients.cu";
+    const THREADS => "THREADS";
+    const size_of::<ExactSum>() => "SUM_BUCKETS * sizeof(u64)";
+}

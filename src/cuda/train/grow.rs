@@ -156,7 +156,7 @@ impl TreeStages for CudaTrainer {
         let (stream, gpu) = (&self.stream, self.stream.gpu());
         let routing = route::program_for(rules, &self.data.features);
         gpu.load(&[
-            splits::program(rules.split.is_bounded()),
+            splits::program_for(gpu, rules),
             routing.clone(),
             Builder::program_for(gpu, &self.data.features),
         ])?;

@@ -262,3 +262,13 @@ impl Builder {
             .min(page.rows().div_ceil(LEAST_SHARE) + batch.pairs.len())
     }
 }
+
+#[cfg(test)]
+crate::shared_with_kernels! { "histograms.cu";
+    struct NodeBatchView as NodeBatch {
+        histograms, features, first_cells, positions, candidates, candidate_sets, first_pair, pairs,
+        first_feature, end_feature, first_cell, cells, is_kept, is_last, stores,
+    }
+    const THREADS => "THREADS";
+    const LEAST_SHARE => "LEAST_SHARE";
+}

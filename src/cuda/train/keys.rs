@@ -72,3 +72,8 @@ struct Table {
     part: u32,
     parts: u32,
 }
+
+#[cfg(test)]
+crate::shared_with_kernels! { "keys.cu";
+    struct Table { hashes, occurrences, capacity, part, parts }
+}

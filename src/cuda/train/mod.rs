@@ -235,7 +235,10 @@ pub(super) fn programs() -> Vec<super::runtime::Program> {
         [(8, 32), (4, 32), (4, 16)]
             .map(|(words, banks)| histograms::Shape { words, banks }.program()),
     );
-    programs.extend([false, true].map(splits::program));
+    programs.extend(
+        [(false, false), (true, false), (false, true)]
+            .map(|(bounded, globally)| splits::program(bounded, globally)),
+    );
     programs.extend(
         [(1, true), (2, false), (4, false)].map(|(bytes, plain)| route::program(bytes, plain)),
     );

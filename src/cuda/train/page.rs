@@ -283,3 +283,11 @@ impl Page {
 pub(super) fn address_of<T: Pod>(buffer: &Option<Buffer<T>>) -> Address {
     buffer.as_ref().map_or(Address::NULL, Buffer::address)
 }
+
+#[cfg(test)]
+crate::shared_with_kernels! { "training.cuh";
+    struct PageView as Page {
+        bins, columns, sparse as "sparse_offsets", groups, labels, weights, uses, keys, margins,
+        gradients, high, low, nodes, list, pitch, rows, number, narrow_labels,
+    }
+}

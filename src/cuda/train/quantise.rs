@@ -217,3 +217,9 @@ pub(super) fn dense_features(
             .collect::<Vec<_>>(),
     )
 }
+
+#[cfg(test)]
+crate::shared_with_kernels! { "quantise.cu";
+    struct QuantiseJob { column, first_cut, offset, bins }
+    const THREADS => "THREADS";
+}

@@ -115,3 +115,10 @@ fn plan(
     let blocks = gpu.resident_blocks(kernel, THREADS, shared)?.min(page.pitch() / TILE_ROWS);
     Ok((kernel, Grid::new(blocks, THREADS).shared(shared)))
 }
+
+#[cfg(test)]
+crate::shared_with_kernels! { "route.cu";
+    struct LastSteps { leaf_redirects, output, from_root }
+    const THREADS => "THREADS";
+    const TILE_ROWS => "4 * QUADS * THREADS";
+}

@@ -131,3 +131,9 @@ impl<'a> Sketcher<'a> {
         Ok(())
     }
 }
+
+#[cfg(test)]
+crate::shared_with_kernels! { "sketch.cu";
+    struct Probe { column, first_range, ranges }
+    const THREADS => "THREADS";
+}

@@ -8,14 +8,25 @@ use super::tree::TreeView;
 use crate::backend::rules::rounding::Sums;
 use crate::backend::rules::split::{Candidate, GrowRules, SplitRules};
 use crate::backend::train::NodeBatch;
-use crate::cuda::runtime::{Buffer, Grid, Kernel, Program, Stream};
-use crate::error::{Result, bail};
+use crate::cuda::runtime::{Address, Buffer, Gpu, Grid, Kernel, Program, Stream};
+use crate::error::Result;
 
 /// A warp's tile, in bytes.
 const TILE_BYTES: usize = 288 * size_of::<Sums>();
 
-pub(super) fn program(bounded: bool) -> Program {
-    Program::new("splits.cu").define("BOUNDED", bounded)
+pub(super) fn program(bounded: bool, sorts_globally: bool) -> Program {
+    Program::new("splits.cu").define("BOUNDED", bounded).define("SORTS_GLOBALLY", sorts_globally)
+}
+
+pub(super) fn program_for(gpu: &Gpu, rules: &GrowRules) -> Program {
+    program(rules.split.is_bounded(), shared_sort_keys(gpu, rules).is_none())
+}
+
+/// The keys that a warp needs to sort any feature's categories, if the card's shared memory holds them.
+fn shared_sort_keys(gpu: &Gpu, rules: &GrowRules) -> Option<usize> {
+    let categories = rules.features.iter().map(|feature| feature.categorical * feature.bins);
+    let keys = (categories.max().unwrap_or(0) as usize).next_power_of_two().max(2);
+    (TILE_BYTES + keys * size_of::<u64>() <= gpu.shared_memory).then_some(keys)
 }
 
 pub(super) struct Splitter {
@@ -24,8 +35,10 @@ pub(super) struct Splitter {
     search: Kernel,
     decide: Kernel,
     has_categories: bool,
-    /// Room for a warp to sort the most categories that a feature has.
+    /// The keys in shared memory in which a warp sorts categories; 0 if they do not fit there.
     sort_keys: usize,
+    /// Where categories are sorted instead: two keys for each cell of the batch's histograms.
+    global_keys: Option<Buffer<[u64; 2]>>,
     warps: usize,
     candidates: Option<Buffer<Candidate>>,
     candidate_sets: Option<Buffer<u32>>,
@@ -36,30 +49,18 @@ pub(super) struct Splitter {
 
 impl Splitter {
     pub fn new(stream: &Stream, rules: &GrowRules) -> Result<Self> {
-        let (gpu, program) = (stream.gpu(), program(rules.split.is_bounded()));
-        let categories = rules
-            .features
-            .iter()
-            .map(|feature| (feature.categorical * feature.bins) as usize)
-            .max()
-            .unwrap_or(0);
-        let sort_keys = categories.next_power_of_two().max(2);
+        let gpu = stream.gpu();
+        let program = program_for(gpu, rules);
+        let sort_keys = shared_sort_keys(gpu, rules).unwrap_or(0);
         let warp_bytes = TILE_BYTES + sort_keys * size_of::<u64>();
-        if warp_bytes > gpu.shared_memory {
-            let most = 1 << ((gpu.shared_memory - TILE_BYTES) / size_of::<u64>()).ilog2();
-            bail!(
-                Device,
-                "the {} splits at most {most} categories, not {categories}: lower max_categories, or use the CPU",
-                gpu.name()
-            );
-        }
         Ok(Self {
             stream: stream.clone(),
             rules: rules.split,
             search: gpu.kernel(&program, "search")?,
             decide: gpu.kernel(&program, "decide")?,
-            has_categories: categories > 0,
+            has_categories: rules.set_words > 0,
             sort_keys,
+            global_keys: None,
             warps: ((48 << 10) / warp_bytes).clamp(1, 4),
             candidates: None,
             candidate_sets: None,
@@ -80,16 +81,20 @@ impl Splitter {
             let words = view.cells as usize / 32 + features;
             view.candidate_sets = self.stream.reserve(&mut self.candidate_sets, places * words)?;
         }
+        let global_keys = match self.sort_keys {
+            0 => self.stream.reserve(&mut self.global_keys, places * view.cells as usize)?,
+            _ => Address::NULL,
+        };
         let shared = self.warps * (TILE_BYTES + self.sort_keys * size_of::<u64>());
         let grid =
             Grid::new((places * features).div_ceil(self.warps), 32 * self.warps).shared(shared);
         self.unsettled = Some(view);
-        // SAFETY: as the kernel declares; the candidates have room for the batch.
+        // SAFETY: as the kernel declares; the candidates and the keys have room for the batch.
         unsafe {
             self.stream.launch(
                 self.search,
                 grid,
-                &[tree, &view, &self.rules, &(self.sort_keys as u32)],
+                &[tree, &view, &self.rules, &(self.sort_keys as u32), &global_keys],
             )
         }
     }
@@ -124,6 +129,53 @@ impl Splitter {
                 Grid::new(1, threads),
                 &[tree, &batch, &self.rules, &splits, &address_of(&chosen), &(first_slot as u32)],
             )
+        }
+    }
+}
+
+#[cfg(test)]
+crate::shared_with_kernels! { "splits.cu";
+    const TILE_BYTES => "PADDED_TILE * sizeof(Sums)";
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::{ArrayRef, Float64Array, Int32Array, RecordBatch};
+
+    use crate::{Device, Params, Trainer};
+
+    /// Shared memory holds 4,096 keys on a T4, 8,192 on an RTX card and 16,384 on an H100.
+    #[test]
+    #[ignore = "needs a GPU"]
+    fn categories_beyond_shared_memory_give_the_cpus_model() {
+        for count in [4_097, 8_193, 16_385, 65_535] {
+            let mut rng = fastrand::Rng::with_seed(1);
+            let rows = 3 * count;
+            let mut codes =
+                |count| Int32Array::from_iter_values((0..rows).map(|_| rng.i32(0..count)));
+            let (few, some) = (codes(9), codes(300));
+            let many = Int32Array::from_iter_values((0..rows).map(|row| row % count));
+            let effect = |codes: &Int32Array, row| f64::from(codes.value(row as usize)).sin();
+            let label = |row| effect(&few, row) + effect(&some, row) + 2.0 * effect(&many, row);
+            let labels = Float64Array::from_iter_values((0..rows).map(label));
+            let columns: [(_, ArrayRef); 4] = [
+                ("few", Arc::new(few)),
+                ("many", Arc::new(many)),
+                ("some", Arc::new(some)),
+                ("y", Arc::new(labels)),
+            ];
+            let batch = RecordBatch::try_from_iter(columns).unwrap();
+            let [cpu, cuda] = [Device::Cpu, Device::Cuda(0)].map(|device| {
+                let mut params = Params::new("y");
+                params.categorical = ["few", "many", "some"].map(str::to_owned).to_vec();
+                (params.max_categories, params.max_cat_threshold) = (Some(65_535), Some(65_535));
+                params.rounds = Some(2);
+                Trainer::new(params).device(device).train([batch.clone()]).unwrap().model
+            });
+            assert!(cpu.ensemble().used_features(2)[1], "{count} categories");
+            assert_eq!(cpu.checksum(), cuda.checksum(), "{count} categories");
         }
     }
 }

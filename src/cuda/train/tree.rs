@@ -121,3 +121,10 @@ impl DeviceTree {
         }))
     }
 }
+
+#[cfg(test)]
+crate::shared_with_kernels! { "training.cuh";
+    struct TreeState { scale, constants as "penalties", parents, frontier, end, unused }
+    struct TreeView as Tree { state, nodes, sets, segments, features, set_words, pages }
+    const size_of::<[u32; 4]>() => "sizeof(Segment)";
+}

@@ -225,3 +225,11 @@ fn append<T>(all: &mut Vec<T>, more: impl Iterator<Item = T>) -> [u32; 2] {
     all.extend(more);
     [start, all.len() as u32]
 }
+
+#[cfg(test)]
+crate::shared_with_kernels! { "interventional.cu";
+    struct Turn { fork, bit, branch }
+    struct Pattern { failed, share, share_each }
+    struct Leaf { value, turns, cells, patterns }
+    const MAX_FEATURES => "MAX_FEATURES";
+}

@@ -45,3 +45,8 @@ impl Top {
         out[..scratch.len()].copy_from_slice(scratch);
     }
 }
+
+#[cfg(test)]
+crate::shared_with_kernels! { "contributions.cu";
+    struct Ranked { value, cell }
+}

@@ -252,3 +252,13 @@ fn measure(forest: &Forest, root: &Root) -> Vec<(usize, usize)> {
     }
     subtrees
 }
+
+#[cfg(test)]
+crate::shared_with_kernels! { "shap.cu";
+    struct Fork {
+        slot as "test.slot", cell as "test.cell", test as "test.test", shape as "test.shape",
+        share as "values.share", cover as "values.cover", leaves as "values.first_leaf",
+    }
+    struct Pass { points, weights, first_fork, end_fork }
+    const POINTS => "sizeof(Curve) / sizeof(float)";
+}

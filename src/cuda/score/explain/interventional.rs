@@ -126,3 +126,9 @@ impl Interventional {
         }
     }
 }
+
+#[cfg(test)]
+crate::shared_with_kernels! { "interventional.cu";
+    struct Run { leaves, turns, cells, patterns, count, output }
+    const THREADS => "THREADS";
+}

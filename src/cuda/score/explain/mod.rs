@@ -228,3 +228,9 @@ pub(super) fn programs() -> Vec<Program> {
         interventional::program(64),
     ]
 }
+
+#[cfg(test)]
+crate::shared_with_kernels! { "shap.cu";
+    struct Sums { values, cells, rows, unit, per_unit }
+    const THREADS => "THREADS";
+}

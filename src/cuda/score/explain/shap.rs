@@ -135,3 +135,8 @@ fn group(walks: &Walks, outputs: Range<usize>) -> (Vec<Pass>, Vec<Group>) {
     }
     (all, groups)
 }
+
+#[cfg(test)]
+crate::shared_with_kernels! { "shap.cu";
+    struct Group { output, first_pass, end_pass }
+}
