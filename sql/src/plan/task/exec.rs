@@ -6,6 +6,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{DataFusionError, Result, plan_err};
+use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
@@ -20,10 +21,18 @@ use tokio::sync::OnceCell;
 
 use super::metrics::TaskMetrics;
 use super::{Job, TaskNode, TaskState};
-use crate::plan::input::consume;
+use crate::memory::SessionPool;
+use crate::plan::input::{bytes_per_row, consume};
 
 /// The result of a call, which every copy of it in a statement reads.
-pub type TaskResult = OnceCell<Result<Vec<RecordBatch>, Arc<DataFusionError>>>;
+pub type TaskResult = OnceCell<Result<HeldBatches, Arc<DataFusionError>>>;
+
+/// Batches that count against the session's memory pool for as long as they are kept.
+#[derive(Debug)]
+pub struct HeldBatches {
+    batches: Vec<RecordBatch>,
+    _memory: MemoryReservation,
+}
 
 /// The physical node of a [`TaskNode`].
 #[derive(Clone, Debug)]
@@ -64,13 +73,17 @@ impl TaskExec {
         self.node.function == "gbdt_train"
     }
 
-    async fn run(&self, context: Arc<TaskContext>) -> Result<Vec<RecordBatch>> {
+    async fn run(&self, context: Arc<TaskContext>) -> Result<HeldBatches> {
+        let memory = SessionPool::new(&context).reservation;
         let (task, metrics) = (Arc::clone(&self.node.task), Arc::clone(&self.metrics));
         let model = self.node.model.as_ref().map(|model| Arc::clone(&model.entry));
-        consume(&self.inputs, &Arc::clone(&context), move |inputs, cancel| {
+        let batches = consume(&self.inputs, &Arc::clone(&context), move |inputs, cancel| {
             Arc::clone(&metrics).whole(|| task.run(Job { inputs, model, cancel, context, metrics }))
         })
-        .await
+        .await?;
+        // The work is done, and may have stored a model, so this must not fail.
+        memory.grow(batches.iter().map(|batch| bytes_per_row(batch) * batch.num_rows()).sum());
+        Ok(HeldBatches { batches, _memory: memory })
     }
 }
 
@@ -127,8 +140,10 @@ impl ExecutionPlan for TaskExec {
         let this = self.clone();
         let batches = async move {
             let run = || async { this.run(context).await.map_err(Arc::new) };
-            let batches = this.result.get_or_init(run).await.clone();
-            batches.map(|batches| stream::iter(batches).map(Ok)).map_err(DataFusionError::Shared)
+            match this.result.get_or_init(run).await {
+                Ok(held) => Ok(stream::iter(held.batches.clone()).map(Ok)),
+                Err(error) => Err(DataFusionError::Shared(Arc::clone(error))),
+            }
         };
         Ok(Box::pin(RecordBatchStreamAdapter::new(
             self.schema(),
