@@ -1,7 +1,8 @@
 //! The arguments and the work that `gbdt_cv` and `gbdt_cv_predict` share.
 
-use arrow_gbdt::internal::{CrossValidation, Fold, Folds, Stretch, cross_validate};
-use arrow_gbdt::{Device, ScoreColumn, ScoreOptions, Trainer};
+use arrow_gbdt::{
+    CrossValidation, Device, Fold, Folds, ScoreColumn, ScoreOptions, TimeSpan, Trainer,
+};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute::concat_batches;
 use datafusion::arrow::datatypes::{DataType, IntervalUnit, Schema};
@@ -39,12 +40,9 @@ impl CrossValidationCall {
                 "validation must be a fraction: each fold takes it from its own training rows",
             ));
         }
-        let folds = Folds {
-            count: call.optional(&["folds", "nfold", "n_splits"])?.unwrap_or(5),
-            by: call.optional(&["fold_by"])?,
-            horizon: call.optional(&["horizon"])?,
-            gap: call.optional(&["gap"])?,
-        };
+        let mut folds = Folds::new(call.optional(&["folds", "nfold", "n_splits"])?.unwrap_or(5));
+        folds.by = call.optional(&["fold_by"])?;
+        (folds.horizon, folds.gap) = (call.optional(&["horizon"])?, call.optional(&["gap"])?);
         let (threshold, resources) = (call.optional(&["threshold"])?, Resources::read(call)?);
         let ((candidates, parameters), columns) = (grid::read(call)?, final_schema(&input)?);
         let all =
@@ -67,21 +65,23 @@ impl CrossValidationCall {
         mut job: Job,
         results: impl Fn(&Fold, &Job) -> Result<Vec<RecordBatch>> + Sync,
     ) -> Result<Vec<RecordBatch>> {
-        let (input, mut batches) = (job.inputs.remove(0), Vec::new());
+        let input = job.inputs.remove(0);
         let trainer = Trainer::new(self.all.candidates()[0].clone());
         let (trainer, _) = self.resources.configure(trainer, self.function, &job)?;
         let kept = SessionPool::new(&job.context).reservation;
-        let mut keep = |fold: Fold| -> Result<()> {
-            for batch in job.metrics.time("scoring_time", || results(&fold, &job))? {
+        let keep = |fold: Fold| -> Result<Vec<RecordBatch>> {
+            let batches = job.metrics.time("scoring_time", || results(&fold, &job))?;
+            for batch in &batches {
                 // It is copied when they are joined.
-                kept.try_grow(2 * bytes_per_row(&batch) * batch.num_rows())?;
-                batches.push(batch);
+                kept.try_grow(2 * bytes_per_row(batch) * batch.num_rows())?;
             }
-            Ok(())
+            Ok(batches)
         };
-        let device =
-            cross_validate(&trainer, &self.all, input, |fold| keep(fold).map_err(external));
-        job.metrics.ran_on(device.executing()?);
+        let fitted = trainer.cross_validate(&self.all, input, |fold| keep(fold).map_err(external));
+        let fitted = fitted.executing()?;
+        job.metrics.ran_on(fitted.device);
+        job.warn(&fitted.warnings)?;
+        let batches = fitted.folds.concat();
         // DataFusion would deal several batches out to its partitions, and lose their order.
         let joined = batches.first().map(|first| concat_batches(first.schema_ref(), &batches));
         Ok(Vec::from_iter(joined.transpose()?))
@@ -93,7 +93,7 @@ pub fn numbered(position: usize) -> ScalarValue {
     ScalarValue::from(position as i64 + 1)
 }
 
-impl FromValue for Stretch {
+impl FromValue for TimeSpan {
     fn expected() -> String {
         "a number, or an interval such as INTERVAL '7 days'".into()
     }
