@@ -8,7 +8,6 @@ use std::sync::Arc;
 use arrow_gbdt::{Device, Error, Trainer};
 use datafusion::common::{Result, config_datafusion_err, config_err};
 use datafusion::config::{ConfigEntry, ConfigExtension, ConfigOptions, ExtensionOptions};
-use datafusion::datasource::listing::ListingTableUrl;
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::MemoryPool;
 use datafusion::execution::object_store::ObjectStoreRegistry;
@@ -16,6 +15,7 @@ use datafusion::prelude::SessionContext;
 
 use crate::catalog::Catalog;
 use crate::error::suggestion;
+use crate::files;
 
 /// What the embedder chose through [`Gbdt`](crate::Gbdt). No statement can change it.
 #[derive(Clone, Default)]
@@ -118,7 +118,7 @@ impl Settings {
         self.catalog = if location.is_empty() {
             self.registration.catalog.clone()
         } else {
-            let url = ListingTableUrl::parse(location)?;
+            let url = files::parse_url(location)?;
             if url.get_glob().is_some() {
                 return config_err!(
                     "gbdt.model_store must be a folder, not the pattern '{location}'"

@@ -5,15 +5,16 @@ use std::sync::{Arc, Mutex};
 
 use datafusion::common::Result;
 
-use super::{Entry, Shelf, lock};
+use super::{CatalogBackend, Entry, lock};
 
-/// A dropped version is `None`.
+/// One model's versions, by number. A dropped version is `None`.
 type Versions = BTreeMap<u64, Option<Arc<Entry>>>;
 
+/// The models of a session that has no store.
 #[derive(Debug, Default)]
-pub struct Memory(Mutex<BTreeMap<String, Versions>>);
+pub struct MemoryBackend(Mutex<BTreeMap<String, Versions>>);
 
-impl Shelf for Memory {
+impl CatalogBackend for MemoryBackend {
     fn names(&self) -> Result<Vec<String>> {
         Ok(lock(&self.0).keys().cloned().collect())
     }
@@ -26,6 +27,10 @@ impl Shelf for Memory {
 
     fn read(&self, name: &str, version: u64) -> Result<Option<Arc<Entry>>> {
         Ok(lock(&self.0).get(name).and_then(|versions| versions.get(&version)?.clone()))
+    }
+
+    fn check_writable(&self, _: &str) -> Result<()> {
+        Ok(())
     }
 
     fn create(&self, entry: Entry) -> Result<Option<Arc<Entry>>> {

@@ -1,5 +1,6 @@
 //! Models, by name and version.
 
+mod folder_name;
 mod memory;
 mod store;
 
@@ -16,10 +17,10 @@ use datafusion::object_store::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::error::suggestion;
-use memory::Memory;
-use store::Store;
+use memory::MemoryBackend;
+use store::StoreBackend;
 
-/// `late`, for the current version, or `late@2`.
+/// A model's name as a query gives it: `late`, for the current version, or `late@2`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Hash)]
 pub struct ModelName {
     pub name: String,
@@ -74,34 +75,37 @@ pub struct Origin {
 }
 
 /// Where versions are kept. Each change is atomic; the rules are [`Catalog`]'s.
-trait Shelf: fmt::Debug + Send + Sync {
+trait CatalogBackend: fmt::Debug + Send + Sync {
     /// Every name that was ever used, in order.
     fn names(&self) -> Result<Vec<String>>;
     /// Every version that `name` ever had, and whether it is still there.
     fn versions(&self, name: &str) -> Result<BTreeMap<u64, bool>>;
-    /// `None` if the version has been dropped.
+    /// A version's entry, or `None` if it has been dropped.
     fn read(&self, name: &str, version: u64) -> Result<Option<Arc<Entry>>>;
-    /// `None` if the number has been taken.
+    /// Fails if a version of `name` could not be written.
+    fn check_writable(&self, name: &str) -> Result<()>;
+    /// Adds a version and returns its entry, or `None` if its number has been taken.
     fn create(&self, entry: Entry) -> Result<Option<Arc<Entry>>>;
-    /// Leaves the number taken.
+    /// Removes a version, and leaves its number taken.
     fn erase(&self, name: &str, version: u64) -> Result<()>;
 }
 
-/// Clones share their models. On a store, every method blocks.
+/// A session's models, by name and version. Clones share them. On a store, every method blocks.
 #[derive(Clone, Debug)]
-pub struct Catalog(Arc<dyn Shelf>);
+pub struct Catalog(Arc<dyn CatalogBackend>);
 
 impl Default for Catalog {
     fn default() -> Self {
-        Self(Arc::new(Memory::default()))
+        Self(Arc::new(MemoryBackend::default()))
     }
 }
 
 impl Catalog {
     pub fn in_store(store: Arc<dyn ObjectStore>, folder: Path) -> Self {
-        Self(Arc::new(Store::new(store, folder)))
+        Self(Arc::new(StoreBackend::new(store, folder)))
     }
 
+    /// The version that `name` pins, or else the current one.
     pub fn get(&self, name: &ModelName) -> Result<ModelRef> {
         // A version can be dropped between listing and reading, and a newer one be there instead.
         let mut gone = None;
@@ -137,6 +141,12 @@ impl Catalog {
         Ok(versions.last_key_value().map_or(1, |(last, _)| last.saturating_add(1)))
     }
 
+    /// Fails if the store would not take a new version of `name`. It tries a small write.
+    pub fn check_writable(&self, name: &ModelName) -> Result<()> {
+        self.0.check_writable(&name.name)
+    }
+
+    /// Adds `model` as the next version of `name`.
     pub fn put(
         &self,
         name: &ModelName,

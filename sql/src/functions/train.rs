@@ -157,6 +157,7 @@ impl Task for TrainTask {
         let start = Instant::now();
         let settings = job.settings()?.clone();
         self.target.check(&settings.catalog)?;
+        settings.catalog.check_writable(&self.target.name)?;
         let (mut trainer, pool) =
             self.resources.configure(self.trainer.clone(), &self.target.name.name, &job)?;
         if let Some(init_model) = &job.model {

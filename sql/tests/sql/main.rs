@@ -34,6 +34,7 @@ mod reference;
 mod scripts;
 mod session;
 mod store;
+mod store_faults;
 
 /// The repository's root, at or above the working directory.
 fn repository() -> std::path::PathBuf {

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 
+use datafusion::object_store::ObjectStoreExt;
 use datafusion::object_store::memory::InMemory;
 use datafusion::prelude::SessionContext;
 use datafusion_gbdt::Gbdt;
@@ -186,4 +187,81 @@ async fn an_embedder_chooses_the_store_for_a_read_only_session() {
     let guest = Session::around(SessionContext::new(), open().read_only());
     assert!(guest.error("SET gbdt.model_store = 'elsewhere'").await.contains("read-only"));
     assert_eq!(guest.run("SELECT model FROM gbdt_models()").await, "m");
+}
+
+#[tokio::test]
+async fn a_version_that_is_emptied_or_lost_is_reported_and_can_be_dropped() {
+    for (lost, state) in [(false, "is empty"), (true, "is missing")] {
+        let folder = tempfile::tempdir().unwrap();
+        let session = session_on(folder.path()).await;
+        let scoring = "SELECT max(model_version) FROM gbdt_predict('m', points)";
+        for sql in [&train("m", 1), &train("m", 2), scoring] {
+            session.run(sql).await;
+        }
+        let file = folder.path().join("m/2.gbdt");
+        if lost { fs::remove_file(file) } else { fs::write(file, "") }.unwrap();
+        for sql in [scoring, "SELECT * FROM gbdt_trees('m@2')", "SELECT * FROM gbdt_models()"] {
+            let error = session.error(sql).await;
+            assert!(error.contains(state) && error.contains("gbdt_drop('m@2')"), "{error}");
+        }
+        session.run("SELECT * FROM gbdt_trees('m@1')").await;
+        assert_eq!(session.run("SELECT * FROM gbdt_drop('m@2')").await, "m 2");
+        assert_eq!(session.run(scoring).await, "1");
+        assert_eq!(session.run(&train("m", 1)).await, "3");
+    }
+}
+
+#[tokio::test]
+async fn a_users_own_files_in_a_models_folder_are_left() {
+    let folder = tempfile::tempdir().unwrap();
+    let own = [("1.json", r#"{"device": "my laptop"}"#), ("7.json", "[]"), ("02.gbdt", "mine")];
+    fs::create_dir(folder.path().join("m")).unwrap();
+    for (name, text) in own {
+        fs::write(folder.path().join("m").join(name), text).unwrap();
+    }
+    let session = session_on(folder.path()).await;
+    assert_eq!(session.run(&train("m", 1)).await, "1");
+    assert_eq!(session.run("SELECT version, device FROM gbdt_models()").await, "1 NULL");
+    session.run("SELECT * FROM gbdt_drop('m')").await;
+    assert_eq!(session.run("SELECT * FROM gbdt_models()").await, "");
+    assert_eq!(session.run(&train("m", 1)).await, "2");
+    for (name, text) in own {
+        assert_eq!(fs::read_to_string(folder.path().join("m").join(name)).unwrap(), text);
+    }
+}
+
+#[tokio::test]
+async fn a_name_may_be_longer_than_a_folders() {
+    let folder = tempfile::tempdir().unwrap();
+    let names = ["a".repeat(255), "a".repeat(256), "模".repeat(30), "模".repeat(100)];
+    for name in &names {
+        assert_eq!(session_on(folder.path()).await.run(&train(name, 1)).await, "1");
+    }
+    let session = session_on(folder.path()).await;
+    assert_eq!(session.run("SELECT model FROM gbdt_models()").await, names.join("\n"));
+    session.run(&format!("SELECT * FROM gbdt_drop('{}')", names[2])).await;
+    assert_eq!(session.run("SELECT count(*) FROM gbdt_models()").await, "3");
+}
+
+#[tokio::test]
+async fn a_long_name_that_a_bucket_holds_in_one_piece_opens_and_grows() {
+    let (store, name) = (Arc::new(InMemory::new()), "a".repeat(300));
+    let model = fs::read(repository().join("sql/tests/stores/layout-1/=4bept=20=e2=82=ac/1.gbdt"));
+    store.put(&format!("models/{name}/1.gbdt").into(), model.unwrap().into()).await.unwrap();
+    let gbdt = Gbdt::in_store(store.clone(), "models".into());
+    let session = Session::around(SessionContext::new(), gbdt);
+    session.create_points(50).await;
+    assert_eq!(session.run(&train(&name, 2)).await, "2");
+    assert_eq!(session.run("SELECT version, rounds FROM gbdt_models()").await, "1 1\n2 2");
+}
+
+#[tokio::test]
+async fn brackets_in_a_path_are_no_pattern() {
+    let folder = tempfile::tempdir().unwrap();
+    let (store, file) = (folder.path().join("models [new]"), folder.path().join("m [1].gbdt"));
+    let session = session_on(&store).await;
+    session.run(&train("m", 1)).await;
+    session.run(&format!("SELECT * FROM gbdt_export('m', '{}')", file.display())).await;
+    session.run(&format!("SELECT * FROM gbdt_import('n', '{}')", file.display())).await;
+    assert_eq!(fs::read(file).unwrap(), fs::read(store.join("n/1.gbdt")).unwrap());
 }
