@@ -2,7 +2,9 @@
 
 mod csv;
 mod doctor;
+mod files;
 mod options;
+mod order;
 mod progress;
 mod prompt;
 mod report;
@@ -39,7 +41,7 @@ async fn run(options: &Options, mut scripts: Vec<Script>) -> Result<()> {
         Some(Action::Worker(worker)) => return worker.run(&options.network).await,
         None => None,
     };
-    let context = session::open(options.models.as_deref()).await?;
+    let context = session::open(options.models.as_deref(), options.has_workers()).await?;
     #[cfg(feature = "distributed")]
     options.network.register(&context)?;
     if scripts.is_empty() && report.is_none() {

@@ -82,6 +82,13 @@ impl Options {
         (options, scripts.into_iter().map(|(_, script)| script).collect())
     }
 
+    pub fn has_workers(&self) -> bool {
+        #[cfg(feature = "distributed")]
+        return !self.network.workers.is_empty();
+        #[cfg(not(feature = "distributed"))]
+        false
+    }
+
     pub fn printing(&self, at_prompt: bool) -> PrintOptions {
         // Only a table says that it was cut short, so no other format may be.
         let maxrows = match (self.format, self.maxrows) {

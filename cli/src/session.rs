@@ -1,25 +1,34 @@
 //! The shell's DataFusion session.
 
 use std::io::{IsTerminal, stderr};
-use std::sync::Arc;
 
 use datafusion::common::Result;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::logical_expr::{LogicalPlan, SetVariable, Statement};
 use datafusion::prelude::{SessionConfig, SessionContext};
-use datafusion_cli::catalog::DynamicObjectStoreCatalog;
 use datafusion_gbdt::Gbdt;
 
-use crate::{csv, progress};
+use crate::{csv, files, order, progress};
 
 /// A session in which a file's path or URL can stand for a table.
-pub async fn open(model_store: Option<&str>) -> Result<SessionContext> {
+///
+/// If it `has_workers`, which each return their rows as they finish them, it keeps no order.
+pub async fn open(model_store: Option<&str>, has_workers: bool) -> Result<SessionContext> {
     let mut config = SessionConfig::from_env()?.with_information_schema(true);
     config.options_mut().format.null = "NULL".into();
-    let context = SessionContext::new_with_config(config).enable_url_table();
-    let catalogs = Arc::clone(context.state().catalog_list());
-    let catalogs = DynamicObjectStoreCatalog::new(catalogs, context.state_weak_ref());
-    context.register_catalog_list(Arc::new(catalogs));
+    files::configure(config.options_mut());
+    // A remembered listing would hide the files that are added to a folder later.
+    let runtime = RuntimeEnvBuilder::new().with_object_list_cache_limit(0).build_arc()?;
+    let mut state = SessionStateBuilder::new_with_default_features()
+        .with_config(config)
+        .with_runtime_env(runtime);
+    if !has_workers {
+        state = order::register(state)?;
+    }
+    let context = SessionContext::from(state.build());
     csv::register(&context)?;
+    files::register(&context)?;
     let gbdt = Gbdt::new().on_warning(progress::warn);
     let gbdt = if stderr().is_terminal() { gbdt.watch_training(progress::bar) } else { gbdt };
     gbdt.register(&context);

@@ -7,6 +7,7 @@ use datafusion::arrow::array::StringArray;
 use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::common::{Result, exec_err};
+use datafusion::datasource::listing::ListingTableUrl;
 use datafusion::execution::{SessionState, TaskContext};
 use datafusion::functions::core::expr_ext::FieldAccessor;
 use datafusion::logical_expr::{ColumnarValue, LogicalPlan, LogicalPlanBuilder, Volatility};
@@ -17,7 +18,7 @@ use datafusion_cli::exec::exec_from_commands;
 use datafusion_cli::print_format::PrintFormat;
 use datafusion_cli::print_options::PrintOptions;
 
-use crate::csv;
+use crate::{csv, files};
 
 /// Stops at the first statement that fails.
 pub async fn execute(
@@ -25,7 +26,11 @@ pub async fn execute(
     texts: Vec<String>,
     printing: &PrintOptions,
 ) -> Result<()> {
-    exec_from_commands(&Printer::new(context, printing), texts, printing).await
+    let session = Printer::new(context, printing);
+    for text in texts {
+        files::in_script(text.clone(), exec_from_commands(&session, vec![text], printing)).await?;
+    }
+    Ok(())
 }
 
 /// Ctrl-C drops `work`, so that a query can free the device and remove its temporary files.
@@ -72,6 +77,12 @@ impl CliSessionContext for Printer {
     }
 
     async fn execute_logical_plan(&self, mut plan: LogicalPlan) -> Result<DataFrame> {
+        // DataFusion would take the brackets of `data [1].csv` for a pattern.
+        if let LogicalPlan::Copy(copy) = &mut plan
+            && ListingTableUrl::parse(&copy.output_url)?.get_glob().is_some()
+        {
+            copy.output_url = files::literal_url(&copy.output_url)?;
+        }
         if let LogicalPlan::Copy(copy) = &mut plan
             && csv::EXTENSIONS.iter().any(|(extension, _)| *extension == copy.file_type.get_ext())
         {

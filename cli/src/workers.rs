@@ -27,7 +27,7 @@ const TOKEN: &str = "GBDT_TOKEN";
 pub struct Network {
     /// Trains and scores on these workers, each HOST:PORT or a URL
     #[arg(long, value_name = "URL,...", value_delimiter = ',')]
-    workers: Vec<String>,
+    pub workers: Vec<String>,
 
     /// Calls workers over TLS, trusting the authority whose certificate this PEM file holds
     #[arg(long, value_name = "PATH", global = true)]

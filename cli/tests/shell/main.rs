@@ -1,10 +1,13 @@
 //! The `gbdt` binary, run as its users run it. `GBDT_BINARY` overrides where it is looked for.
 
 mod csv;
+mod files;
 mod manual;
+mod order;
 mod report;
 #[cfg(unix)]
 mod terminal;
+mod warnings;
 #[cfg(all(unix, feature = "distributed"))]
 mod workers;
 
