@@ -6,7 +6,8 @@ use datafusion_gbdt::Gbdt;
 use datafusion_gbdt::arrow_gbdt::Device;
 use datafusion_gbdt::arrow_gbdt::internal::automatic_adapter;
 
-/// Fails only if a device that opens cannot do the work: having no GPU is not a fault.
+/// Reports on each device. It fails only if one that opens cannot do the work: having no GPU is not
+/// a fault.
 pub async fn run() -> Result<()> {
     println!("gbdt {}", env!("CARGO_PKG_VERSION"));
     let mut best = Device::Cpu;

@@ -38,12 +38,12 @@ async fn run(options: &Options, mut scripts: Vec<Script>) -> Result<()> {
         Some(_) if !scripts.is_empty() => return plan_err!("this command runs no -c or -f"),
         Some(Action::Doctor) => return doctor::run().await,
         #[cfg(feature = "distributed")]
-        Some(Action::Worker(worker)) => return worker.run(&options.network).await,
+        Some(Action::Worker(worker)) => return worker.run(&options.cluster).await,
         None => None,
     };
     let context = session::open(options.models.as_deref(), options.has_workers()).await?;
     #[cfg(feature = "distributed")]
-    options.network.register(&context)?;
+    options.cluster.register(&context)?;
     if scripts.is_empty() && report.is_none() {
         if io::stdin().is_terminal() {
             let prompt = prompt::run(&context, options.printing(true)).await;

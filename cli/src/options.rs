@@ -10,7 +10,7 @@ use datafusion_cli::object_storage::instrumented::InstrumentedObjectStoreRegistr
 use datafusion_cli::print_format::PrintFormat;
 use datafusion_cli::print_options::{MaxRows, PrintOptions};
 
-use crate::report::Report;
+use crate::report::ReportCommand;
 
 const ROWS_AT_PROMPT: usize = 40;
 
@@ -47,7 +47,7 @@ pub struct Options {
 
     #[cfg(feature = "distributed")]
     #[command(flatten)]
-    pub network: crate::workers::Network,
+    pub cluster: crate::workers::ClusterOptions,
 
     #[command(subcommand)]
     pub action: Option<Action>,
@@ -57,9 +57,9 @@ pub struct Options {
 pub enum Action {
     /// Says which device is used, or why the GPU is not and what to install
     Doctor,
-    Report(Report),
+    Report(ReportCommand),
     #[cfg(feature = "distributed")]
-    Worker(crate::workers::Serve),
+    Worker(crate::workers::WorkerCommand),
 }
 
 /// A source of statements.
@@ -84,7 +84,7 @@ impl Options {
 
     pub fn has_workers(&self) -> bool {
         #[cfg(feature = "distributed")]
-        return !self.network.workers.is_empty();
+        return !self.cluster.workers.is_empty();
         #[cfg(not(feature = "distributed"))]
         false
     }

@@ -13,7 +13,7 @@ pub fn warn(warning: &str) {
     BARS.suspend(|| eprintln!("Warning: {warning}"));
 }
 
-/// Draws on standard error from the first round on, and clears its line when it is dropped.
+/// A training's bar, which is drawn from the first round on, and clears its line when dropped.
 pub fn bar(model: &str) -> impl Fn(&Progress) + use<> {
     let style =
         ProgressStyle::with_template("{prefix} {bar:30} round {pos}/{len}  {msg}  {eta} left");

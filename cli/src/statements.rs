@@ -20,20 +20,20 @@ use datafusion_cli::print_options::PrintOptions;
 
 use crate::{csv, files};
 
-/// Stops at the first statement that fails.
+/// Runs and prints the statements of `texts`, and stops at the first that fails.
 pub async fn execute(
     context: &SessionContext,
     texts: Vec<String>,
     printing: &PrintOptions,
 ) -> Result<()> {
-    let session = Printer::new(context, printing);
+    let session = PrintingSession::new(context, printing);
     for text in texts {
         files::in_script(text.clone(), exec_from_commands(&session, vec![text], printing)).await?;
     }
     Ok(())
 }
 
-/// Ctrl-C drops `work`, so that a query can free the device and remove its temporary files.
+/// Runs `work` until Ctrl-C drops it, which lets a query free the device and its temporary files.
 pub async fn until_interrupted(work: impl Future<Output = Result<()>>) -> Result<()> {
     tokio::select! {
         result = work => result,
@@ -42,12 +42,12 @@ pub async fn until_interrupted(work: impl Future<Output = Result<()>>) -> Result
 }
 
 /// The session, with results made flat where they go to CSV, which has no structs or lists.
-pub struct Printer {
+pub struct PrintingSession {
     context: SessionContext,
     prints_csv: bool,
 }
 
-impl Printer {
+impl PrintingSession {
     pub fn new(context: &SessionContext, printing: &PrintOptions) -> Self {
         let prints_csv = matches!(printing.format, PrintFormat::Csv | PrintFormat::Tsv);
         Self { context: context.clone(), prints_csv }
@@ -55,7 +55,7 @@ impl Printer {
 }
 
 #[async_trait]
-impl CliSessionContext for Printer {
+impl CliSessionContext for PrintingSession {
     fn task_ctx(&self) -> Arc<TaskContext> {
         self.context.task_ctx()
     }

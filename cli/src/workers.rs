@@ -18,13 +18,13 @@ use datafusion_gbdt::arrow_gbdt::Device;
 use datafusion_gbdt::distributed::{Access, Cluster, Worker};
 use url::Url;
 
-/// Not an option, since other users can read a command line.
+/// The environment variable of the shared token. Other users could read it on a command line.
 const TOKEN: &str = "GBDT_TOKEN";
 
-/// What a coordinator and its workers have in common.
+/// The options that a coordinator and its workers have in common.
 #[derive(Args)]
 #[command(next_help_heading = "Workers (the shared token is read from GBDT_TOKEN)")]
-pub struct Network {
+pub struct ClusterOptions {
     /// Trains and scores on these workers, each HOST:PORT or a URL
     #[arg(long, value_name = "URL,...", value_delimiter = ',')]
     pub workers: Vec<String>,
@@ -38,7 +38,7 @@ pub struct Network {
     worker_timeout: Option<u32>,
 }
 
-impl Network {
+impl ClusterOptions {
     /// Makes `context` use the workers, if any were given.
     pub fn register(&self, context: &SessionContext) -> Result<()> {
         match self.workers.is_empty() {
@@ -64,7 +64,7 @@ impl Network {
 
 /// Trains and scores for the shells that list it in --workers
 #[derive(Args)]
-pub struct Serve {
+pub struct WorkerCommand {
     /// Any address but loopback needs a token, in GBDT_TOKEN; port 0 takes a free one
     #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:7878")]
     listen: SocketAddr,
@@ -82,24 +82,24 @@ pub struct Serve {
     tls_key: Option<PathBuf>,
 }
 
-impl Serve {
+impl WorkerCommand {
     /// Prints the address, and serves until it is interrupted.
-    pub async fn run(&self, network: &Network) -> Result<()> {
-        if !network.workers.is_empty() {
+    pub async fn run(&self, cluster: &ClusterOptions) -> Result<()> {
+        if !cluster.workers.is_empty() {
             return Err(exec_datafusion_err!("a worker takes no --workers"));
         }
         if self.device != Device::Auto {
             self.device.describe().map_err(|why| exec_datafusion_err!("{why}"))?;
         }
-        let runtime =
-            RuntimeEnvBuilder::new().with_object_store_registry(Arc::new(Stores::default()));
+        let runtime = RuntimeEnvBuilder::new()
+            .with_object_store_registry(Arc::new(OnDemandStores::default()));
         let state = SessionStateBuilder::new_with_default_features()
             .with_config(SessionConfig::from_env()?)
             .with_runtime_env(runtime.build_arc()?);
         let context = SessionContext::from(Gbdt::new().register_on_builder(state).build());
         context.sql(&format!("SET gbdt.device = '{}'", self.device)).await?;
 
-        let mut worker = Worker::new(&context, network.access()?)?.log(|line| {
+        let mut worker = Worker::new(&context, cluster.access()?)?.log(|line| {
             use std::io::Write;
             // A worker outlives whatever reads its log.
             writeln!(std::io::stderr(), "{line}").ok();
@@ -118,12 +118,12 @@ fn read(path: &Path) -> Result<Vec<u8>> {
     std::fs::read(path).map_err(|why| exec_datafusion_err!("cannot read {}: {why}", path.display()))
 }
 
-/// A worker sees no `CREATE EXTERNAL TABLE`, so it opens each store when a plan first names it, with
-/// the options in its environment, such as `AWS_REGION`.
+/// A worker's object stores. It sees no `CREATE EXTERNAL TABLE`, so it opens each when a plan first
+/// names it, with the options in its environment, such as `AWS_REGION`.
 #[derive(Debug, Default)]
-struct Stores(DefaultObjectStoreRegistry);
+struct OnDemandStores(DefaultObjectStoreRegistry);
 
-impl ObjectStoreRegistry for Stores {
+impl ObjectStoreRegistry for OnDemandStores {
     fn register_store(
         &self,
         url: &Url,

@@ -7,7 +7,7 @@ use plotters::coord::ranged1d::{DefaultFormatting, KeyPointHint};
 use plotters::coord::types::RangedCoordf64;
 use plotters::prelude::*;
 
-/// One for each class or quantile. A chart shows no more of those than there are colours.
+/// A colour for each class or quantile. A chart shows no more of those than there are colours.
 pub const PALETTE: [RGBColor; 8] = [
     RGBColor(37, 110, 220),
     RGBColor(235, 120, 30),
@@ -30,11 +30,12 @@ const LONGEST_NAME: usize = 22;
 
 pub type Point = (f64, f64);
 
-pub enum Mark {
+/// Something that a chart draws.
+pub enum ChartMark {
     Line(Vec<Point>, RGBColor),
     /// A straight line to compare with.
     Guide(Point, Point),
-    /// A few, each of which matters.
+    /// A few dots, each of which matters.
     Markers(Vec<Point>, RGBColor),
     Cloud(Vec<(Point, RGBColor)>),
 }
@@ -56,7 +57,7 @@ pub struct Axis {
 }
 
 impl Axis {
-    /// Spans `values`, which are finite, with a little to spare.
+    /// An axis that spans `values`, which are finite, with a little to spare.
     pub fn over(title: &str, values: impl IntoIterator<Item = f64>) -> Self {
         let span = values.into_iter().map(|v| (v, v)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
         // Plotters' search for ticks never ends on a span that is next to nothing, or infinite.
@@ -73,7 +74,7 @@ impl Axis {
         Self { title: title.into(), range, ticks }
     }
 
-    /// The first name is at the top, at 0, and the next at -1.
+    /// An axis of names. The first is at the top, at 0, and the next at -1.
     pub fn of_names<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
         let ticks: Vec<_> =
             (0..).zip(names).map(|(i, name)| (f64::from(-i), short(name))).collect();
@@ -102,7 +103,8 @@ impl Ranged for Axis {
     }
 }
 
-/// With the digits that tell it from the next tick, `step` away, on an axis that reaches `size`.
+/// A tick's label, with the digits that tell it from the next tick, `step` away, on an axis that
+/// reaches `size`.
 fn tick(value: f64, step: f64, size: f64) -> String {
     let decimals = |step: f64| (-step.log10() - 1e-6).ceil().max(0.0) as usize;
     let (unit, suffix) = match step {
@@ -127,7 +129,7 @@ pub fn short(name: &str) -> String {
     letters[..half].iter().chain(&['…']).chain(&letters[letters.len() - half + 1..]).collect()
 }
 
-pub fn draw(size: (u32, u32), x: &Axis, y: &Axis, marks: Vec<Mark>) -> Result<Svg> {
+pub fn draw(size: (u32, u32), x: &Axis, y: &Axis, marks: Vec<ChartMark>) -> Result<Svg> {
     let mut markup = String::new();
     let area = SVGBackend::with_string(&mut markup, (size.0 * UNITS, size.1 * UNITS));
     paint(area.into_drawing_area(), x, y, marks).map_err(DataFusionError::External)?;
@@ -138,7 +140,7 @@ fn paint(
     area: DrawingArea<SVGBackend, plotters::coord::Shift>,
     x: &Axis,
     y: &Axis,
-    marks: Vec<Mark>,
+    marks: Vec<ChartMark>,
 ) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
     let letters = y.ticks.iter().map(|tick| tick.1.chars().count()).max().unwrap_or(0) as u32;
     let left = 7 * letters + if y.title.is_empty() { 12 } else { 26 };
@@ -166,16 +168,16 @@ fn paint(
         .draw()?;
     for mark in marks {
         match mark {
-            Mark::Line(points, colour) => {
+            ChartMark::Line(points, colour) => {
                 chart.draw_series(LineSeries::new(points, colour.stroke_width(2 * UNITS)))
             }
-            Mark::Guide(from, to) => {
+            ChartMark::Guide(from, to) => {
                 chart.draw_series(LineSeries::new([from, to], GREY.stroke_width(UNITS)))
             }
-            Mark::Markers(points, colour) => chart.draw_series(
+            ChartMark::Markers(points, colour) => chart.draw_series(
                 points.into_iter().map(|at| Circle::new(at, 3 * UNITS, colour.filled())),
             ),
-            Mark::Cloud(dots) => chart.draw_series(
+            ChartMark::Cloud(dots) => chart.draw_series(
                 dots.into_iter()
                     .map(|(at, colour)| Circle::new(at, 2 * UNITS, colour.mix(0.55).filled())),
             ),

@@ -3,12 +3,12 @@
 use datafusion::common::{DataFusionError, Result};
 use datafusion_gbdt::arrow_gbdt::internal::find_column;
 
-use super::chart::{Axis, Mark, PALETTE, Point, SMALL, draw};
+use super::chart::{Axis, ChartMark, PALETTE, Point, SMALL, draw};
 use super::html::{self, Html};
-use super::query::{Row, groups, identifier, literal, points};
-use super::{PREFIX, SAMPLE, Subject};
+use super::query::{TextRow, groups, identifier, literal, points};
+use super::{PREFIX, ReportSubject, SAMPLE};
 
-pub async fn sections(subject: &Subject<'_>) -> Result<Html> {
+pub async fn sections(subject: &ReportSubject<'_>) -> Result<Html> {
     let mut figures = Vec::from_iter(learning_curve(subject).await?);
     let parts = match subject.rows(&format!("SELECT * FROM {}", judged(subject, "evaluate"))).await
     {
@@ -38,14 +38,14 @@ pub async fn sections(subject: &Subject<'_>) -> Result<Html> {
 }
 
 /// The call of a function that compares predictions with labels.
-fn judged(subject: &Subject, function: &str) -> String {
+fn judged(subject: &ReportSubject, function: &str) -> String {
     let label = subject.label.map(|label| format!(", label => {}", literal(label)));
     format!("gbdt_{function}({}, {}{})", subject.model, subject.input, label.unwrap_or_default())
 }
 
 /// Tiles for the whole model, and then a table if its outputs have metrics of their own.
-fn metrics(rows: &[Row]) -> Vec<Html> {
-    let value = |row: &Row| row.number("value").map_or("undefined".into(), four_digits);
+fn metrics(rows: &[TextRow]) -> Vec<Html> {
+    let value = |row: &TextRow| row.number("value").map_or("undefined".into(), four_digits);
     let mut outputs = groups(rows, "output");
     let whole =
         outputs.iter().position(|(_, rows)| outputs.len() == 1 || rows[0].get("output").is_none());
@@ -70,8 +70,8 @@ fn four_digits(value: f64) -> String {
     }
 }
 
-/// An imported model has none.
-async fn learning_curve(subject: &Subject<'_>) -> Result<Option<Html>> {
+/// The learning curve, which an imported model lacks.
+async fn learning_curve(subject: &ReportSubject<'_>) -> Result<Option<Html>> {
     let Some(metric) = subject.summary.get("metric") else { return Ok(None) };
     let rows = subject
         .rows(&format!(
@@ -87,11 +87,11 @@ async fn learning_curve(subject: &Subject<'_>) -> Result<Option<Html>> {
     let y = Axis::over(metric, all().map(|point| point.1));
     let best = subject.summary.number("best_round");
     x.title += &best.map(|round| format!(" (best: {round})")).unwrap_or_default();
-    let best = best.map(|round| Mark::Guide((round, y.range.start), (round, y.range.end)));
+    let best = best.map(|round| ChartMark::Guide((round, y.range.start), (round, y.range.end)));
     lines("Learning curve", &x, &y, best, &curves).map(Some)
 }
 
-async fn roc(subject: &Subject<'_>) -> Result<Html> {
+async fn roc(subject: &ReportSubject<'_>) -> Result<Html> {
     // A point for each distinct score would be far more than can be seen.
     let rows = subject
         .rows(&format!(
@@ -104,20 +104,20 @@ async fn roc(subject: &Subject<'_>) -> Result<Html> {
     curves.iter_mut().for_each(|(_, points)| points.insert(0, (0.0, 0.0)));
     let [x, y] =
         ["false", "true"].map(|kind| Axis::over(&format!("{kind} positive rate"), [0.0, 1.0]));
-    lines("ROC curve", &x, &y, Some(Mark::Guide((0.0, 0.0), (1.0, 1.0))), &curves)
+    lines("ROC curve", &x, &y, Some(ChartMark::Guide((0.0, 0.0), (1.0, 1.0))), &curves)
 }
 
-async fn calibration(subject: &Subject<'_>) -> Result<Html> {
+async fn calibration(subject: &ReportSubject<'_>) -> Result<Html> {
     let query = format!("SELECT * FROM {} ORDER BY output, bucket", judged(subject, "calibration"));
     let rows = subject.rows(&query).await?;
     let curves = curves(&rows, "output", "predicted", "observed");
     let [x, y] =
         ["predicted probability", "observed share"].map(|title| Axis::over(title, [0.0, 1.0]));
-    lines("Calibration", &x, &y, Some(Mark::Guide((0.0, 0.0), (1.0, 1.0))), &curves)
+    lines("Calibration", &x, &y, Some(ChartMark::Guide((0.0, 0.0), (1.0, 1.0))), &curves)
 }
 
-/// Too many classes make no table that can be read.
-async fn confusion(subject: &Subject<'_>) -> Result<Option<Html>> {
+/// The confusion matrix, unless there are too many classes for it to be read.
+async fn confusion(subject: &ReportSubject<'_>) -> Result<Option<Html>> {
     let rows = subject
         .rows(&format!(
             "SELECT CAST(actual AS VARCHAR) AS a, CAST(predicted AS VARCHAR) AS p, rows
@@ -140,8 +140,8 @@ async fn confusion(subject: &Subject<'_>) -> Result<Option<Html>> {
     Ok((3..=12).contains(&predicted.len()).then(|| html::table(table)))
 }
 
-/// For a model with one output, which is named after its label.
-async fn residuals(subject: &Subject<'_>, metrics: &[Row]) -> Result<Vec<Html>> {
+/// The plots of residuals, for a model with one output, which is named after its label.
+async fn residuals(subject: &ReportSubject<'_>, metrics: &[TextRow]) -> Result<Vec<Html>> {
     let sample = subject.context.table(SAMPLE).await?;
     let label = subject.label.unwrap_or(metrics.first().map_or("", |row| row.text("output")));
     let (1, Ok(label)) =
@@ -165,8 +165,8 @@ async fn residuals(subject: &Subject<'_>, metrics: &[Row]) -> Result<Vec<Html>> 
         let x = Axis::over("predicted", points.iter().map(|point| point.0));
         let [from, to] = [x.range.start, x.range.end].map(|at| (at, slope * at));
         let y = Axis::over(y_title, points.iter().map(|point| point.1).chain([from.1, to.1]));
-        let dots = Mark::Cloud(points.into_iter().map(|point| (point, PALETTE[0])).collect());
-        let chart = draw(SMALL, &x, &y, vec![dots, Mark::Guide(from, to)])?;
+        let dots = ChartMark::Cloud(points.into_iter().map(|point| (point, PALETTE[0])).collect());
+        let chart = draw(SMALL, &x, &y, vec![dots, ChartMark::Guide(from, to)])?;
         Ok(html::figure(title, chart, Html::default()))
     };
     [
@@ -177,7 +177,7 @@ async fn residuals(subject: &Subject<'_>, metrics: &[Row]) -> Result<Vec<Html>> 
     .collect()
 }
 
-fn curves<'a>(rows: &'a [Row], name: &str, x: &str, y: &str) -> Vec<(&'a str, Vec<Point>)> {
+fn curves<'a>(rows: &'a [TextRow], name: &str, x: &str, y: &str) -> Vec<(&'a str, Vec<Point>)> {
     groups(rows, name).into_iter().map(|(name, rows)| (name, points(&rows, x, y))).collect()
 }
 
@@ -185,13 +185,13 @@ fn lines(
     title: &str,
     x: &Axis,
     y: &Axis,
-    guide: Option<Mark>,
+    guide: Option<ChartMark>,
     curves: &[(&str, Vec<Point>)],
 ) -> Result<Html> {
     let mut marks = Vec::from_iter(guide);
     for ((_, points), colour) in curves.iter().zip(PALETTE) {
-        marks.push(Mark::Line(points.clone(), colour));
-        marks.extend((points.len() <= 20).then(|| Mark::Markers(points.clone(), colour)));
+        marks.push(ChartMark::Line(points.clone(), colour));
+        marks.extend((points.len() <= 20).then(|| ChartMark::Markers(points.clone(), colour)));
     }
     let title = match curves.len() {
         all if all > PALETTE.len() => format!("{title}, for {} of {all} classes", PALETTE.len()),

@@ -12,7 +12,7 @@ impl Html {
         Self(text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"))
     }
 
-    /// `tag` is an element's name, and any attributes.
+    /// This markup inside an element. `tag` is the element's name, and any attributes.
     pub fn inside(self, tag: &'static str) -> Self {
         let name = tag.split(' ').next().unwrap_or(tag);
         Self(format!("<{tag}>{}</{name}>\n", self.0))
@@ -71,7 +71,7 @@ pub fn tiles<'a>(values: impl IntoIterator<Item = (&'a str, String)>) -> Html {
     values.into_iter().map(tile).collect::<Html>().inside("dl")
 }
 
-/// The first of `rows` is the header.
+/// A table, whose header is the first of `rows`.
 pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> Html {
     let row = |(position, cells): (usize, Vec<String>)| {
         let tag = if position == 0 { "th" } else { "td" };

@@ -14,22 +14,22 @@ use datafusion::common::{Result, exec_datafusion_err, plan_err};
 use datafusion::prelude::SessionContext;
 
 use html::Html;
-use query::{Row, literal, rows};
+use query::{TextRow, literal, rows};
 
 /// The pictures of explanations and residuals draw on this many of the input's rows.
 const SAMPLE_ROWS: usize = 1000;
 
-/// The table that holds those rows.
+/// The name of the table that holds the sample.
 const SAMPLE: &str = "__gbdt_sample";
 
-/// Goes before the names of result columns, so that none is that of an input column.
+/// What goes before the names of result columns, so that none is that of an input column.
 const PREFIX: &str = "__gbdt_";
 
 /// Writes a page with a model's learning curve, its metrics on an input, and SHAP plots
 ///
 /// Any -c and -f before 'report' run first, and the report can use their models and tables.
 #[derive(Args)]
-pub struct Report {
+pub struct ReportCommand {
     /// A model file, or a name in --models, such as 'late' or 'late@2'
     model: String,
 
@@ -46,17 +46,17 @@ pub struct Report {
 }
 
 /// What a report is about.
-struct Subject<'a> {
+struct ReportSubject<'a> {
     context: &'a SessionContext,
     /// The model's row of `gbdt_models`.
-    summary: Row,
+    summary: TextRow,
     /// One version of the model, and the input, as SQL literals.
     model: String,
     input: String,
     label: Option<&'a str>,
 }
 
-impl Report {
+impl ReportCommand {
     pub async fn write(&self, context: &SessionContext) -> Result<()> {
         let output = self.output.canonicalize().ok();
         let is_output = |path: &String| Path::new(path).canonicalize().ok() == output;
@@ -66,7 +66,7 @@ impl Report {
         let summary = self.find_model(context).await?;
         let model = literal(&format!("{}@{}", summary.text("model"), summary.text("version")));
         let (input, label) = (literal(&self.input), self.label.as_deref());
-        let subject = Subject { context, summary, model, input, label };
+        let subject = ReportSubject { context, summary, model, input, label };
 
         let count = subject.take_sample().await?;
         if count == "0" {
@@ -81,7 +81,7 @@ impl Report {
             .map_err(|why| exec_datafusion_err!("cannot write {}: {why}", self.output.display()))
     }
 
-    async fn find_model(&self, context: &SessionContext) -> Result<Row> {
+    async fn find_model(&self, context: &SessionContext) -> Result<TextRow> {
         let name = literal(&self.model);
         if Path::new(&self.model).is_file() {
             // Nothing is to be added to the user's store.
@@ -105,7 +105,7 @@ impl Report {
         plan_err!("there is no file or model '{}'; {advice}", self.model)
     }
 
-    fn heading(&self, summary: &Row, count: &str) -> Html {
+    fn heading(&self, summary: &TextRow, count: &str) -> Html {
         let mut facts = vec![summary.text("objective").to_owned()];
         for (column, before, after) in [
             ("positive_class", "positive class ", ""),
@@ -128,8 +128,8 @@ impl Report {
     }
 }
 
-impl Subject<'_> {
-    async fn rows(&self, sql: &str) -> Result<Vec<Row>> {
+impl ReportSubject<'_> {
+    async fn rows(&self, sql: &str) -> Result<Vec<TextRow>> {
         rows(self.context, sql).await
     }
 

@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use datafusion::common::Result;
 use plotters::style::RGBColor;
 
-use super::chart::{Axis, GREY, Mark, PALETTE, Point, SMALL, draw};
+use super::chart::{Axis, ChartMark, GREY, PALETTE, Point, SMALL, draw};
 use super::html::{self, Html};
-use super::query::{Row, groups, literal};
-use super::{PREFIX, SAMPLE, SAMPLE_ROWS, Subject};
+use super::query::{TextRow, groups, literal};
+use super::{PREFIX, ReportSubject, SAMPLE, SAMPLE_ROWS};
 
 const SUMMARY_FEATURES: usize = 12;
 const DEPENDENCE_FEATURES: usize = 6;
@@ -19,7 +19,7 @@ const HIGH: RGBColor = RGBColor(240, 30, 90);
 const CATEGORY: RGBColor = RGBColor(25, 158, 115);
 const MISSING: &str = "missing";
 
-pub async fn sections(subject: &Subject<'_>) -> Result<Html> {
+pub async fn sections(subject: &ReportSubject<'_>) -> Result<Html> {
     let model = &subject.model;
     let top = subject
         .rows(&format!(
@@ -80,15 +80,15 @@ pub async fn sections(subject: &Subject<'_>) -> Result<Html> {
     ]))
 }
 
-fn summary(title: &str, width: u32, features: &[&str], rows: &[&Row]) -> Result<Html> {
+fn summary(title: &str, width: u32, features: &[&str], rows: &[&TextRow]) -> Result<Html> {
     let x = shap_axis(rows.iter().copied());
-    let mut marks = vec![Mark::Guide((0.0, 0.6), (0.0, 0.4 - features.len() as f64))];
+    let mut marks = vec![ChartMark::Guide((0.0, 0.6), (0.0, 0.4 - features.len() as f64))];
     for (line, feature) in features.iter().enumerate() {
         let rows: Vec<_> = rows.iter().filter(|row| row.text("feature") == *feature).collect();
         let mut numbers: Vec<_> = rows.iter().filter_map(|row| row.number("number")).collect();
         numbers.sort_by(f64::total_cmp);
         numbers.dedup();
-        let colour = |row: &Row| match (row.number("number"), row.get("value")) {
+        let colour = |row: &TextRow| match (row.number("number"), row.get("value")) {
             // By rank, so that an outlier does not take the whole scale.
             (Some(number), _) => {
                 let rank = numbers.partition_point(|&other| other < number);
@@ -106,13 +106,14 @@ fn summary(title: &str, width: u32, features: &[&str], rows: &[&Row]) -> Result<
     Ok(html::figure(title, chart, html::legend(legend)))
 }
 
-fn dependence(feature: &str, outputs: &[(&str, Vec<&Row>)]) -> Result<Html> {
+fn dependence(feature: &str, outputs: &[(&str, Vec<&TextRow>)]) -> Result<Html> {
     let rows = outputs.iter().flat_map(|(_, rows)| rows).copied();
     let rows: Vec<_> = rows.filter(|row| row.text("feature") == feature).collect();
     let colours = || outputs.iter().map(|(output, _)| *output).zip(PALETTE);
-    let colour = |row: &Row| colours().find(|c| c.0 == row.text("output")).map_or(GREY, |c| c.1);
+    let colour =
+        |row: &TextRow| colours().find(|c| c.0 == row.text("output")).map_or(GREY, |c| c.1);
     let shap = shap_axis(rows.iter().copied());
-    let is_number = |row: &&Row| {
+    let is_number = |row: &&TextRow| {
         row.number("number").is_some() && !matches!(row.text("value"), "true" | "false")
     };
     let chart = if rows.iter().any(is_number) {
@@ -121,8 +122,8 @@ fn dependence(feature: &str, outputs: &[(&str, Vec<&Row>)]) -> Result<Html> {
             let at = if row.get("value").is_none() { missing } else { row.number("number") };
             Some(((at?, contribution(row)), colour(row)))
         });
-        let zero = Mark::Guide((x.range.start, 0.0), (x.range.end, 0.0));
-        draw(SMALL, &x, &shap, vec![zero, Mark::Cloud(dots.collect())])?
+        let zero = ChartMark::Guide((x.range.start, 0.0), (x.range.end, 0.0));
+        draw(SMALL, &x, &shap, vec![zero, ChartMark::Cloud(dots.collect())])?
     } else {
         let mut categories = groups(rows.iter().copied(), "value");
         let mut x = shap;
@@ -131,7 +132,7 @@ fn dependence(feature: &str, outputs: &[(&str, Vec<&Row>)]) -> Result<Html> {
             categories.sort_by_key(|(_, rows)| std::cmp::Reverse(rows.len()));
             categories.truncate(CATEGORIES);
         }
-        let mean = |rows: &[&Row]| {
+        let mean = |rows: &[&TextRow]| {
             let first = rows.iter().filter(|row| row.text("output") == outputs[0].0);
             first.map(|row| contribution(row)).sum::<f64>() / rows.len() as f64
         };
@@ -139,7 +140,7 @@ fn dependence(feature: &str, outputs: &[(&str, Vec<&Row>)]) -> Result<Html> {
         let y = Axis::of_names(
             categories.iter().map(|(_, rows)| rows[0].get("value").unwrap_or(MISSING)),
         );
-        let mut marks = vec![Mark::Guide((0.0, y.range.start), (0.0, y.range.end))];
+        let mut marks = vec![ChartMark::Guide((0.0, y.range.start), (0.0, y.range.end))];
         marks.extend(categories.iter().enumerate().map(|(line, (_, rows))| {
             swarm(line, &x, rows.iter().map(|row| (contribution(row), colour(row))))
         }));
@@ -150,7 +151,7 @@ fn dependence(feature: &str, outputs: &[(&str, Vec<&Row>)]) -> Result<Html> {
 }
 
 /// The axis of a numeric feature, and the place on it for missing values if there are any.
-fn value_axis(rows: &[&Row]) -> (Axis, Option<f64>) {
+fn value_axis(rows: &[&TextRow]) -> (Axis, Option<f64>) {
     let known = || rows.iter().filter_map(|row| Some((row.number("number")?, row.text("value"))));
     let mut axis = Axis::over("value", known().map(|(number, _)| number));
     let span = axis.range.end - axis.range.start;
@@ -173,16 +174,16 @@ fn value_axis(rows: &[&Row]) -> (Axis, Option<f64>) {
     (axis, missing)
 }
 
-fn shap_axis<'a>(rows: impl Iterator<Item = &'a Row>) -> Axis {
+fn shap_axis<'a>(rows: impl Iterator<Item = &'a TextRow>) -> Axis {
     Axis::over("SHAP value", rows.map(contribution).chain([0.0]))
 }
 
-fn contribution(row: &Row) -> f64 {
+fn contribution(row: &TextRow) -> f64 {
     row.number("contribution").unwrap_or(0.0)
 }
 
 /// Dots along one line of [`Axis::of_names`], piled to both sides where they crowd.
-fn swarm(line: usize, x: &Axis, dots: impl Iterator<Item = (f64, RGBColor)>) -> Mark {
+fn swarm(line: usize, x: &Axis, dots: impl Iterator<Item = (f64, RGBColor)>) -> ChartMark {
     let width = (x.range.end - x.range.start) / 150.0;
     let mut piles = HashMap::new();
     let mut dots: Vec<(Point, RGBColor)> = dots
@@ -196,7 +197,7 @@ fn swarm(line: usize, x: &Axis, dots: impl Iterator<Item = (f64, RGBColor)>) -> 
     for ((_, height), _) in &mut dots {
         *height = *height / tallest * 0.76 - line as f64;
     }
-    Mark::Cloud(dots)
+    ChartMark::Cloud(dots)
 }
 
 fn between(from: RGBColor, to: RGBColor, share: f64) -> RGBColor {
