@@ -9,7 +9,7 @@
 // Each kernel declares its own `Launch`, whose first field is `groups_at`.
 @group(0) @binding(3) var<uniform> launch: Launch;
 
-// `Header` in src/wgpu/input.rs, and what follows it.
+// `ChunkHeader` in src/wgpu/input.rs, and what follows it.
 struct Chunk {
   rows: u32,
   sources: u32,

@@ -6,7 +6,7 @@ use crate::score::codes::Coding;
 
 const THREADS: usize = 256;
 
-/// The stage, which takes a thread for each code.
+/// The stage that turns values into codes. It takes a thread for each code.
 pub(super) fn stage<'a>(gpu: &Gpu, tables: &mut Tables<'a>, coding: &'a Coding) -> Result<Stage> {
     let arguments = [tables.borrow(&coding.slots), tables.borrow(&coding.thresholds)];
     let program = Program::new(THREADS).with(source!("codes"));

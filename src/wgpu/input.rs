@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::runtime::Writer;
+use super::runtime::StagingWriter;
 use crate::backend::score::ScoreJob;
 use crate::data::column::{Column, Float};
 use crate::data::table::FeatureTable;
@@ -13,7 +13,7 @@ const PIECE_VALUES: usize = 4096;
 /// The fields of `Chunk` in common.wgsl. Positions in the input are counted in words from its end.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
-struct Header {
+struct ChunkHeader {
     rows: u32,
     sources: u32,
     sources_at: u32,
@@ -28,15 +28,16 @@ struct Header {
 /// A column, and the slot that it is coded into.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Source {
+struct SlotSource {
     slot: u32,
     values_at: u32,
     value_words: u32,
 }
 
-pub(super) struct Input<'a> {
-    header: Header,
-    sources: Vec<Source>,
+/// What one chunk of rows sends to the device: its columns, sparse entries and starting scores.
+pub(super) struct ChunkInput<'a> {
+    header: ChunkHeader,
+    sources: Vec<SlotSource>,
     columns: Vec<&'a Column>,
     /// Sparse entries: a position among the codes, and the code. They are coded on the host, where
     /// the features that no tree uses are dropped.
@@ -46,14 +47,18 @@ pub(super) struct Input<'a> {
     pub bytes: usize,
 }
 
-impl<'a> Input<'a> {
+impl<'a> ChunkInput<'a> {
     /// The most bytes that any chunk takes, and that each row adds.
     pub fn most_bytes(job: &ScoreJob) -> [usize; 2] {
         let slots = job.forest.coding.slots.len();
-        [size_of::<Header>() + slots * size_of::<Source>(), 8 * (slots + job.intercepts.len())]
+        [
+            size_of::<ChunkHeader>() + slots * size_of::<SlotSource>(),
+            8 * (slots + job.intercepts.len()),
+        ]
     }
 
-    /// `results` says at which bytes of them the leaves and the sums start.
+    /// Lays out the input of `table`. `results` are the bytes, in the buffer of results, at which
+    /// the leaves and the sums start.
     pub fn new(
         job: &ScoreJob,
         table: &'a FeatureTable,
@@ -71,7 +76,7 @@ impl<'a> Input<'a> {
             let Some(column) = &table.dense[coding.feature_of(slot)] else { continue };
             let value_words = if column.is_narrow() { 1 } else { 2 };
             let values_at = reserve(rows * 4 * value_words as usize);
-            sources.push(Source { slot: position, values_at, value_words });
+            sources.push(SlotSource { slot: position, values_at, value_words });
             columns.push(column);
         }
         if let Some(sparse) = &table.sparse {
@@ -84,7 +89,7 @@ impl<'a> Input<'a> {
             Some(offsets) => offsets.iter().flat_map(with).collect(),
             None => job.intercepts.clone(),
         };
-        let header = Header {
+        let header = ChunkHeader {
             rows: rows as u32,
             sources: sources.len() as u32,
             sources_at: reserve(size_of_val(&sources[..])),
@@ -95,7 +100,14 @@ impl<'a> Input<'a> {
             leaves_at: (results[0] / 4) as u32,
             sums_at: (results[1] / 4) as u32,
         };
-        Self { header, sources, columns, entries, starts, bytes: size_of::<Header>() + 4 * words }
+        Self {
+            header,
+            sources,
+            columns,
+            entries,
+            starts,
+            bytes: size_of::<ChunkHeader>() + 4 * words,
+        }
     }
 
     /// How many slots have a column.
@@ -108,8 +120,8 @@ impl<'a> Input<'a> {
         self.sources.len() * self.header.rows as usize + self.entries.len()
     }
 
-    pub fn write(&self, writer: &mut Writer) {
-        let byte = |word: u32| size_of::<Header>() + 4 * word as usize;
+    pub fn write(&self, writer: &mut StagingWriter) {
+        let byte = |word: u32| size_of::<ChunkHeader>() + 4 * word as usize;
         writer.put(0, &[self.header]);
         writer.put(byte(self.header.sources_at), &self.sources);
         writer.put(byte(self.header.entries_at), &self.entries);
@@ -125,7 +137,12 @@ impl<'a> Input<'a> {
     }
 }
 
-fn write_column<T: Float>(writer: &mut Writer, start: usize, column: &Column, piece: &mut [f64]) {
+fn write_column<T: Float>(
+    writer: &mut StagingWriter,
+    start: usize,
+    column: &Column,
+    piece: &mut [f64],
+) {
     let piece: &mut [T] = bytemuck::cast_slice_mut(piece);
     for row in (0..column.len()).step_by(PIECE_VALUES) {
         let piece = &mut piece[..PIECE_VALUES.min(column.len() - row)];

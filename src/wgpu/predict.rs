@@ -52,7 +52,7 @@ pub(super) fn groups(forest: &Forest, output: usize, steps: usize) -> Vec<Group>
     Group::cut(output, forest.trees_of(output).start, costs, steps)
 }
 
-/// The stage, which takes a thread for each row.
+/// The stage that gives raw scores and, with `leaves`, leaf ids. It takes a thread for each row.
 pub(super) fn stage(
     gpu: &Gpu,
     tables: &mut Tables,

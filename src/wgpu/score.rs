@@ -3,9 +3,9 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::input::Input;
+use super::input::ChunkInput;
 use super::predict::ForestTables;
-use super::runtime::{Gpu, Gpus, Lane, Sizes, Stage, Tables, lock};
+use super::runtime::{ChunkBuffers, ChunkSizes, Gpu, Gpus, Stage, Tables, lock};
 use super::{codes, explain, predict};
 use crate::backend::score::{
     Algorithm, ChunkLimits, MAX_CHUNK_ROWS, RequestedScores, ScoreBackend, ScoreJob, Scores,
@@ -17,44 +17,46 @@ use crate::error::Result;
 /// promises. It also keeps a thread for each code within one dimension of a launch.
 const CHUNK_BYTES: usize = 32 << 20;
 
-/// On a modest adapter of its class. A shorter chunk is mostly calls to the driver; the longest is a
-/// thirtieth of the two seconds that a desktop's watchdog allows.
+/// The shortest and the longest time that a chunk should take, on a modest adapter of its class. A
+/// shorter chunk is mostly calls to the driver; the longest is a thirtieth of the two seconds that
+/// a desktop's watchdog allows.
 const CHUNK_SECONDS: [f64; 2] = [0.008, 0.064];
 
 /// A model on a device.
-struct Loaded {
+struct LoadedModel {
     gpu: Arc<Gpu>,
     tables: wgpu::BindGroup,
     coder: Stage,
     predictor: Option<Stage>,
     explainer: Option<Stage>,
-    /// How many times the job's own estimate a row's work is.
-    detour: f64,
+    /// The work of a row here, as a multiple of what the job estimates for it.
+    work_factor: f64,
 }
 
+/// The scoring back end for one job on one adapter.
 pub(crate) struct WgpuScorer {
     gpus: &'static Gpus,
     ordinal: usize,
     job: Arc<ScoreJob>,
-    /// The most that a call may want.
+    /// The results that the model was loaded for. A call may ask for these or fewer.
     wanted: RequestedScores,
-    loaded: Mutex<Option<Arc<Loaded>>>,
+    loaded: Mutex<Option<Arc<LoadedModel>>>,
     /// How many times longer a row takes than the job estimates.
     slowdown: f64,
     workers: usize,
 }
 
-impl Loaded {
+impl LoadedModel {
     fn new(gpu: Arc<Gpu>, job: &ScoreJob, wanted: &RequestedScores) -> Result<Self> {
         let (forest, mut tables) = (&*job.forest, Tables::default());
-        let [fixed, input] = Input::most_bytes(job);
+        let [fixed, input] = ChunkInput::most_bytes(job);
         let results = result_bytes(job, wanted).iter().sum();
-        Sizes { input: fixed + input, codes: 0, results }.check(&gpu, "one row")?;
+        ChunkSizes { input: fixed + input, codes: 0, results }.check(&gpu, "one row")?;
 
         let coder = codes::stage(&gpu, &mut tables, &forest.coding)?;
         let explanation = job.explanation.as_ref().filter(|_| wanted.explains());
         let approximates = explanation.filter(|it| matches!(it.algorithm, Algorithm::Approximate));
-        let (mut predictor, mut explainer, mut detour) = (None, None, 1.0);
+        let (mut predictor, mut explainer, mut work_factor) = (None, None, 1.0);
         if wanted.routes() || approximates.is_some() {
             let paths = (forest, &ForestTables::new(&gpu, &mut tables, forest, wanted.leaves)?);
             if wanted.routes() {
@@ -68,9 +70,9 @@ impl Loaded {
             && let Algorithm::Shap(walks) = &explanation.algorithm
         {
             let (stage, work) = explain::shap(&gpu, &mut tables, (forest, walks), explanation)?;
-            (explainer, detour) = (Some(stage), work);
+            (explainer, work_factor) = (Some(stage), work);
         }
-        Ok(Self { tables: tables.upload(&gpu)?, gpu, coder, predictor, explainer, detour })
+        Ok(Self { tables: tables.upload(&gpu)?, gpu, coder, predictor, explainer, work_factor })
     }
 
     fn score(
@@ -82,7 +84,7 @@ impl Loaded {
     ) -> Result<Scores> {
         let (gpu, rows, slots) = (&*self.gpu, table.rows, job.forest.coding.slots.len());
         let [raw, leaves, sums] = result_bytes(job, wanted).map(|bytes| bytes * rows);
-        let input = Input::new(job, table, offsets, [raw, raw + leaves]);
+        let input = ChunkInput::new(job, table, offsets, [raw, raw + leaves]);
         let sums = raw + leaves..raw + leaves + sums;
         let stages = [(&self.predictor, wanted.routes()), (&self.explainer, wanted.explains())];
         let mut dispatches: Vec<_> = self.coder.dispatches(input.codes()).collect();
@@ -98,11 +100,11 @@ impl Loaded {
             }
             scores
         };
-        let sizes = Sizes { input: input.bytes, codes: 4 * slots * rows, results: sums.end };
-        Lane::with(gpu, sizes, |lane| {
-            lane.write(gpu, |writer| input.write(writer))?;
+        let sizes = ChunkSizes { input: input.bytes, codes: 4 * slots * rows, results: sums.end };
+        ChunkBuffers::with(gpu, sizes, |buffers| {
+            buffers.write(gpu, |writer| input.write(writer))?;
             let cleared = (input.dense_slots() < slots, sums.clone());
-            lane.run(gpu, &self.tables, cleared, &dispatches, collect)
+            buffers.run(gpu, &self.tables, cleared, &dispatches, collect)
         })
     }
 }
@@ -125,9 +127,9 @@ impl WgpuScorer {
         job: Arc<ScoreJob>,
         wanted: &RequestedScores,
     ) -> Result<Self> {
-        let loaded = Loaded::new(gpus.open(ordinal)?, &job, wanted)?;
+        let loaded = LoadedModel::new(gpus.open(ordinal)?, &job, wanted)?;
         Ok(Self {
-            slowdown: loaded.detour * loaded.gpu.adapter.class.slowdown(),
+            slowdown: loaded.work_factor * loaded.gpu.adapter.class.slowdown(),
             workers: loaded.gpu.workers(),
             loaded: Mutex::new(Some(Arc::new(loaded))),
             wanted: *wanted,
@@ -138,11 +140,13 @@ impl WgpuScorer {
     }
 
     /// The model, which is loaded again after a call has failed with its device.
-    fn loaded(&self) -> Result<Arc<Loaded>> {
+    fn loaded(&self) -> Result<Arc<LoadedModel>> {
         let mut kept = lock(&self.loaded);
         let loaded = match kept.take() {
             Some(loaded) => loaded,
-            None => Arc::new(Loaded::new(self.gpus.open(self.ordinal)?, &self.job, &self.wanted)?),
+            None => {
+                Arc::new(LoadedModel::new(self.gpus.open(self.ordinal)?, &self.job, &self.wanted)?)
+            }
         };
         Ok(kept.insert(loaded).clone())
     }
@@ -151,7 +155,7 @@ impl WgpuScorer {
 impl ScoreBackend for WgpuScorer {
     fn chunk_limits(&self, wanted: &RequestedScores) -> ChunkLimits {
         let results: usize = result_bytes(&self.job, wanted).iter().sum();
-        let bytes = Input::most_bytes(&self.job)[1] + results;
+        let bytes = ChunkInput::most_bytes(&self.job)[1] + results;
         let seconds = self.job.row_cost(wanted).gpu * self.slowdown;
         let [fewest, most] =
             CHUNK_SECONDS.map(|chunk| ((chunk / seconds) as usize).max(explain::THREADS));

@@ -33,7 +33,7 @@ pub(crate) struct Buffer<T> {
     /// The size of the allocation that the buffer owns: 0 for an alias.
     bytes: usize,
     stream: Stream,
-    /// Its bytes as they were when it was last swapped out.
+    /// The buffer's bytes as they were when it was last swapped out.
     on_disk: Option<Arc<Stored<u8>>>,
     element: PhantomData<T>,
 }

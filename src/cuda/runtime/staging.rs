@@ -13,7 +13,7 @@ use crate::parallel::try_map;
 
 const SLOT_BYTES: usize = 2 << 20;
 
-/// The ring grows until this many slots are waiting in it.
+/// The number of idle slots up to which the ring grows.
 const IDLE_SLOTS: usize = 16;
 
 /// A range of device memory that fits in one slot.
@@ -44,7 +44,7 @@ pub(super) struct Ring(Mutex<VecDeque<Slot>>);
 
 struct Slot {
     memory: &'static mut [u8],
-    /// The end of the last copy to or from it.
+    /// The end of the last copy to or from the slot.
     busy_until: Option<Event>,
 }
 

@@ -10,7 +10,7 @@ use crate::backend::score::{Explanation, MAGNITUDE_UNITS, RequestedScores, Score
 use crate::error::Result;
 use crate::score::forest::Forest;
 use crate::score::shap::walks::{SHORT_HEIGHT, Walks};
-use parts::Parts;
+use parts::TreeParts;
 
 pub(super) const THREADS: usize = 128;
 
@@ -26,7 +26,8 @@ const STAGED_BYTES: usize = 48;
 /// A workgroup of approximate contributions takes its rows about this many steps.
 const GROUP_STEPS: usize = 512;
 
-/// What both kernels begin with. `other_bytes` of the workgroup's memory are taken.
+/// The text that both kernels of explanations begin with. `other_bytes` of the workgroup's memory
+/// are already taken.
 fn program(gpu: &Gpu, forest: &Forest, other_bytes: usize) -> Program {
     let cells = forest.coding.features.len().next_multiple_of(TILE_MULTIPLE);
     let tiled = other_bytes + 4 * cells * THREADS <= WORKGROUP_BYTES.min(gpu.workgroup_memory);
@@ -40,7 +41,8 @@ fn per_unit(explanation: &Explanation) -> u32 {
     ((1.0 / explanation.unit) as f32).to_bits()
 }
 
-/// The stage, which takes a thread for each row, and how many times the work of a plain walk it does.
+/// The stage of SHAP values, which takes a thread for each row; and its work, as a multiple of that
+/// of walking whole trees.
 pub(super) fn shap<'a>(
     gpu: &Gpu,
     tables: &mut Tables<'a>,
@@ -55,7 +57,7 @@ pub(super) fn shap<'a>(
         let level = source!("shap_level").replace("HEIGHT", &height.to_string());
         program = program.with(&level.replace("LOWER", &(height - 1).to_string()));
     }
-    let parts = Parts::new(walks, explanation.outputs.clone());
+    let parts = TreeParts::new(walks, explanation.outputs.clone());
     let arguments = [
         tables.borrow(&walks.forks),
         tables.borrow(&walks.sets),
@@ -64,12 +66,12 @@ pub(super) fn shap<'a>(
         explanation.cells() as u32,
         per_unit(explanation),
     ];
-    let detour =
+    let work_factor =
         (parts.visits() + 1) as f64 / (walks.visits(explanation.outputs.clone()) + 1) as f64;
-    Ok((Stage::new(gpu, tables, program, &[parts.groups], &arguments)?, detour))
+    Ok((Stage::new(gpu, tables, program, &[parts.groups], &arguments)?, work_factor))
 }
 
-/// The stage, which takes a thread for each row.
+/// The stage of approximate contributions, which takes a thread for each row.
 pub(super) fn approximate(
     gpu: &Gpu,
     tables: &mut Tables,

@@ -14,18 +14,19 @@ use crate::wgpu::runtime::Group;
 /// model alone.
 const GROUP_FORKS: usize = 1024;
 
-/// One pass over a part.
+/// One pass of the quadrature over one part of a tree.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct Part {
+pub(super) struct TreePart {
     points: [f32; POINTS],
     weights: [f32; POINTS],
-    extent: Extent,
+    extent: PartExtent,
 }
 
+/// The forks of a part of a tree, and the edges that lead to it from the root.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Extent {
+struct PartExtent {
     first_fork: u32,
     /// If 0, the part is the second leaf of `first_fork`.
     forks: u32,
@@ -33,22 +34,24 @@ struct Extent {
     end_edge: u32,
 }
 
-impl Part {
-    /// The edges are visited on the way down, and again to be credited.
+impl TreePart {
+    /// The forks and edges that a row visits in this part. An edge is visited on the way down, and
+    /// again to be credited.
     fn visits(&self) -> usize {
         (self.extent.forks + 2 * (self.extent.end_edge - self.extent.first_edge)) as usize
     }
 }
 
+/// The parts of all explained trees, and their division among workgroups.
 #[derive(Default)]
-pub(super) struct Parts {
-    pub parts: Vec<Part>,
+pub(super) struct TreeParts {
+    pub parts: Vec<TreePart>,
     /// Twice a fork's position, plus 1 for its second branch.
     pub edges: Vec<u32>,
     pub groups: Vec<Group>,
 }
 
-impl Parts {
+impl TreeParts {
     pub fn new(walks: &Walks, outputs: Range<usize>) -> Self {
         let mut all = Self::default();
         for (output, passes) in walks.passes[outputs].iter().enumerate() {
@@ -56,26 +59,26 @@ impl Parts {
             for passes in passes.chunk_by(|a, b| a.first_fork == b.first_fork) {
                 let extents = all.divide(walks, &passes[0]);
                 for &Pass { points, weights, .. } in passes {
-                    all.parts.extend(extents.iter().map(|&extent| Part {
+                    all.parts.extend(extents.iter().map(|&extent| TreePart {
                         points,
                         weights,
                         extent,
                     }));
                 }
             }
-            let costs = all.parts[first..].iter().map(Part::visits);
+            let costs = all.parts[first..].iter().map(TreePart::visits);
             all.groups.extend(Group::cut(output, first, costs, GROUP_FORKS));
         }
         all
     }
 
     /// The parts of the tree that `pass` walks.
-    fn divide(&mut self, walks: &Walks, pass: &Pass) -> Vec<Extent> {
+    fn divide(&mut self, walks: &Walks, pass: &Pass) -> Vec<PartExtent> {
         let (mut extents, mut path, mut position) = (Vec::new(), Vec::new(), pass.first_fork);
         let mut add = |first_fork, forks, path: &[u32]| {
             let first_edge = self.edges.len() as u32;
             self.edges.extend(path);
-            extents.push(Extent {
+            extents.push(PartExtent {
                 first_fork,
                 forks,
                 first_edge,
@@ -104,6 +107,6 @@ impl Parts {
 
     /// The forks and edges that a row visits.
     pub fn visits(&self) -> usize {
-        self.parts.iter().map(Part::visits).sum()
+        self.parts.iter().map(TreePart::visits).sum()
     }
 }

@@ -8,10 +8,11 @@ use crate::backend::cost::{Adapter, Class};
 use crate::error::{Error, Result};
 
 /// The adapters that have been looked at, by number.
-pub(crate) struct Gpus(Mutex<BTreeMap<usize, Entry>>);
+pub(crate) struct Gpus(Mutex<BTreeMap<usize, AdapterState>>);
 
+/// An adapter that has been listed, or whose device is open too.
 #[derive(Clone)]
-enum Entry {
+enum AdapterState {
     Found(wgpu::Adapter),
     Open(Arc<Gpu>),
 }
@@ -24,39 +25,66 @@ impl Gpus {
     /// Describes an adapter without opening it.
     pub fn adapter(&self, ordinal: usize) -> Result<Adapter> {
         Ok(match entry(&mut lock(&self.0), ordinal)? {
-            Entry::Found(source) => describe(&source),
-            Entry::Open(gpu) => gpu.adapter.clone(),
+            AdapterState::Found(source) => describe(&source),
+            AdapterState::Open(gpu) => gpu.adapter.clone(),
         })
     }
 
     pub fn open(&self, ordinal: usize) -> Result<Arc<Gpu>> {
         let mut entries = lock(&self.0);
         let source = match entry(&mut entries, ordinal)? {
-            Entry::Found(source) => source,
-            Entry::Open(gpu) => return Ok(gpu),
+            AdapterState::Found(source) => source,
+            AdapterState::Open(gpu) => return Ok(gpu),
         };
         entries.remove(&ordinal);
         let gpu = Arc::new(Gpu::start(ordinal, &source).map_err(|why| {
             let name = describe(&source).name;
             unusable(ordinal, format!("{name} did not start ({why}). Update its driver"))
         })?);
-        entries.insert(ordinal, Entry::Open(gpu.clone()));
+        entries.insert(ordinal, AdapterState::Open(gpu.clone()));
         Ok(gpu)
     }
 }
 
-/// After a failure the adapter is sought again, since its driver may have been restarted.
-fn entry(entries: &mut BTreeMap<usize, Entry>, ordinal: usize) -> Result<Entry> {
-    entries.retain(|_, entry| !matches!(entry, Entry::Open(gpu) if gpu.has_failed()));
+/// The state of adapter `ordinal`. After a failure it is sought again, since its driver may have
+/// been restarted.
+fn entry(entries: &mut BTreeMap<usize, AdapterState>, ordinal: usize) -> Result<AdapterState> {
+    entries.retain(|_, entry| !matches!(entry, AdapterState::Open(gpu) if gpu.has_failed()));
     if let Some(entry) = entries.get(&ordinal) {
         return Ok(entry.clone());
     }
-    let found = Entry::Found(find(ordinal)?);
+    let found = AdapterState::Found(find(ordinal)?);
     entries.insert(ordinal, found.clone());
     Ok(found)
 }
 
+/// Listing adapters makes Mesa ask Wayland which one drives the display. Without a session to ask,
+/// Wayland's library prints an error that is no fault, so its log is turned off in that case.
+#[cfg(target_os = "linux")]
+fn silence_wayland() {
+    use std::ffi::{c_char, c_void};
+
+    type Handler = extern "C" fn(format: *const c_char, arguments: *mut c_void);
+    extern "C" fn ignore(_: *const c_char, _: *mut c_void) {}
+
+    if dirs::runtime_dir().is_some() {
+        return;
+    }
+    // SAFETY: loading the library runs only its own initialisers, and the function's type is as in
+    // wayland-client-core.h.
+    unsafe {
+        let Ok(library) = libloading::Library::new("libwayland-client.so.0") else { return };
+        if let Ok(set) = library.get::<unsafe extern "C" fn(Handler)>("wl_log_set_handler_client") {
+            set(ignore);
+        }
+        // Unloading the library would forget the handler.
+        std::mem::forget(library);
+    }
+}
+
 fn find(ordinal: usize) -> Result<wgpu::Adapter> {
+    #[cfg(target_os = "linux")]
+    silence_wayland();
     // The default flags would load the driver's validation layers in an unoptimised build.
     let instance = wgpu::Instance::new(wgpu::InstanceDescriptor {
         flags: wgpu::InstanceFlags::empty(),

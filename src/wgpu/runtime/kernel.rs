@@ -135,8 +135,9 @@ impl Gpu {
     }
 }
 
-/// `Group` in common.wgsl. Mesa's software driver silently ends a thread's loops after 65,535
-/// iterations in all, so a group must stay well below that.
+/// A run of one output's trees, or parts of trees, that a workgroup takes its rows through: `Group`
+/// in common.wgsl. Mesa's software driver silently ends a thread's loops after 65,535 iterations in
+/// all, so a group must stay well below that.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
 pub(in crate::wgpu) struct Group {
@@ -179,11 +180,12 @@ pub(in crate::wgpu) struct Stage {
     launches: Vec<(u32, u32)>,
 }
 
+/// One launch of a kernel, for one chunk.
 pub(in crate::wgpu) struct Dispatch<'a> {
     pub(super) pipeline: &'a wgpu::ComputePipeline,
     pub(super) arguments: u32,
     pub(super) workgroups: [u32; 2],
-    /// Whether it follows another of its stage.
+    /// Whether this launch follows another of the same stage.
     pub(super) later: bool,
 }
 

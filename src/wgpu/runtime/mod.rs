@@ -1,8 +1,8 @@
 //! The layer between the stages and wgpu: devices, kernels and buffers.
 
 mod adapters;
+mod chunk_buffers;
 mod kernel;
-mod lane;
 mod staging;
 mod tables;
 
@@ -12,9 +12,9 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 pub(crate) use adapters::Gpus;
+pub(super) use chunk_buffers::{ChunkBuffers, ChunkSizes};
 pub(super) use kernel::{Dispatch, Group, Program, Stage, source};
-pub(super) use lane::{Lane, Sizes};
-pub(super) use staging::Writer;
+pub(super) use staging::StagingWriter;
 pub(super) use tables::Tables;
 
 use crate::backend::cost::{Adapter, Class};
@@ -24,7 +24,7 @@ use crate::error::{Error, Result};
 const LARGEST_BUFFER: u64 = 1 << 31;
 
 /// How often a thread that waits for another's callback checks that the device is still there.
-const PATIENCE: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// One adapter's device, shared by a process's jobs until it fails.
 pub(crate) struct Gpu {
@@ -37,7 +37,7 @@ pub(crate) struct Gpu {
     /// The most bytes that a workgroup can share.
     pub workgroup_memory: usize,
     kernels: kernel::Kernels,
-    idle: lane::Idle,
+    idle: chunk_buffers::IdleBuffers,
     /// The first thing that went wrong. wgpu reports errors later, and on any thread.
     failure: Arc<OnceLock<String>>,
 }
@@ -64,7 +64,7 @@ impl Gpu {
             largest_buffer: largest_buffer.min(LARGEST_BUFFER) as usize / 16 * 16,
             workgroup_memory: limits.max_compute_workgroup_storage_size as usize,
             kernels: kernel::Kernels::new(&device),
-            idle: lane::Idle::default(),
+            idle: chunk_buffers::IdleBuffers::default(),
             device,
             queue,
             failure,
@@ -132,7 +132,7 @@ impl Gpu {
         buffer.map_async(mode, .., move |result| drop(sender.send(result)));
         self.poll(submission)?;
         loop {
-            match mapped.recv_timeout(PATIENCE) {
+            match mapped.recv_timeout(POLL_INTERVAL) {
                 Ok(Ok(())) => return Ok(()),
                 Err(RecvTimeoutError::Timeout) => self.poll(None)?,
                 _ => return Err(self.fail("the device was lost")),

@@ -6,9 +6,9 @@ use wgpu::BufferUsages;
 use super::{Gpu, describe_buffer};
 
 /// A staging buffer, open to the host.
-pub(in crate::wgpu) struct Writer<'a>(pub(super) wgpu::WriteOnly<'a, [u8]>);
+pub(in crate::wgpu) struct StagingWriter<'a>(pub(super) wgpu::WriteOnly<'a, [u8]>);
 
-impl Writer<'_> {
+impl StagingWriter<'_> {
     /// Writes `items` from the byte `start` on.
     pub fn put<T: Pod>(&mut self, start: usize, items: &[T]) {
         self.0.slice(start..start + size_of_val(items)).copy_from_slice(cast_slice(items));

@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use bytemuck::{Pod, cast_slice};
 use wgpu::BufferUsages;
 
-use super::{Gpu, Lane, Sizes};
+use super::{ChunkBuffers, ChunkSizes, Gpu};
 use crate::error::Result;
 
 /// The widest read of a table.
@@ -16,9 +16,10 @@ const TABLE_ALIGNMENT: usize = 16;
 const ARGUMENT_BYTES: usize = 64;
 const ARGUMENT_ALIGNMENT: usize = 256;
 
+/// The tables of a model and the arguments of its launches, gathered for one upload.
 #[derive(Default)]
 pub(in crate::wgpu) struct Tables<'a> {
-    /// Each, after the byte at which it starts.
+    /// Each table, after the byte at which it starts in the buffer.
     tables: Vec<(usize, Cow<'a, [u8]>)>,
     bytes: usize,
 }
@@ -41,7 +42,8 @@ impl<'a> Tables<'a> {
         self.push(Cow::Owned(bytes), ARGUMENT_ALIGNMENT)
     }
 
-    /// A position that overflows is never used, since the upload fails.
+    /// Adds a table, and returns the byte at which it starts. A position that overflows is never
+    /// used, since the upload then fails.
     fn push(&mut self, table: Cow<'a, [u8]>, alignment: usize) -> u32 {
         let start = self.bytes.next_multiple_of(alignment);
         self.bytes = start + table.len();
@@ -49,17 +51,17 @@ impl<'a> Tables<'a> {
         start as u32
     }
 
-    /// Returns the first group of bindings of common.wgsl.
+    /// Sends the tables to the device, and returns the first group of bindings of common.wgsl.
     pub fn upload(self, gpu: &Gpu) -> Result<wgpu::BindGroup> {
         let bytes = self.bytes.next_multiple_of(TABLE_ALIGNMENT);
         gpu.check_fits("the model", bytes)?;
         let usage = BufferUsages::STORAGE | BufferUsages::UNIFORM | BufferUsages::COPY_DST;
         let buffer = gpu.buffer(bytes, usage);
-        Lane::with(gpu, Sizes { input: bytes, codes: 0, results: 0 }, |lane| {
-            lane.write(gpu, |writer| {
+        ChunkBuffers::with(gpu, ChunkSizes { input: bytes, codes: 0, results: 0 }, |buffers| {
+            buffers.write(gpu, |writer| {
                 self.tables.iter().for_each(|(start, table)| writer.put(*start, table));
             })?;
-            lane.send_to(gpu, &buffer)
+            buffers.send_to(gpu, &buffer)
         })?;
         let whole = || buffer.as_entire_buffer_binding();
         let size = wgpu::BufferSize::new(ARGUMENT_BYTES as u64);

@@ -7,23 +7,23 @@ use std::sync::Mutex;
 
 use wgpu::{BufferUsages, MapMode};
 
-use super::{Dispatch, Gpu, Writer, lock};
+use super::{Dispatch, Gpu, StagingWriter, lock};
 use crate::error::Result;
 
 const SMALLEST_BUFFER: usize = 64 << 10;
 
-/// Idle lanes keep this much for each worker, on the host and the device together.
+/// The bytes that idle buffers may keep for each worker, on the host and the device together.
 const KEPT_BYTES: usize = 64 << 20;
 
 /// The bytes of a chunk's buffers.
 #[derive(Clone, Copy, Debug)]
-pub(in crate::wgpu) struct Sizes {
+pub(in crate::wgpu) struct ChunkSizes {
     pub input: usize,
     pub codes: usize,
     pub results: usize,
 }
 
-impl Sizes {
+impl ChunkSizes {
     pub fn check(self, gpu: &Gpu, what: &str) -> Result<()> {
         gpu.check_fits(what, self.input.max(self.codes).max(self.results))
     }
@@ -37,14 +37,16 @@ impl Sizes {
     }
 }
 
-/// The lanes that no chunk is using, the longest unused first.
+/// The sets of buffers that no chunk is using, the longest unused first.
 #[derive(Default)]
-pub(super) struct Idle(Mutex<VecDeque<Lane>>);
+pub(super) struct IdleBuffers(Mutex<VecDeque<ChunkBuffers>>);
 
-pub(in crate::wgpu) struct Lane {
-    capacity: Sizes,
-    /// What the chunk at hand uses.
-    sizes: Sizes,
+/// The buffers of one chunk of rows: its input, codes and results on the device, and the two
+/// through which the host sends the input and receives the results.
+pub(in crate::wgpu) struct ChunkBuffers {
+    capacity: ChunkSizes,
+    /// The bytes that the current chunk uses, of the `capacity`.
+    sizes: ChunkSizes,
     upload: wgpu::Buffer,
     input: wgpu::Buffer,
     codes: wgpu::Buffer,
@@ -53,29 +55,34 @@ pub(in crate::wgpu) struct Lane {
     bindings: wgpu::BindGroup,
 }
 
-impl Lane {
-    /// Lends a lane to `work`, which must leave it idle if it succeeds.
-    pub fn with<T>(gpu: &Gpu, sizes: Sizes, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+impl ChunkBuffers {
+    /// Lends a set of buffers of at least these `sizes` to `work`. If `work` succeeds, the device
+    /// must have finished with them.
+    pub fn with<T>(
+        gpu: &Gpu,
+        sizes: ChunkSizes,
+        work: impl FnOnce(&Self) -> Result<T>,
+    ) -> Result<T> {
         let mut idle = lock(&gpu.idle.0);
-        let fitting = idle.iter().rposition(|lane| lane.capacity.holds(sizes));
-        let lane = fitting.and_then(|position| idle.remove(position));
+        let fitting = idle.iter().rposition(|buffers| buffers.capacity.holds(sizes));
+        let buffers = fitting.and_then(|position| idle.remove(position));
         drop(idle);
-        let lane = Self { sizes, ..lane.map_or_else(|| Self::new(gpu, sizes), Ok)? };
-        let result = work(&lane)?;
+        let buffers = Self { sizes, ..buffers.map_or_else(|| Self::new(gpu, sizes), Ok)? };
+        let result = work(&buffers)?;
         let mut idle = lock(&gpu.idle.0);
-        idle.push_back(lane);
+        idle.push_back(buffers);
         let most = KEPT_BYTES * gpu.workers();
-        while idle.iter().map(|lane| lane.capacity.total()).sum::<usize>() > most {
+        while idle.iter().map(|buffers| buffers.capacity.total()).sum::<usize>() > most {
             idle.pop_front();
         }
         Ok(result)
     }
 
-    fn new(gpu: &Gpu, sizes: Sizes) -> Result<Self> {
+    fn new(gpu: &Gpu, sizes: ChunkSizes) -> Result<Self> {
         sizes.check(gpu, "a chunk of rows")?;
         let round =
             |bytes: usize| bytes.next_power_of_two().clamp(SMALLEST_BUFFER, gpu.largest_buffer);
-        let capacity = Sizes {
+        let capacity = ChunkSizes {
             input: round(sizes.input),
             codes: round(sizes.codes),
             results: round(sizes.results),
@@ -85,7 +92,7 @@ impl Lane {
         let codes = gpu.buffer(capacity.codes, storage);
         let results = gpu.buffer(capacity.results, storage | BufferUsages::COPY_SRC);
         let bound = [&input, &codes, &results].map(wgpu::Buffer::as_entire_buffer_binding);
-        let lane = Self {
+        let buffers = Self {
             bindings: gpu.bind(&gpu.kernels.chunk, bound),
             upload: gpu.staging_buffer(capacity.input),
             download: gpu.buffer(capacity.results, BufferUsages::MAP_READ | BufferUsages::COPY_DST),
@@ -95,14 +102,14 @@ impl Lane {
             codes,
             results,
         };
-        gpu.check().map(|()| lane)
+        gpu.check().map(|()| buffers)
     }
 
     /// Has `fill` write the input.
-    pub fn write(&self, gpu: &Gpu, fill: impl FnOnce(&mut Writer)) -> Result<()> {
+    pub fn write(&self, gpu: &Gpu, fill: impl FnOnce(&mut StagingWriter)) -> Result<()> {
         gpu.map(&self.upload, MapMode::Write, None)?;
         let mut view = self.upload.get_mapped_range_mut(..).map_err(|why| gpu.fail(why))?;
-        fill(&mut Writer(view.slice(..self.sizes.input)));
+        fill(&mut StagingWriter(view.slice(..self.sizes.input)));
         drop(view);
         self.upload.unmap();
         Ok(())
