@@ -94,8 +94,30 @@ impl<'a> Call<'a> {
 
     /// Reads the constant argument that has one of `names`, if it is given.
     pub fn optional<T: FromValue>(&mut self, names: &[&'static str]) -> Result<Option<T>> {
+        let Some((name, written, value)) = self.constant(names)? else { return Ok(None) };
+        T::from_value(&value)
+            .map(Some)
+            .ok_or_else(|| self.mistyped(&name, &T::expected(), &written))
+    }
+
+    /// Evaluates the argument that has one of `names`, if it is given. The result is the name that
+    /// was used, the argument as it was written, and its value.
+    pub fn constant(&mut self, names: &[&'static str]) -> Result<Option<(String, String, Value)>> {
         let Some((name, argument)) = self.take(names)? else { return Ok(None) };
-        self.convert(&name, &argument).map(Some)
+        let value = match &argument {
+            Argument::Written(expr) => Value::evaluate(expr, self.context),
+            Argument::Picked(value) => Ok(value.clone()),
+        };
+        let value = value.map_err(|why| match why {
+            DataFusionError::Plan(why) => self.error(format!("{name}: {why}")),
+            why => why.context(format!("{}: {name} must be a constant", self.function)),
+        })?;
+        Ok(Some((name, argument.to_string(), value)))
+    }
+
+    /// The error for the argument `name`, which was `written` so and is not of the `expected` type.
+    pub fn mistyped(&self, name: &str, expected: &str, written: &str) -> DataFusionError {
+        self.error(format!("{name} must be {expected}, not {written}"))
     }
 
     /// Reads a constant argument into `target`, which stays as it is if the argument is not given.
@@ -117,16 +139,6 @@ impl<'a> Call<'a> {
     {
         let parsed = self.optional(names)?.map(|AsText(text)| text.parse());
         parsed.transpose().map_err(|why| self.error(why))
-    }
-
-    pub fn parse_into<T>(&mut self, names: &[&'static str], target: &mut T) -> Result<()>
-    where
-        T: FromStr<Err = arrow_gbdt::Error>,
-    {
-        if let Some(value) = self.parsed(names)? {
-            *target = value;
-        }
-        Ok(())
     }
 
     /// Calls `read` on the arguments that are left, once with each of a grid's `picks` added to them.
@@ -261,19 +273,6 @@ impl<'a> Call<'a> {
             }
             _ => Ok(given.pop()),
         }
-    }
-
-    fn convert<T: FromValue>(&mut self, name: &str, argument: &Argument) -> Result<T> {
-        let value = match argument {
-            Argument::Written(expr) => Value::evaluate(expr, self.context),
-            Argument::Picked(value) => Ok(value.clone()),
-        };
-        let value = value.map_err(|why| match why {
-            DataFusionError::Plan(why) => self.error(format!("{name}: {why}")),
-            why => why.context(format!("{}: {name} must be a constant", self.function)),
-        })?;
-        T::from_value(&value)
-            .ok_or_else(|| self.error(format!("{name} must be {}, not {argument}", T::expected())))
     }
 
     fn missing(&self, name: &str) -> DataFusionError {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::Instant;
 
-use arrow_gbdt::internal::find_column;
+use arrow_gbdt::internal::{effective_params, find_column};
 use arrow_gbdt::{Params, Trained, Trainer};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
@@ -37,40 +37,16 @@ SELECT * FROM gbdt_train('late', flights, label => 'is_late', exclude => ['fligh
                          monotone_constraints => {precip: 1});
 ```
 
-[Parameters](parameters.md) describes the objectives and what each parameter does. SQL adds these:
+Each of training's [parameters](parameters.md) is a named argument, also under its
+[other names](parameters.md#other-names). SQL adds these:
 
 | argument | meaning |
 |---|---|
 | `validation` | a fraction of the input to hold out, or a relation |
-| `init_model` | the name of a model to add trees to |
+| `init_model` | the name of a model to [add trees to](parameters.md#continuing-a-model) |
 | `replace` | `true` adds a version to a name that exists |
 | `device`, `memory_limit` | override the [settings](sql.md#settings) |
-| `nthread` | how many CPU threads to use; all by default or with `-1`, and all but one with `-2` |
-| `monotone_constraints` | `{income: -1, age: 1}` |
-| `interaction_constraints` | `[['a', 'b'], ['c']]` |
-| `quantile_alpha`, `huber_slope`, `tweedie_variance_power`, `aft_loss_distribution`, `aft_loss_distribution_scale` | each goes with its objective |
-
-With a quantile or Huber objective, `alpha` is refused as ambiguous: say `reg_alpha` for the L1 penalty.
-These names from scikit-learn and LightGBM work too:
-
-| name | also |
-|---|---|
-| `rounds` | `n_estimators`, `num_boost_round`, `num_round`, `num_iterations` |
-| `eta` | `learning_rate` |
-| `max_leaves` | `num_leaves`, `max_leaf_nodes` |
-| `min_child_weight` | `min_sum_hessian_in_leaf` |
-| `lambda` | `reg_lambda`, `lambda_l2`, `l2_regularization` |
-| `alpha` | `reg_alpha`, `lambda_l1` |
-| `gamma` | `min_split_loss`, `min_split_gain`, `min_gain_to_split` |
-| `max_bin` | `max_bins` |
-| `subsample` | `bagging_fraction` |
-| `colsample_bytree`, `colsample_bynode` | `feature_fraction`, `feature_fraction_bynode` |
-| `monotone_constraints` | `monotonic_cst` |
-| `categorical` | `categorical_feature` |
-| `weight`, `group` | `weight_column`, `sample_weight`; `qid` |
-| `validation`, `eval_metric` | `validation_fraction`, `metric` |
-| `early_stopping_rounds` | `early_stopping_round`, `n_iter_no_change` |
-| `seed`, `nthread` | `random_state`; `n_jobs`, `num_threads` |
+| `nthread`, `n_jobs` or `num_threads` | how many CPU threads to use; all by default or with `-1`, and all but one with `-2` |
 
 The result is one row:
 
@@ -93,15 +69,16 @@ fn plan(call: &mut Call) -> Result<LogicalPlan> {
     let init_model =
         init_model.map(|name| call.catalog.get(&ModelName::parse(&name)?)).transpose()?;
     let resources = Resources::read(call)?;
-    let params = parameters::read(call)?;
+    let params = parameters::read_continuing(call, init_model.as_ref().map(|it| it.model()))?;
     target.check(&call.catalog)?;
 
-    let mut trainer = Trainer::new(params.clone());
+    let mut trainer = Trainer::new(params);
     if let Some(init_model) = &init_model {
         trainer = trainer.init_model(init_model.model().clone());
     }
     let validation_schema = validation.as_ref().map(|plan| plan.schema().as_arrow());
     trainer.check(input.schema().as_arrow(), validation_schema).map_err(|why| call.error(why))?;
+    let params = effective_params(&trainer, validation.is_some());
     let inputs =
         [input].into_iter().chain(validation).map(|plan| null_unread_columns(plan, &params));
     let inputs = inputs.collect::<Result<_>>()?;
