@@ -57,6 +57,10 @@ __device__ __forceinline__ Derivatives logistic(float label, float margin, float
   return {g * factor, at_least(rarer * likelier, MIN_HESSIAN) * factor};
 }
 
+__device__ __forceinline__ double log_ratio(double ratio, double excess) {
+  return fabs(excess) < 1e-9 ? excess : portable_log(ratio);
+}
+
 __device__ __forceinline__ double damping(double residual, double scale) {
   const double length = sqrt(scale * scale + residual * residual);
   return length > 0.0 ? scale / length : 1.0;
@@ -81,9 +85,10 @@ __device__ __forceinline__ Derivatives single(const double* constants, double la
   } else if constexpr (KIND == LOGISTIC) {
     return logistic((float)label, (float)margin, (float)constants[0]);
   } else if constexpr (KIND == SQUARED_LOG_ERROR) {
-    const double inverse = 1.0 / (1.0 + at_least(margin, ABOVE_MINUS_ONE));
-    const double shortfall = portable_log((1.0 + label) * inverse);
-    const double h = at_least((shortfall + 1.0) * inverse * inverse, 1e-6);
+    const double prediction = at_least(margin, ABOVE_MINUS_ONE), inverse = 1.0 / (1.0 + prediction);
+    const double shortfall = log_ratio((1.0 + label) * inverse, (label - prediction) * inverse);
+    const double exact = at_least((shortfall + 1.0) * inverse * inverse, 1e-6);
+    const double h = constants[0] > 0.0 ? (fabs(shortfall) + 1.0) * inverse * inverse : exact;
     return {(float)(-shortfall * inverse), (float)h};
   } else if constexpr (KIND == PSEUDO_HUBER || KIND == ABSOLUTE_ERROR) {
     const double residual = margin - label, damped = damping(residual, constants[0]);
@@ -153,10 +158,9 @@ enum {
 // In the order of `Link`.
 enum { IDENTITY_LINK, SIGMOID_LINK, EXP_LINK };
 
-constexpr double MIN_MEAN = 1e-16;
-
 __device__ __forceinline__ double log_factorial(double x) {
-  constexpr double HALF_LOG_TWO_PI = 0.9189385332046727;
+  constexpr double HALF_LOG_TWO_PI = 0.9189385332046727, EULER = 0.5772156649015329;
+  if (x < 1e-5) return -EULER * x;
   const double z = x + 7.0, inverse = 1.0 / z, square = inverse * inverse;
   const double series = inverse * (1.0 / 12.0 - square * (1.0 / 360.0 - square * (1.0 / 1260.0)));
   const double skipped = (x + 1.0) * (x + 2.0) * (x + 3.0) * (x + 4.0) * (x + 5.0) * (x + 6.0);
@@ -184,20 +188,21 @@ __device__ __forceinline__ double predicted(const double* constants, double labe
   const double prediction = link == SIGMOID_LINK ? portable_sigmoid(margin)
                             : link == EXP_LINK   ? portable_exp(margin)
                                                  : margin;
-  const double residual = prediction - label, mean = at_least(prediction, MIN_MEAN);
+  // The third constant is the factor of a square, or the floor of a mean.
+  const double residual = prediction - label, mean = at_least(prediction, constants[2]);
   if constexpr (KIND == SQUARED_ERROR) {
-    return residual * residual;
+    return residual * residual * constants[2];
   } else if constexpr (KIND == SQUARED_LOG_ERROR) {
     const double floored = at_least(prediction, row_losses::ABOVE_MINUS_ONE);
-    const double error = portable_log((1.0 + floored) / (1.0 + label));
-    return error * error;
+    const double error = row_losses::log_ratio((1.0 + floored) / (1.0 + label), (floored - label) / (1.0 + label));
+    return error * error * constants[2];
   } else if constexpr (KIND == ABSOLUTE_ERROR) {
     return fabs(residual);
   } else if constexpr (KIND == RELATIVE_ERROR) {
     return fabs(residual / label);
   } else if constexpr (KIND == PSEUDO_HUBER) {
     const double square = residual * residual, slope = constants[1];
-    return square / (sqrt(1.0 + square / (slope * slope)) + 1.0);
+    return square / (sqrt(1.0 + square / (slope * slope)) + 1.0) * constants[2];
   } else if constexpr (KIND == POISSON_LOSS) {
     return log_factorial(label) + mean - label * portable_log(mean);
   } else if constexpr (KIND == GAMMA_LOSS) {

@@ -275,7 +275,7 @@ struct SplitRules {
     const Sums left = candidate.left_sum, right = node.sum - left;
     const double gain =
         weigh(node, left, scale).score + weigh(node, right, scale).score - weigh(node, node.sum, scale).score;
-    node.gain = gain > 1e-6 && gain >= gamma ? gain : 0.0;
+    node.gain = gain >= gamma ? gain : 0.0;
     node.feature = id;
     node.categorical = feature.categorical;
     node.left_sum = left;

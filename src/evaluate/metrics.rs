@@ -131,7 +131,9 @@ fn overall(
         (EvalMetric::Watched(metric), Some(MetricSource::Term(term))) => {
             let of_output = |output| scores[output..].iter().step_by(*outputs).copied().collect();
             let margins: Vec<_> = (0..*outputs).map(of_output).collect();
-            from_mean(metric, term_mean(term, sample, &margins), *outputs)
+            let sizes = sample.labels.iter().chain(&segment.responses).map(|value| value.abs());
+            let term = term.clone().for_values_up_to(sizes.fold(0.0, f64::max));
+            from_mean(metric, term_mean(&term, sample, &margins), *outputs)
         }
         (EvalMetric::Precision | EvalMetric::Recall | EvalMetric::F1, _) => {
             weighted_mean(each.iter().filter_map(|&value| Some((defined(value)?, 1.0))))
@@ -185,7 +187,7 @@ fn term_mean(term: &RowTerm, sample: &SortedRows, margins: &[Vec<f64>]) -> f64 {
         values.iter().for_each(|&value| sum.add(value));
         sum.value()
     };
-    total(&values) / total(&weights)
+    total(&values) / total(&weights) / term.factor()
 }
 
 /// The Tweedie deviance, for a power from 1 (Poisson) to under 2. NaN unless `mean` is positive.

@@ -101,6 +101,20 @@ impl Subset<'_> {
         Ok(sums.iter().map(ExactSum::value).collect())
     }
 
+    /// The least and the greatest label less its offset, in all shards.
+    pub fn residual_range(self) -> Result<[f64; 2]> {
+        const EMPTY: [f64; 2] = [f64::INFINITY, f64::NEG_INFINITY];
+        let merge = |a: [f64; 2], b: [f64; 2]| [a[0].min(b[0]), a[1].max(b[1])];
+        let step = |range: &mut [f64; 2], start: usize, labels: &[f64]| {
+            for (row, label) in (start..).zip(labels).filter(|&(row, _)| self.contains(row)) {
+                *range = merge(*range, [label - self.offset(row); 2]);
+            }
+        };
+        let own = scan::fold(&self.targets.labels.column, || EMPTY, step, merge);
+        let all = self.targets.communicator.all_gather(own.map(f64::to_bits))?;
+        Ok(all.into_iter().map(|range| range.map(f64::from_bits)).fold(EMPTY, merge))
+    }
+
     /// The weighted mean of `term(label, offset)`.
     pub fn mean(self, term: impl Fn(f64, f64) -> f64 + Send + Sync) -> Result<f64> {
         let sums = self.sums(1, |row, label, sums| sums.add(0, term(label, self.offset(row))))?;

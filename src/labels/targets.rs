@@ -9,6 +9,7 @@ use super::classes::Labels;
 use super::roles::{Role, Roles};
 use super::scan;
 use super::scan::{NULL_IDENTITY, Numbers};
+use super::subset::{RowUse, Subset};
 use crate::collective::Communicator;
 use crate::data::column::Column;
 use crate::error::{Result, bail};
@@ -113,7 +114,10 @@ pub(crate) fn filter(
 pub(crate) struct Targets {
     /// For a classifier, the class's position. Their span is that of the training input alone.
     pub labels: Numbers,
+    /// Each row's weight, in units of `weight_unit`.
     pub weights: Option<Vec<f32>>,
+    /// The weight in the input that is 1 in `weights`.
+    pub weight_unit: f64,
     pub offsets: Option<Vec<f64>>,
     pub groups: Option<Vec<u64>>,
     /// For survival, the latest that the event can be.
@@ -144,6 +148,7 @@ impl Targets {
         };
         Ok(Self {
             weights: weights.map(|(role, weights)| row_weights(role, weights)).transpose()?,
+            weight_unit: 1.0,
             offsets: roles.offset.as_ref().map(offsets).transpose()?,
             groups: roles.group.as_ref().map(|role| groups(role, batches)).transpose()?,
             uppers: (objective.is_survival())
@@ -163,13 +168,33 @@ impl Targets {
         self.weights.as_ref().map_or(1.0, |weights| weights[row].into())
     }
 
-    /// `other` has the same roles.
-    pub fn append(&mut self, other: Self) {
+    /// Makes the mean weight the unit, if it is below 1. Equal weights then round as weights of 1 do,
+    /// and no gradient is lost to a tiny one.
+    pub fn normalise_small_weights(&mut self) -> Result<()> {
+        if self.weights.is_some() {
+            let all = Subset { targets: self, uses: None, with_use: RowUse::Learn };
+            let mean = all.weight()? / all.rows()? as f64;
+            self.set_weight_unit(mean.min(1.0));
+        }
+        Ok(())
+    }
+
+    fn set_weight_unit(&mut self, unit: f64) {
+        let old = std::mem::replace(&mut self.weight_unit, unit);
+        if let Some(weights) = self.weights.as_mut().filter(|_| unit != old) {
+            let rescale = |weight: &mut f32| *weight = (f64::from(*weight) * old / unit) as f32;
+            weights.par_iter_mut().with_min_len(1 << 16).for_each(rescale);
+        }
+    }
+
+    /// Adds the rows of `other`, which has the same roles.
+    pub fn append(&mut self, mut other: Self) {
         fn extend<T>(values: &mut Option<Vec<T>>, more: Option<Vec<T>>) {
             if let (Some(values), Some(mut more)) = (values, more) {
                 values.append(&mut more);
             }
         }
+        other.set_weight_unit(self.weight_unit);
         self.labels.column = self.labels.column.concat(&other.labels.column);
         extend(&mut self.weights, other.weights);
         extend(&mut self.offsets, other.offsets);

@@ -3,13 +3,13 @@
 use crate::numeric::math::{at_least, decay, exp, log, log1p_unit, sigmoid};
 use crate::numeric::simd::vectorised;
 use crate::objective::Link;
-use crate::objective::gradients::{ABOVE_MINUS_ONE, BLOCK, narrowed, top_margins};
+use crate::objective::gradients::{ABOVE_MINUS_ONE, BLOCK, log_ratio, narrowed, top_margins};
 use crate::objective::rows::RowBlock;
 
-/// The least prediction whose logarithm is taken.
+/// The least prediction whose logarithm is taken, where labels reach 1.
 const MIN_MEAN: f64 = 1e-16;
 
-/// A variant's comment lists its constants.
+/// A variant's comment lists its constants. [`RowTerm::for_values_up_to`] adds a third to some.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum TermKind {
     /// The link.
@@ -70,6 +70,35 @@ pub(crate) struct RowTerm {
 }
 
 impl RowTerm {
+    /// This term, ready for labels and predictions of up to `largest` in size. A term that is a square
+    /// gets a [factor](Self::factor) that keeps it within `f32`, and one that takes the prediction's
+    /// logarithm gets a floor for the prediction.
+    pub fn for_values_up_to(mut self, largest: f64) -> Self {
+        use TermKind::*;
+        // A power of two changes no bit of a result.
+        let power_of_two = |x: f64| libm::scalbn(1.0, libm::ilogb(x).clamp(-200, 200));
+        let unit = if largest > 0.0 { power_of_two(largest) } else { 1.0 };
+        let third = match self.kind {
+            SquaredError => 1.0 / (unit * unit),
+            SquaredLogError => 1.0 / (unit * unit).min(1.0),
+            PseudoHuber => 1.0 / (unit * unit.min(power_of_two(self.constants[1]))),
+            PoissonLoss | GammaLoss | GammaDeviance | TweedieLoss => MIN_MEAN * unit.min(1.0),
+            _ => return self,
+        };
+        self.constants.resize(3, 0.0);
+        self.constants[2] = third;
+        self
+    }
+
+    /// What each of the [values](Self::values) has been multiplied by.
+    pub fn factor(&self) -> f64 {
+        use TermKind::*;
+        match self.kind {
+            SquaredError | SquaredLogError | PseudoHuber => self.constants[2],
+            _ => 1.0,
+        }
+    }
+
     /// Fills `out` with each row's term, times its weight. None is NaN.
     pub fn values(&self, rows: &RowBlock, out: &mut [f32]) {
         fill(self.kind, &self.constants, rows, out);
@@ -78,33 +107,41 @@ impl RowTerm {
 
 vectorised!(
     fn fill(kind: TermKind, constants: &[f64], rows: &RowBlock, out: &mut [f32]) {
-        let [first, second] = [0, 1].map(|i| constants.get(i).copied().unwrap_or_default());
+        let [first, second, third] =
+            [0, 1, 2].map(|i| constants.get(i).copied().unwrap_or_default());
         match kind {
-            TermKind::SquaredError => predicted(rows, first, out, |y, p| (p - y) * (p - y)),
+            TermKind::SquaredError => predicted(rows, first, out, |y, p| (p - y) * (p - y) * third),
             TermKind::LogLoss => log_loss(rows, out),
             TermKind::SoftmaxLogLoss => softmax_log_loss(rows, out),
-            TermKind::SquaredLogError => predicted(rows, first, out, squared_log_error),
+            TermKind::SquaredLogError => {
+                predicted(rows, first, out, |y, p| squared_log_error(y, p) * third)
+            }
             TermKind::AbsoluteError => predicted(rows, first, out, |y, p| (p - y).abs()),
             TermKind::RelativeError => predicted(rows, first, out, |y, p| ((p - y) / y).abs()),
             TermKind::PseudoHuber => {
-                predicted(rows, first, out, |y, p| pseudo_huber(p - y, second))
+                predicted(rows, first, out, |y, p| pseudo_huber(p - y, second) * third)
             }
             TermKind::Pinball => by_row(out, |row| pinball(rows, row, constants)),
             TermKind::Misclassified => {
                 each(rows, 0, out, |y, m| if m > first { (1.0 - y) as f32 } else { y as f32 })
             }
             TermKind::SoftmaxMisclassified => by_row(out, |row| softmax_misclassified(rows, row)),
-            #[expect(clippy::redundant_closure, reason = "only inlined does the loop vectorise")]
             TermKind::PoissonLoss => predicted(
                 rows,
                 first,
                 out,
                 #[inline(always)]
-                |y, p| poisson_loss(y, p),
+                |y, p| poisson_loss(y, at_least(p, third)),
             ),
-            TermKind::GammaLoss => predicted(rows, first, out, gamma_loss),
-            TermKind::GammaDeviance => predicted(rows, first, out, gamma_deviance),
-            TermKind::TweedieLoss => predicted(rows, first, out, |y, p| tweedie_loss(y, p, second)),
+            TermKind::GammaLoss => {
+                predicted(rows, first, out, |y, p| gamma_loss(y, at_least(p, third)))
+            }
+            TermKind::GammaDeviance => {
+                predicted(rows, first, out, |y, p| gamma_deviance(y, at_least(p, third)))
+            }
+            TermKind::TweedieLoss => {
+                predicted(rows, first, out, |y, p| tweedie_loss(y, at_least(p, third), second))
+            }
             TermKind::RootResidual => {
                 each(rows, first as usize, out, |y, m| ((m - y).abs() as f32).sqrt())
             }
@@ -225,7 +262,8 @@ fn pinball(rows: &RowBlock, row: usize, levels: &[f64]) -> f32 {
 
 #[inline(always)]
 fn squared_log_error(label: f64, prediction: f64) -> f64 {
-    let error = log((1.0 + at_least(prediction, ABOVE_MINUS_ONE)) / (1.0 + label));
+    let prediction = at_least(prediction, ABOVE_MINUS_ONE);
+    let error = log_ratio((1.0 + prediction) / (1.0 + label), (prediction - label) / (1.0 + label));
     error * error
 }
 
@@ -235,39 +273,38 @@ fn pseudo_huber(residual: f64, slope: f64) -> f64 {
     square / ((1.0 + square / (slope * slope)).sqrt() + 1.0)
 }
 
-/// ln(x!), by Stirling's series at x + 7.
+/// ln(x!), by Stirling's series at x + 7, or by its tangent where the series' error would swamp it.
 #[inline(always)]
 fn log_factorial(x: f64) -> f64 {
     const HALF_LOG_TWO_PI: f64 = 0.918_938_533_204_672_7;
+    const EULER: f64 = 0.577_215_664_901_532_9;
     let z = x + 7.0;
     let inverse = 1.0 / z;
     let square = inverse * inverse;
     let series = inverse * (1.0 / 12.0 - square * (1.0 / 360.0 - square * (1.0 / 1260.0)));
     let skipped = (x + 1.0) * (x + 2.0) * (x + 3.0) * (x + 4.0) * (x + 5.0) * (x + 6.0);
-    (z - 0.5) * log(z) - z + HALF_LOG_TWO_PI + series - log(skipped)
+    let stirling = (z - 0.5) * log(z) - z + HALF_LOG_TWO_PI + series - log(skipped);
+    if x < 1e-5 { -EULER * x } else { stirling }
 }
 
 #[inline(always)]
-fn poisson_loss(label: f64, prediction: f64) -> f64 {
-    let mean = at_least(prediction, MIN_MEAN);
+fn poisson_loss(label: f64, mean: f64) -> f64 {
     log_factorial(label) + mean - label * log(mean)
 }
 
 #[inline(always)]
-fn gamma_loss(label: f64, prediction: f64) -> f64 {
-    let mean = at_least(prediction, MIN_MEAN);
+fn gamma_loss(label: f64, mean: f64) -> f64 {
     label / mean + log(mean)
 }
 
 #[inline(always)]
-fn gamma_deviance(label: f64, prediction: f64) -> f64 {
-    let ratio = label / at_least(prediction, MIN_MEAN);
+fn gamma_deviance(label: f64, mean: f64) -> f64 {
+    let ratio = label / mean;
     2.0 * (ratio - 1.0 - log(ratio))
 }
 
 #[inline(always)]
-fn tweedie_loss(label: f64, prediction: f64, power: f64) -> f64 {
-    let mean = at_least(prediction, MIN_MEAN);
+fn tweedie_loss(label: f64, mean: f64, power: f64) -> f64 {
     exp((1.0 - power) * log(mean)) * (mean / (2.0 - power) - label / (1.0 - power))
 }
 
@@ -290,9 +327,9 @@ mod tests {
 
     fn term(kind: TermKind, constants: &[f64], label: f64, at: &[f64]) -> f64 {
         let mut out = [0.0];
-        let term = RowTerm { kind, constants: constants.to_vec() };
+        let term = RowTerm { kind, constants: constants.to_vec() }.for_values_up_to(label);
         with_row(label, at, |rows| term.values(rows, &mut out));
-        f64::from(out[0]) / WEIGHT
+        f64::from(out[0]) / WEIGHT / term.factor()
     }
 
     #[test]

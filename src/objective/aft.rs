@@ -88,7 +88,9 @@ impl Aft {
     /// The mean negative log likelihood.
     pub fn loss(self, sample: &SortedRows, scores: &[f64]) -> f64 {
         mean_over(sample, scores, |lower, upper, score| {
-            -log(self.likelihood(lower, upper, score).max(MIN_LIKELIHOOD))
+            // A density falls as the unit of time shrinks, and its floor must fall with it.
+            let floor = MIN_LIKELIHOOD / if lower == upper { lower.max(1.0) } else { 1.0 };
+            -log(self.likelihood(lower, upper, score).max(floor))
         })
     }
 

@@ -28,7 +28,9 @@ vectorised!(
             LossKind::SquaredError => each(rows, 0, out, |y, m| ((m - y) as f32, 1.0)),
             LossKind::Logistic => logistic(rows, constant as f32, out[0]),
             LossKind::Softmax => softmax(rows, out),
-            LossKind::SquaredLogError => each(rows, 0, out, squared_log_error),
+            LossKind::SquaredLogError => {
+                each(rows, 0, out, |y, m| squared_log_error(y, m, constant > 0.0))
+            }
             LossKind::PseudoHuber => each(rows, 0, out, |y, m| pseudo_huber(m - y, constant)),
             LossKind::AbsoluteError => each(rows, 0, out, |y, m| absolute_error(m - y, constant)),
             LossKind::Quantile => {
@@ -125,11 +127,21 @@ fn softmax(rows: &RowBlock, out: &mut [&mut [GradientPair]]) {
     }
 }
 
+/// The logarithm of `ratio`, which is 1 + `excess`. A tiny excess has digits that the ratio has lost.
 #[inline(always)]
-fn squared_log_error(label: f64, margin: f64) -> (f32, f32) {
-    let inverse = 1.0 / (1.0 + at_least(margin, ABOVE_MINUS_ONE));
-    let shortfall = log((1.0 + label) * inverse);
-    let h = at_least((shortfall + 1.0) * inverse * inverse, 1e-6);
+pub(crate) fn log_ratio(ratio: f64, excess: f64) -> f64 {
+    let logarithm = log(ratio);
+    if excess.abs() < 1e-9 { excess } else { logarithm }
+}
+
+/// If the curvature `is_bounded`, no row's own step takes its prediction to -1.
+#[inline(always)]
+fn squared_log_error(label: f64, margin: f64, is_bounded: bool) -> (f32, f32) {
+    let prediction = at_least(margin, ABOVE_MINUS_ONE);
+    let inverse = 1.0 / (1.0 + prediction);
+    let shortfall = log_ratio((1.0 + label) * inverse, (label - prediction) * inverse);
+    let exact = at_least((shortfall + 1.0) * inverse * inverse, 1e-6);
+    let h = if is_bounded { (shortfall.abs() + 1.0) * inverse * inverse } else { exact };
     ((-shortfall * inverse) as f32, h as f32)
 }
 

@@ -31,6 +31,7 @@ pub(crate) enum LossKind {
     /// The factor on the weight of a label of 1.
     Logistic,
     Softmax,
+    /// 1 for a bound on the curvature, or 0 for the hessian itself.
     SquaredLogError,
     /// The slope.
     PseudoHuber,

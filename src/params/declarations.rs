@@ -97,10 +97,10 @@ declare_fields! {
         /// nearest the root, and `lossguide` those with the most gain.
         grow_policy: Option<GrowPolicy> = GrowPolicy::Depthwise, TREES;
         /// The least sum of hessians on each side of a split. With squared error and no weights, that
-        /// is a number of rows.
+        /// is a number of rows. The default shrinks with small weights and labels.
         min_child_weight: Option<f64> = 1.0,
             TREES.range(NotNegative).aliases(&["min_sum_hessian_in_leaf"]);
-        /// The L2 penalty on the values of leaves.
+        /// The L2 penalty on the values of leaves. The default shrinks with small weights and labels.
         lambda: Option<f64> = 1.0,
             TREES.range(NotNegative).aliases(&["reg_lambda", "lambda_l2", "l2_regularization"]);
         /// The L1 penalty on the values of leaves.

@@ -13,6 +13,7 @@ pub(crate) mod parameter;
 mod range;
 pub(crate) mod record;
 pub(crate) mod resolve;
+pub(crate) mod scale;
 pub(crate) mod tree;
 pub(crate) mod value;
 

@@ -6,13 +6,18 @@ use serde_json::{Value as Json, json};
 
 use super::Params;
 use super::parameter::{Parameter, Section};
+use super::scale::LossScale;
 use super::value::ParamValue;
 use crate::model::Ensemble;
 use crate::objective::Objective;
 
+/// The key of the factor on the default `min_child_weight` and `lambda`, where that is not 1.
+const DEFAULT_SCALE: &str = "default_scale";
+
 /// The record of a training with `params`. It has the values that were used, given or not.
-pub(crate) fn write(params: &Params, objective: &Objective) -> String {
-    let mut used = params.with_defaults(objective);
+pub(crate) fn write(params: &Params, objective: &Objective, scale: &LossScale) -> String {
+    let factor = scale.default_factor();
+    let mut used = params.scaled(factor).with_defaults(objective);
     used.scale_pos_weight.take_if(|factor| *factor == 1.0);
     let applies = |parameter: &&Parameter| {
         let options = parameter.options;
@@ -20,11 +25,13 @@ pub(crate) fn write(params: &Params, objective: &Objective) -> String {
         options.is_recorded && (!is_idle || params.is_given(parameter))
     };
     let entry = |parameter: &Parameter| Some((parameter.name(), parameter.get(&used)?.to_json()));
-    json!(BTreeMap::from_iter(Parameter::all().filter(applies).filter_map(entry))).to_string()
+    let mut record = BTreeMap::from_iter(Parameter::all().filter(applies).filter_map(entry));
+    record.extend((factor != 1.0).then(|| (DEFAULT_SCALE, json!(factor))));
+    json!(record).to_string()
 }
 
 /// The parameters that `model` was trained with, as far as it tells them, apart from its features and
-/// its offset. A value that is the default is left unset, so that it follows any parameter that the
+/// its offset. A value that is the default is left unset, so that it follows whatever the
 /// default depends on.
 pub(crate) fn read(model: &Ensemble) -> Params {
     let json: Json = serde_json::from_str(&model.record.parameters).unwrap_or_default();
@@ -38,11 +45,13 @@ pub(crate) fn read(model: &Ensemble) -> Params {
     used.num_parallel_tree = Some(model.trees_per_round / model.outputs());
     (used.weight, used.group) = (model.record.weight.clone(), model.record.group.clone());
 
-    let mut params = used.clone();
-    for parameter in Parameter::all().filter(|parameter| parameter.name() != "objective") {
+    let (mut params, factor) = (used.clone(), json[DEFAULT_SCALE].as_f64().unwrap_or(1.0));
+    let is_of_objective = |it: &&Parameter| it.name() == "objective" || it.options.owner.is_some();
+    for parameter in Parameter::all().filter(|parameter| !is_of_objective(parameter)) {
         let mut without = params.clone();
         parameter.copy(&mut without, &parameter.unset());
-        if parameter.get(&without.with_defaults(&model.objective)) == parameter.get(&used) {
+        let defaults = without.scaled(factor).with_defaults(&model.objective);
+        if parameter.get(&defaults) == parameter.get(&used) {
             params = without;
         }
     }

@@ -1,6 +1,7 @@
 //! From parameters, which name features, to the settings of a tree, which number them.
 
 use super::Params;
+use super::scale::LEAST_GAIN;
 use super::tree::{MAX_INTERACTION_SETS, TreeSettings};
 use crate::data::feature::{Feature, FeatureId};
 use crate::data::names::{Names, nearest};
@@ -35,6 +36,8 @@ fn unconstrained(p: &Params) -> TreeSettings {
         lambda: p.lambda(),
         alpha: p.alpha(),
         gamma: p.gamma(),
+        least_gain: LEAST_GAIN,
+        weight_unit: 1.0,
         max_delta_step: p.max_delta_step(),
         max_cat_to_onehot: p.max_cat_to_onehot(),
         max_cat_threshold: p.max_cat_threshold(),

@@ -59,6 +59,10 @@ pub(crate) struct TreeSettings {
     pub lambda: f64,
     pub alpha: f64,
     pub gamma: f64,
+    /// A split must gain more than this, whatever `gamma` is.
+    pub least_gain: f64,
+    /// The weight in the input that the sums of a back end, and the settings here, count as 1.
+    pub weight_unit: f64,
     /// The largest value of a leaf, before `eta`; 0 for no limit.
     pub max_delta_step: f64,
     pub max_cat_to_onehot: usize,

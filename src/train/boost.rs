@@ -86,13 +86,14 @@ impl Boosting {
         cancel: &Cancel,
     ) -> Result<Self> {
         let mut gradient_step = GradientStep::new(input, backend, rows)?;
-        let GradientStep { input, backend, .. } = &mut gradient_step;
+        let GradientStep { input, backend, scale, .. } = &mut gradient_step;
+        let settings = input.task.settings.at_scale(&input.plan.params, scale);
         Ok(Self {
             history: History::default(),
             enqueued: VecDeque::new(),
             next: Some(0),
             has_own_rows: rows.uses.is_some(),
-            grower: Grower::new(&mut **backend, &input.task.settings, cancel)?,
+            grower: Grower::new(&mut **backend, &settings, cancel)?,
             gradient_step,
             cancel: cancel.clone(),
         })
@@ -146,7 +147,7 @@ impl Boosting {
 
     /// The model of the rounds so far; with early stopping, of those up to the best.
     pub fn outcome(&self) -> Result<Outcome> {
-        let GradientStep { input, backend, intercepts, row_sets, .. } = &self.gradient_step;
+        let GradientStep { input, backend, intercepts, scale, row_sets, .. } = &self.gradient_step;
         let (TrainInput { plan, task, .. }, history) = (&**input, &self.history);
         let best = plan.params.early_stopping_rounds.and(Some(history.best)).filter(|&it| it > 0);
         let kept = best.unwrap_or(history.rounds());
@@ -170,7 +171,7 @@ impl Boosting {
             trees_per_round: self.trees_per_round(),
             record: TrainingRecord {
                 rows: row_sets[0].rows as u64,
-                parameters: record::write(&plan.params, &task.objective),
+                parameters: record::write(&plan.params, &task.objective, scale),
                 weight,
                 group,
                 best_round: best.map(|best| self.earlier_rounds() + best),
@@ -194,7 +195,7 @@ impl Boosting {
         let in_model = || leak::in_model(features.len(), trees, &scores[0], &scores[kept]);
         let all = [
             warnings::idle_group(input).filter(|_| !self.has_own_rows),
-            warnings::no_splits(input, trees),
+            warnings::no_splits(input, &self.gradient_step.scale, trees),
             leak::warning(features, input.rows.leak.or_else(in_model)),
         ];
         all.into_iter().flatten().collect()

@@ -14,10 +14,12 @@ use crate::error::{Result, bail};
 use crate::job::Pending;
 use crate::labels::holdout;
 use crate::labels::host::HostRows;
+use crate::labels::scale;
 use crate::labels::subset::{RowUse, Subset};
 use crate::metric::Metric;
 use crate::metric::terms::RowTerm;
 use crate::numeric::random::derive;
+use crate::params::scale::LossScale;
 
 /// The training or the validation rows.
 pub(crate) struct RowSet {
@@ -43,6 +45,7 @@ pub(crate) struct GradientStep {
     loss: Loss,
     terms: Vec<RowTerm>,
     pub intercepts: Vec<f64>,
+    pub scale: LossScale,
     /// The training rows, then the validation rows if there are any.
     pub row_sets: Vec<RowSet>,
 }
@@ -56,8 +59,10 @@ impl GradientStep {
     ) -> Result<Self> {
         let TrainInput { plan, task, .. } = &*input;
         let (params, targets) = (&plan.params, &input.rows.targets);
-        let loss = Loss::new(params, &task.objective, plan.setup.custom.as_ref())?;
-        let terms: Vec<_> = task.metrics.iter().filter_map(|bound| bound.term()).collect();
+        let mut loss = Loss::new(params, &task.objective, plan.setup.custom.as_ref())?;
+        let largest = targets.labels.span.max.max(-targets.labels.span.min);
+        let terms = task.metrics.iter().filter_map(|bound| bound.term());
+        let terms: Vec<_> = terms.map(|term| term.for_values_up_to(largest)).collect();
         let on_host = matches!(loss, Loss::Host(_)) || terms.len() < task.metrics.len();
 
         let uses = rows.uses.or(input.rows.uses.as_deref());
@@ -87,6 +92,11 @@ impl GradientStep {
             None => intercept::fit(params, &task.objective, task.outputs, subset(RowUse::Learn))?,
         };
         start_margins(&input.rows, &intercepts, &mut *backend)?;
+        let label = &plan.roles.label;
+        let scale = scale::measure(&task.objective, subset(RowUse::Learn), label, intercepts[0])?;
+        if scale.hessian < 1.0 {
+            loss.bound_curvature(scale.least_slope);
+        }
 
         let row_set = |name, rows: Subset| -> Result<_> {
             let host = on_host.then(|| HostRows::new(rows, keys, &task.objective));
@@ -96,13 +106,14 @@ impl GradientStep {
         if uses.is_some() && subset(RowUse::Validate).rows()? > 0 {
             row_sets.push(row_set("validation", subset(RowUse::Validate))?);
         }
-        let gradient_step = Self { input, backend, loss, terms, intercepts, row_sets };
+        let gradient_step = Self { input, backend, loss, terms, intercepts, scale, row_sets };
         gradient_step.check_samples().map(|()| gradient_step)
     }
 
     /// Refuses rows on which the objective or a metric is not defined.
     fn check_samples(&self) -> Result<()> {
-        let TrainInput { plan, task, .. } = &*self.input;
+        let TrainInput { plan, task, rows } = &*self.input;
+        let weight_unit = rows.targets.weight_unit;
         for RowSet { name, host, .. } in &self.row_sets {
             let Some(HostRows { sample, .. }) = host else { continue };
             let weights_of = |run: &std::ops::Range<usize>| &sample.weights[run.clone()];
@@ -114,7 +125,7 @@ impl GradientStep {
             if let (true, Some(role), Some(&[a, b])) =
                 (task.objective.ranks(), &plan.roles.weight, uneven)
             {
-                let (a, b) = (a as f32, b as f32);
+                let [a, b] = [a, b].map(|weight| (weight * weight_unit) as f32);
                 bail!(Data, "ranking weighs whole groups, and {role} is both {a} and {b} in one");
             }
             let scores = vec![0.0; sample.labels.len() * task.outputs];
@@ -168,21 +179,23 @@ impl GradientStep {
         // By metric, its value on each data set; none yet for those that the back end sums.
         let on_host = task.metrics.iter().map(|bound| {
             let MetricSource::Host(metric) = bound.source else { return (bound.metric, None) };
-            let values =
-                hosts.iter().zip(&scores).map(|(host, scores)| metric.of(&host.sample, scores));
+            let shift = metric.shift_for_weight_unit(self.input.rows.targets.weight_unit);
+            let values = (hosts.iter().zip(&scores))
+                .map(|(host, scores)| metric.of(&host.sample, scores) + shift);
             (bound.metric, Some(values.collect()))
         });
         let on_host: Vec<(Metric, Option<Vec<f64>>)> = on_host.collect();
         let weights: Vec<f64> = self.row_sets.iter().map(|dataset| dataset.weight).collect();
         let outputs = task.outputs;
+        let factors: Vec<f64> = self.terms.iter().map(RowTerm::factor).collect();
         let scores = sums.map(move |sums| {
-            let mut sums = sums.into_iter();
+            let mut sums = sums.into_iter().zip(factors);
             let score = |(metric, values): (Metric, Option<Vec<f64>>)| {
                 let values = values.unwrap_or_else(|| {
-                    let sum = sums.next().expect("there is a sum for each term");
+                    let (sum, factor) = sums.next().expect("there is a sum for each term");
                     let means =
                         [sum.train, sum.validation].into_iter().zip(&weights).map(|(s, w)| s / w);
-                    means.map(|mean| from_mean(metric, mean, outputs)).collect()
+                    means.map(|mean| from_mean(metric, mean / factor, outputs)).collect()
                 });
                 Score { metric, train: values[0], validation: values.get(1).copied() }
             };

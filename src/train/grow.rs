@@ -120,9 +120,15 @@ impl Grower {
         let leaf_redirects = limit.map(|limit| limit.leaf_redirects());
         let grown = backend.finish_tree(leaf_redirects.as_deref())?;
         let (features, set_words) = (self.features.clone(), self.rules.set_words);
+        let weight_unit = self.settings.weight_unit;
         Ok(Pending::new(move || {
-            let nodes =
-                model_nodes(&grown.wait()?, leaf_redirects.as_deref(), &features, set_words)?;
+            let nodes = model_nodes(
+                &grown.wait()?,
+                leaf_redirects.as_deref(),
+                &features,
+                set_words,
+                weight_unit,
+            )?;
             Ok(Tree { output: output as u32, nodes })
         }))
     }
@@ -181,12 +187,14 @@ fn batches(level: Level, layout: &HistogramLayout, budget: usize) -> Vec<NodeBat
     batches
 }
 
-/// The nodes that stand for themselves, with thresholds in place of bins.
+/// The nodes that stand for themselves, with thresholds in place of bins, and with covers and gains
+/// in the input's own weights.
 fn model_nodes(
     grown: &GrownTree,
     leaf_redirects: Option<&[NodeId]>,
     features: &[QuantisedFeature],
     set_words: usize,
+    weight_unit: f64,
 ) -> Result<Vec<Node>> {
     if grown.scale.diverged == 1 || grown.nodes.iter().any(|node| !node.value.is_finite()) {
         bail!(
@@ -201,7 +209,7 @@ fn model_nodes(
     let mut made = 1;
     let kept = grown.nodes.iter().enumerate().filter(|(id, _)| is_kept(*id as NodeId));
     let nodes = kept.map(|(id, node)| {
-        let cover = node.sum.h as f64 * grown.scale.h_step;
+        let cover = node.sum.h as f64 * grown.scale.h_step * weight_unit;
         if node.left == 0 || !is_kept(node.left) {
             return Node { cover, kind: NodeKind::Leaf(node.value) };
         }
@@ -210,7 +218,8 @@ fn model_nodes(
             _ => Rule::Below(features[node.feature as usize].cuts.threshold(node.last_left as _)),
         };
         made += 2;
-        let (feature, missing_left, gain) = (node.feature, node.missing_left == 1, node.gain);
+        let (feature, missing_left, gain) =
+            (node.feature, node.missing_left == 1, node.gain * weight_unit);
         let split = Split { feature, rule, missing_left, left: made - 2, right: made - 1, gain };
         Node { cover, kind: NodeKind::Split(split) }
     });

@@ -76,6 +76,7 @@ impl TrainInput {
         let task = LearningTask::new(&plan, rows, warnings)?;
         let ReadRows { mut targets, mut table, mut initial_scores } =
             task.read(&plan, &plan.setup.schema, &plan.roles, rows, memory)?;
+        targets.normalise_small_weights()?;
         let input_rows = targets.rows();
         let leak = leak::in_sample(&table, &targets.labels.column, task.classes.is_some());
 

@@ -88,8 +88,8 @@ fn log_odds(rows: Subset, positive_factor: f64) -> Result<f64> {
         1.0 => rows.mean_label(),
         _ => rows.ratio(|label, _| (label * factor(label), factor(label))),
     }?;
-    let mut intercept =
-        Link::Sigmoid.raw_score(share.clamp(FLOOR, 1.0 - FLOOR)) - rows.mean_offset()?;
+    let share = if share > 0.0 { share.min(1.0 - FLOOR) } else { FLOOR };
+    let mut intercept = Link::Sigmoid.raw_score(share) - rows.mean_offset()?;
     if rows.targets.offsets.is_none() {
         return Ok(intercept);
     }

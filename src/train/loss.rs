@@ -52,7 +52,7 @@ impl Loss {
         };
         Ok(match *objective {
             Objective::SquaredError => rows(LossKind::SquaredError, &[]),
-            Objective::SquaredLogError => rows(LossKind::SquaredLogError, &[]),
+            Objective::SquaredLogError => rows(LossKind::SquaredLogError, &[0.0]),
             Objective::PseudoHuber { slope } => rows(LossKind::PseudoHuber, &[slope]),
             Objective::AbsoluteError => Self::Smoothed { levels: None },
             Objective::Quantile { ref levels } => Self::Smoothed { levels: Some(levels.clone()) },
@@ -79,6 +79,22 @@ impl Loss {
                 None => bail!(Parameter, "a custom objective needs Trainer::custom_objective"),
             },
         })
+    }
+
+    /// Gives a loss that flattens far from its minimum a larger curvature in place of its hessian.
+    /// Where most rows are out there, Newton's steps would overshoot. Huber's slope becomes at least
+    /// `least_slope`.
+    pub fn bound_curvature(&mut self, least_slope: f64) {
+        match self {
+            // The absolute error is smoothed into the same loss, with the curvature of a bound.
+            Self::Rows(RowLoss { kind: kind @ LossKind::PseudoHuber, constants }) => {
+                (*kind, constants[0]) = (LossKind::AbsoluteError, constants[0].max(least_slope));
+            }
+            Self::Rows(RowLoss { kind: LossKind::SquaredLogError, constants }) => {
+                constants[0] = 1.0
+            }
+            _ => {}
+        }
     }
 
     /// The formula of this round's gradients, unless they come from the host.

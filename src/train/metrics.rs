@@ -44,6 +44,11 @@ impl HostMetric {
             Self::Ranking(quality, top) => quality.mean(sample, scores, top),
         }
     }
+
+    /// What to add to the metric's value, if the sample's weights were divided by `unit`.
+    pub fn shift_for_weight_unit(self, unit: f64) -> f64 {
+        if matches!(self, Self::Cox) { libm::log(unit) } else { 0.0 }
+    }
 }
 
 fn usual_metric(params: &Params, objective: &Objective) -> Option<Metric> {

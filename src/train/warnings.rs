@@ -2,9 +2,7 @@
 
 use super::input::TrainInput;
 use crate::model::tree::Tree;
-
-/// Labels that differ by less than this give gains near the least that a split needs.
-const SMALL_LABELS: f64 = 1e-2;
+use crate::params::scale::LossScale;
 
 /// To three significant digits.
 fn rounded(value: f64) -> f64 {
@@ -22,32 +20,24 @@ pub(super) fn idle_group(input: &TrainInput) -> Option<String> {
 }
 
 /// Says that no tree has a split, with the likeliest reason.
-pub(super) fn no_splits(input: &TrainInput, trees: &[Tree]) -> Option<String> {
+pub(super) fn no_splits(input: &TrainInput, scale: &LossScale, trees: &[Tree]) -> Option<String> {
     if trees.iter().any(|tree| tree.nodes.len() > 1) {
         return None;
     }
     let (params, span) = (&input.plan.params, input.rows.targets.labels.span);
     let cover = trees.iter().map(|tree| tree.nodes[0].cover).fold(0.0, f64::max);
-    let (spread, least) = (span.max - span.min, params.min_child_weight());
-    let reason = if spread == 0.0 {
+    let least = params.scaled(scale.default_factor()).min_child_weight();
+    let reason = if span.min == span.max {
         "the label is the same in every row".to_owned()
     } else if cover == 0.0 && input.task.objective.ranks() && params.subsample() == 1.0 {
         "no group has two rows with different labels, so there is nothing to rank".to_owned()
     } else if cover < 2.0 * least {
-        let remedy = match input.rows.targets.weights {
-            _ if params.subsample() < 1.0 => "raise subsample, or ",
-            Some(_) => "scale the weights up, or ",
-            None => "",
-        };
+        let remedy = if params.subsample() < 1.0 { "raise subsample, or " } else { "" };
         format!(
             "the rows' hessians sum to {}, and each side of a split needs min_child_weight, \
-             {least}: {remedy}lower min_child_weight",
-            rounded(cover)
-        )
-    } else if spread < SMALL_LABELS {
-        format!(
-            "the labels differ by only {:e}, which gains too little: scale them up",
-            rounded(spread)
+             {}: {remedy}lower min_child_weight",
+            rounded(cover),
+            rounded(least)
         )
     } else if params.max_leaves() == 1 {
         "max_leaves is 1".to_owned()

@@ -11,9 +11,6 @@ use crate::data::layout::QuantisedFeature;
 use crate::numeric::random::derive;
 use crate::params::tree::{GradientBits, TreeSettings};
 
-/// A split must gain more than this.
-const LEAST_GAIN: f64 = 1e-6;
-
 /// Everything that a back end needs to know to grow trees.
 #[derive(Debug)]
 pub(crate) struct GrowRules {
@@ -33,6 +30,7 @@ pub(crate) struct SplitRules {
     min_child_weight: f64,
     lambda: f64,
     alpha: f64,
+    /// The least gain of a split, which is above 0.
     gamma: f64,
     /// Infinite for no limit.
     max_delta_step: f64,
@@ -116,7 +114,7 @@ impl GrowRules {
             min_child_weight: settings.min_child_weight,
             lambda: settings.lambda,
             alpha: settings.alpha,
-            gamma: settings.gamma,
+            gamma: settings.gamma.max(settings.least_gain.next_up()),
             max_delta_step: if limited { settings.max_delta_step } else { f64::INFINITY },
             draw: FeatureDraw::new(features.len(), settings),
             max_cat_to_onehot: count(settings.max_cat_to_onehot),
@@ -323,7 +321,7 @@ impl SplitRules {
         let (left, right) = (candidate.left_sum, node.sum - candidate.left_sum);
         let score = |sum| self.weigh(node, sum, scale).1;
         let gain = score(left) + score(right) - score(node.sum);
-        node.gain = if gain > LEAST_GAIN && gain >= self.gamma { gain } else { 0.0 };
+        node.gain = if gain >= self.gamma { gain } else { 0.0 };
         node.rank = rank(candidate, id);
         node.feature = id;
         node.categorical = feature.categorical;

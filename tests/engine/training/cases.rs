@@ -189,14 +189,11 @@ fn trees_without_splits_are_explained(device: Device) {
     let data = with(&world(100, 3), "weight", numbers([0.01; 100]));
     let light = train(device, &data, |p| {
         in_world(p, "y");
-        p.weight = Some("weight".into());
+        (p.weight, p.min_child_weight) = (Some("weight".into()), Some(1.0));
     });
     assert_warned(&light, "no tree has a split");
     assert_warned(&light, "hessians sum to 1");
-    assert_warned(&light, "scale the weights up");
-
-    let tiny = with(&data, "y", numbers(column(&data, "y").iter().map(|y| y * 1e-6)));
-    assert_warned(&train(device, &tiny, |p| in_world(p, "y")), "the labels differ by only");
+    assert_warned(&light, "lower min_child_weight");
     assert_eq!(train(device, &data, |p| in_world(p, "y")).report.warnings, [""; 0]);
 
     let sampled = train(device, &data, |p| {

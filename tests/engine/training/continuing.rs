@@ -22,7 +22,7 @@ fn recorded(model: &Model, name: &str) -> String {
 
 fn what_the_call_does_not_name_is_the_first_trainings(device: Device) {
     let data = world(150, 5);
-    let edits: [Edit; 9] = [
+    let edits: [Edit; 10] = [
         |p| {
             (p.weight, p.eta) = (Some("weight".into()), Some(0.05));
             p.monotone_constraints = vec![("a".into(), -1)];
@@ -35,6 +35,7 @@ fn what_the_call_does_not_name_is_the_first_trainings(device: Device) {
         |p| (p.lambda, p.gamma, p.min_child_weight) = (Some(9.0), Some(0.5), Some(7.0)),
         |p| (p.max_bin, p.gradient_bits) = (Some(4), Some(GradientBits::ThirtyTwo)),
         |p| (p.label, p.scale_pos_weight) = ("flag".into(), Some(3.0)),
+        |p| for_objective(p, ("reg:quantileerror", "y")),
         |p| for_objective(p, ("survival:aft", "positive")),
         |p| {
             for_objective(p, ("rank:ndcg", "grade"));

@@ -15,6 +15,7 @@ mod memory;
 mod objectives;
 mod precision;
 mod refusals;
+mod scale;
 mod shards;
 mod support;
 mod threads;
