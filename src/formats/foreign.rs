@@ -7,6 +7,7 @@ use arrow::array::{Array, ArrayRef, Int64Array};
 use arrow::compute::cast;
 
 use super::import::{ImportOptions, ImportRounds};
+use super::parameters::ForeignParameters;
 use crate::data::feature::{Categories, Feature, FeatureKind, Part, Sentinel, Source};
 use crate::data::fields::{ValueKind, decoded};
 use crate::data::limits::MAX_FEATURES;
@@ -53,6 +54,7 @@ pub(super) struct ForeignModel {
     /// The doubles that the library cannot tell from a given one.
     pub same_as: fn(f64) -> Sentinel,
     pub objective: Objective,
+    pub parameters: ForeignParameters,
     pub intercepts: Vec<f64>,
     pub trees: Vec<ForeignTree>,
     pub trees_per_round: usize,
@@ -88,6 +90,7 @@ impl ForeignModel {
             // XGBoost's base margin replaces the intercept, and LightGBM has none.
             self.intercepts.fill(0.0);
         }
+        let parameters = self.parameters.record(&features);
         let ensemble = Ensemble {
             features,
             label: Label { name: options.label.clone(), classes },
@@ -97,7 +100,7 @@ impl ForeignModel {
             trees,
             trees_per_round: self.trees_per_round,
             record: TrainingRecord {
-                parameters: "{}".to_owned(),
+                parameters,
                 best_round: self.best_round.filter(|&best| best == rounds),
                 ..TrainingRecord::default()
             },

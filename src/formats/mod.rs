@@ -4,6 +4,7 @@ mod foreign;
 pub(crate) mod import;
 mod lightgbm;
 pub(crate) mod native;
+mod parameters;
 pub(crate) mod xgboost;
 
 use crate::error::{Result, bail};

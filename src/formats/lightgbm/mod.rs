@@ -1,6 +1,7 @@
 //! LightGBM's text model files.
 
 mod pandas;
+mod parameters;
 mod section;
 mod tree;
 
@@ -58,6 +59,7 @@ pub(super) fn read(bytes: &[u8]) -> Result<ForeignModel> {
         unmatched: unmatched.map(str::to_owned),
         sentinels,
         same_as: |value| Sentinel { low: value, high: value },
+        parameters: parameters::read(header, &file.parameters, &objective),
         objective,
         intercepts: vec![0.0; outputs],
         trees,

@@ -70,6 +70,7 @@ pub(super) fn convert(Document { learner, version }: Document) -> Result<Foreign
             high: greatest_rounding_to(value as f32),
         },
         trees_per_round: trees_per_round(&forest, &learner.attributes, intercepts.len())?,
+        parameters: objective::parameters(&learner.objective, &objective),
         objective,
         intercepts,
         trees,

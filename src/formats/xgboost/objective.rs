@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::document::{parse, parse_list, print_list};
 use super::unreadable;
 use crate::error::{Result, bail};
+use crate::formats::parameters::ForeignParameters;
 use crate::objective::{Link, Objective};
 
 pub(super) fn read(config: &Value, warnings: &mut Vec<String>) -> Result<Objective> {
@@ -44,6 +45,28 @@ pub(super) fn read(config: &Value, warnings: &mut Vec<String>) -> Result<Objecti
         }
         Err(_) => bail!(Format, "XGBoost's objective {name} cannot be imported"),
     })
+}
+
+/// The training parameters in `config`, the document's part on `objective`. A file has no others.
+pub(super) fn parameters(config: &Value, objective: &Objective) -> ForeignParameters {
+    // A number is an f32, whose shortest form is what the user gave.
+    let number = |group: &str, name: &str| -> Option<f64> {
+        config[group][name].as_str()?.parse::<f32>().ok()?.to_string().parse().ok()
+    };
+    let mut found = ForeignParameters::default();
+    let factor = number("reg_loss_param", "scale_pos_weight");
+    found.add(
+        "scale_pos_weight",
+        factor.filter(|&it| objective.link() == Link::Sigmoid && it != 1.0),
+    );
+    found.add("max_delta_step", number("poisson_regression_param", "max_delta_step"));
+    let ranking = |name: &str| config["lambdarank_param"][name].as_str();
+    found.add("lambdarank_pair_method", ranking("lambdarank_pair_method"));
+    found.add("ndcg_exp_gain", ranking("ndcg_exp_gain").map(|flag| matches!(flag, "1" | "true")));
+    // The largest count stands for one that was not set.
+    let pairs = ranking("lambdarank_num_pair_per_sample").and_then(|text| text.parse().ok());
+    found.add("lambdarank_num_pair_per_sample", pairs.filter(|&pairs: &u32| pairs != u32::MAX));
+    found
 }
 
 pub(super) fn write(objective: &Objective, outputs: usize) -> Value {

@@ -3,6 +3,7 @@
 use arrow_gbdt::{Device, GradientBits, GrowPolicy, Model, Params, SamplingMethod, Trainer};
 
 use super::support::*;
+use crate::import::Case;
 
 on_every_device!(what_the_call_does_not_name_is_the_first_trainings);
 
@@ -136,4 +137,37 @@ fn a_default_that_follows_another_parameter_goes_on_following_it() {
     assert_eq!(depth(|p| p.max_leaves = Some(255), |p| p.max_leaves = Some(0)), "6");
     assert_eq!(depth(|p| (p.max_leaves, p.max_depth) = (Some(255), Some(6)), |_| {}), "6");
     assert_eq!(depth(|p| p.max_depth = Some(2), |p| p.max_leaves = Some(255)), "2");
+}
+
+/// Continues the model of a file under tests/exchange/fixtures, after some `changes` to its text.
+fn continued_import(file: &str, changes: &[(&str, &str)], label: fn(f64) -> f64) -> Model {
+    let case = Case::named(file);
+    let mut text = String::from_utf8(case.bytes()).unwrap();
+    for (old, new) in changes {
+        assert!(text.contains(old), "{file} has no {old}");
+        text = text.replace(old, new);
+    }
+    let first = Model::import(text.as_bytes(), &case.options()).unwrap().model;
+    let labels = (0..case.rows().num_rows()).map(|row| label(row as f64));
+    let trainer = continuing(Device::Cpu, &first, |p| p.label = "y".into());
+    trainer.train([with(&case.rows(), "y", numbers(labels))]).unwrap().model
+}
+
+#[test]
+fn an_imported_model_keeps_the_parameters_that_its_file_tells() {
+    let changes = [
+        ("[monotone_constraints: ]", "[monotone_constraints: -1,0]"),
+        ("[interaction_constraints: ]", "[interaction_constraints: [0,1]]"),
+        ("[lambda_l2: 0]", "[lambda_l2: 2.5]"),
+    ];
+    let model = continued_import("lightgbm-4.7.0/plain.txt", &changes, |row| row);
+    let names = ["eta", "lambda", "grow_policy", "max_depth"];
+    assert_eq!(names.map(|name| recorded(&model, name)), ["0.1", "2.5", r#""lossguide""#, "0"]);
+    let [a, b, ..] = Vec::from_iter(model.feature_names())[..] else { panic!() };
+    assert_eq!(recorded(&model, "monotone_constraints"), format!(r#"{{"{a}":-1}}"#));
+    assert_eq!(recorded(&model, "interaction_constraints"), format!(r#"[["{a}","{b}"]]"#));
+
+    let changes = [("0.699999988", "0.200000003")];
+    let model = continued_import("xgboost-3.4.1/count-poisson.json", &changes, |row| row % 3.0);
+    assert_eq!(recorded(&model, "max_delta_step"), "0.2");
 }
