@@ -21,21 +21,22 @@ use crate::model::validate::MAX_OUTPUTS;
 use crate::objective::Objective;
 use crate::params::Params;
 
-/// More classes than this are likelier a mistake, unless the objective asks for them.
+/// The most classes of a label whose objective is inferred. More are likelier a mistake.
 const MAX_INFERRED_CLASSES: usize = 100;
 
-/// From here on, a double does not hold every integer.
+/// The size from which a double does not hold every integer.
 const MAX_EXACT_INTEGER: f64 = (1_u64 << 53) as f64;
 
 /// The values that are the positive class without being named, and their usual partners.
 const POSITIVE: [&str; 3] = ["true", "1", "yes"];
 const NEGATIVE: [&str; 4] = ["false", "0", "no", "-1"];
 
+/// The label column of an input, as numbers.
 pub(crate) struct Labels {
     pub role: Role,
-    /// For text, positions in `texts`.
+    /// Each row's label; for text, its position in `texts`.
     pub numbers: Numbers,
-    /// The distinct texts, in order. Beyond [`MAX_OUTPUTS`], only some.
+    /// The distinct values of a text label, in order. If there are over [`MAX_OUTPUTS`], only some.
     texts: Option<Vec<String>>,
     /// The shards whose labels count too in the span and the classes.
     pub communicator: Communicator,
@@ -129,7 +130,7 @@ impl Labels {
         }
     }
 
-    /// In the label's own type.
+    /// The distinct labels, ascending and in the label's own type.
     fn distinct(&self) -> Result<ArrayRef> {
         let (role, span) = (&self.role, self.numbers.span);
         let values: ArrayRef = match &self.texts {
@@ -205,7 +206,7 @@ impl Labels {
     }
 }
 
-/// Ascending. Beyond [`MAX_OUTPUTS`], only some.
+/// The distinct `numbers`, ascending. If there are over [`MAX_OUTPUTS`], only some.
 fn distinct_numbers(numbers: &Numbers) -> Vec<f64> {
     let span = numbers.span;
     if span.whole && span.max - span.min == 1.0 {

@@ -8,7 +8,7 @@ use crate::objective::Objective;
 use crate::objective::rows::GradientPair;
 use crate::objective::sorted_rows::{Derivatives, SortedRows};
 
-/// A sample, and where its rows are in the input.
+/// Some rows in the order that the host computes on, and the position of each in the input.
 pub(crate) struct HostRows {
     pub sample: SortedRows,
     pub positions: Vec<usize>,
@@ -66,7 +66,7 @@ impl HostRows {
         scores
     }
 
-    /// Derivatives, in the order of [`Self::scores`], as a back end takes them.
+    /// Puts `derivatives`, which are in the order of [`Self::scores`], in the form that a back end takes.
     pub fn gradients(&self, derivatives: &[Derivatives]) -> Vec<GradientPair> {
         let outputs = derivatives.len() / self.positions.len();
         let mut pairs = vec![GradientPair::default(); self.input_rows * outputs];

@@ -14,7 +14,7 @@ pub(crate) struct Ranks<'a> {
 }
 
 impl<'a> Ranks<'a> {
-    /// Each point is a key and its weight.
+    /// Ranks this shard's `points`, each a key and its weight.
     pub fn new(mut points: Vec<(u64, u64)>, communicator: &'a Communicator) -> Self {
         points.par_sort_unstable();
         (1..points.len()).for_each(|at| points[at].1 += points[at - 1].1);

@@ -12,7 +12,7 @@ use crate::params::Params;
 #[derive(Clone, Debug)]
 pub(crate) struct Role {
     pub parameter: &'static str,
-    /// As the schema spells it.
+    /// The column's name, as the schema spells it.
     pub column: String,
     pub position: usize,
     pub data_type: DataType,

@@ -11,14 +11,14 @@ use crate::params::scale::{LEAST_GAIN, LossScale};
 /// 16 bits gives gains of about this size.
 const LEAST_RELATIVE_GAIN: f64 = 1e-10;
 
-/// Labels that make a typical row's hessian smaller than this shrink the defaults with it.
+/// The hessian of a typical row below which the default `min_child_weight` and `lambda` shrink with it.
 const SMALL_HESSIAN: f64 = 0.1;
 
 /// The least slope of the Huber loss, as a share of the typical error. Any loss that narrow is all but
 /// the absolute error, and with a narrower one a row that fits exactly outweighs all the others.
 const LEAST_RELATIVE_SLOPE: f64 = 1e-3;
 
-/// Gradients and hessians are 32-bit floats, and lose their precision below this.
+/// The least size of gradients and hessians. They are 32-bit floats, and lose their precision below it.
 const LEAST_MAGNITUDE: f64 = 1e-30;
 
 /// The scale of `objective` on `rows`, which are those that are learned from. `label` names their

@@ -40,7 +40,7 @@ pub(crate) fn fold<T: Send>(
     states.map(|(state, _)| state).reduce_with(merge).unwrap_or_else(&empty)
 }
 
-/// `f` of each value.
+/// Applies `f` to each value of `column`.
 pub(crate) fn map<T: Float>(column: &Column, f: impl Fn(f64) -> T + Sync) -> Vec<T> {
     let mut mapped = bytemuck::zeroed_vec(column.len());
     let blocks = mapped.par_chunks_mut(BLOCK).with_min_len(TASK_BLOCKS).enumerate();
@@ -54,7 +54,7 @@ pub(crate) fn map<T: Float>(column: &Column, f: impl Fn(f64) -> T + Sync) -> Vec
     mapped
 }
 
-/// What one pass shows of some numbers.
+/// The range of some numbers, and how many there are of each kind.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Span {
     pub min: f64,
@@ -62,7 +62,7 @@ pub(crate) struct Span {
     pub rows: usize,
     pub missing: usize,
     pub zeros: usize,
-    /// Whether none has a fraction.
+    /// Whether every number is whole.
     pub whole: bool,
 }
 
@@ -147,7 +147,7 @@ impl Numbers {
         Ok(Self::new(Column::numbers(&role.column, &role.arrays(batches))?))
     }
 
-    /// With the span of every shard's numbers.
+    /// These numbers, with the span of those of all the shards.
     pub fn across(self, communicator: &Communicator) -> Result<Self> {
         let Span { min, max, rows, missing, zeros, whole } = self.span;
         let all =
@@ -164,7 +164,7 @@ impl Numbers {
     }
 }
 
-/// The identity of every NULL.
+/// The hash that [`identities`] gives every NULL.
 pub(crate) const NULL_IDENTITY: u64 = 0x4e55_4c4c_6e75_6c6c;
 
 /// A hash of each row's value, which does not depend on its encoding or on an integer's width.

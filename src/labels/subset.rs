@@ -16,7 +16,7 @@ pub enum RowUse {
     Learn = 0,
     /// The validation metrics, which early stopping watches, are computed on the row.
     Validate = 1,
-    /// The row counts in neither.
+    /// The row is neither learned from nor measured.
     Ignore = 2,
 }
 
@@ -41,7 +41,7 @@ pub(crate) struct Subset<'a> {
     pub with_use: RowUse,
 }
 
-/// Some sums, as one row sees them.
+/// The sums of a pass over the rows, to which one row adds its terms, times its weight.
 pub(crate) struct RowSums<'a> {
     sums: &'a mut [ExactSum],
     weight: f64,

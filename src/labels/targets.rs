@@ -29,7 +29,7 @@ pub(crate) struct UsableRows {
 }
 
 impl UsableRows {
-    /// `dataset` names the rows in a warning.
+    /// Finds the usable rows of `batches`. A warning about the others calls them `dataset` rows.
     pub fn find(
         roles: &Roles,
         schema: &Schema,
@@ -110,9 +110,10 @@ pub(crate) fn filter(
     filtered.collect()
 }
 
-/// By row: those of the training input, then those of a validation relation.
+/// The labels, weights and other columns that are not features. The rows of the training input come
+/// first, and then those of a validation relation.
 pub(crate) struct Targets {
-    /// For a classifier, the class's position. Their span is that of the training input alone.
+    /// Each row's label; for a classifier, its class's position. The span is the training input's alone.
     pub labels: Numbers,
     /// Each row's weight, in units of `weight_unit`.
     pub weights: Option<Vec<f32>>,
@@ -120,14 +121,14 @@ pub(crate) struct Targets {
     pub weight_unit: f64,
     pub offsets: Option<Vec<f64>>,
     pub groups: Option<Vec<u64>>,
-    /// For survival, the latest that the event can be.
+    /// For survival, the latest time at which each row's event can be.
     pub uppers: Option<Vec<f64>>,
     /// The shards that hold the other rows.
     pub communicator: Communicator,
 }
 
 impl Targets {
-    /// `labels` are those of `rows`, with any classes encoded.
+    /// Reads and checks the columns of `rows`. `labels` are their labels, with any classes encoded.
     pub fn read(
         roles: &Roles,
         rows: &UsableRows,
@@ -159,7 +160,7 @@ impl Targets {
         })
     }
 
-    /// This shard's.
+    /// The number of rows in this shard.
     pub fn rows(&self) -> usize {
         self.labels.column.len()
     }
@@ -289,7 +290,7 @@ pub(crate) enum Domain {
     NotZero,
     Probability,
     Binary,
-    /// Those whose gain, 2^label - 1, is of a sensible size.
+    /// Grades of relevance whose gain, 2^label - 1, is of a sensible size.
     Grade,
     Classes(usize),
 }
@@ -308,7 +309,7 @@ impl Domain {
         }
     }
 
-    /// `user` is what needs the values to be in the domain.
+    /// Refuses `values` that are outside the domain. `user` names the objective or metric that needs it.
     pub fn check(self, role: &Role, values: &Numbers, user: &str) -> Result<()> {
         let span = values.span;
         let outside = |low: f64, high: f64| {

@@ -6,7 +6,7 @@ use super::roles::Role;
 use crate::data::warnings::{is_blank, stored_numbers};
 
 /// Says that a text label's classes look like numbers, a missing value, or one class spelled twice.
-/// Numbers are in order if the objective was `given`.
+/// Classes that look like numbers get no warning if the objective was `given`.
 pub(super) fn odd_classes(label: &Role, classes: &[String], given: bool) -> Option<String> {
     let classes = || classes.iter().map(String::as_str);
     if let Some(numbers) = stored_numbers(classes()).filter(|_| !given) {

@@ -59,7 +59,7 @@ pub(crate) struct TreeSettings {
     pub lambda: f64,
     pub alpha: f64,
     pub gamma: f64,
-    /// A split must gain more than this, whatever `gamma` is.
+    /// The gain that a split must exceed, whatever `gamma` is.
     pub least_gain: f64,
     /// The weight in the input that the sums of a back end, and the settings here, count as 1.
     pub weight_unit: f64,

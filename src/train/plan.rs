@@ -235,6 +235,12 @@ fn adopt_model(
     }
     match (&params.offset, &model.offset) {
         (Some(_), None) => bail!(Parameter, "init_model was trained without an offset"),
+        (None, Some(column)) if params.named.contains("offset") => {
+            bail!(
+                Parameter,
+                "init_model's scores need its offset, '{column}', so it cannot be cleared"
+            )
+        }
         (None, offset) => params.offset.clone_from(offset),
         _ => {}
     }

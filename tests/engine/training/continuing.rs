@@ -171,3 +171,14 @@ fn an_imported_model_keeps_the_parameters_that_its_file_tells() {
     let model = continued_import("xgboost-3.4.1/count-poisson.json", &changes, |row| row % 3.0);
     assert_eq!(recorded(&model, "max_delta_step"), "0.2");
 }
+
+#[test]
+fn an_offset_cannot_be_cleared() {
+    let data = world(20, 10);
+    let first = train(Device::Cpu, &data, |p| {
+        in_world(p, "y");
+        p.offset = Some("offset".into());
+    });
+    let cleared = continuing(Device::Cpu, &first.model, |p| p.clear("offset").unwrap());
+    assert_refused(&cleared, &data, "need its offset, 'offset'");
+}

@@ -1,7 +1,7 @@
 //! Labels and weights in any unit.
 
 use arrow_gbdt::arrow::array::RecordBatch;
-use arrow_gbdt::{Device, Model, Objective, Params};
+use arrow_gbdt::{Device, EvalOptions, Model, Objective, Params};
 
 use super::support::*;
 
@@ -166,4 +166,20 @@ fn a_continued_training_scales_only_the_defaults_that_were_never_named() {
     assert_eq!(penalties(1.0, 0.125), [0.125, 2.0]);
     assert_eq!(penalties(0.5, 0.125), [0.125, 1.0]);
     assert_eq!(penalties(0.125, 4.0), [1.0, 0.25]);
+}
+
+#[test]
+fn evaluation_measures_errors_of_any_size() {
+    // `rmse` and `mae` over the scale, and `r2`.
+    let measured = |scale: f64| {
+        let data = table(|x| wave(x) * scale);
+        let table = fit(Device::Cpu, &data, |_| {}).evaluate([data], EvalOptions::default());
+        let values = column(&table.unwrap(), "value");
+        [values[0] / scale, values[1] / scale, values[2]]
+    };
+    let expected = measured(1.0);
+    for scale in [1e-25, 1e-5, 1e-3, 1e25] {
+        let ratios = Vec::from_iter(measured(scale).iter().zip(expected).map(|(a, b)| a / b));
+        assert_close(&ratios, &[1.0; 3], 0.02);
+    }
 }

@@ -259,3 +259,21 @@ fn bad_rows_in_one_shard_give_one_machines_error() {
         assert_eq!(found.to_string(), trainer.train([&data]).unwrap_err().to_string());
     }
 }
+
+#[test]
+fn shards_take_the_scale_and_the_first_trainings_parameters_from_all_rows() {
+    let data = world(300, 9);
+    let tiny = |name| numbers(column(&data, name).iter().map(|value| value * 1e-7));
+    let data = with(&with(&data, "y", tiny("y")), "weight", tiny("weight"));
+    let first = small(|p| {
+        (p.weight, p.eta, p.min_child_weight) = (Some("weight".into()), Some(0.05), None);
+        p.monotone_constraints = vec![("b".into(), 1)];
+    });
+    let on_shards = |trainer: &Trainer| in_shards(trainer, &divided(&data), placed(Device::Cpu));
+    assert_same(on_shards(&first), first.train([&data]));
+
+    let first = first.train([&data]).unwrap().model;
+    let more = trainer(Device::Cpu, |p| p.rounds = Some(3)).init_model(first.clone());
+    assert_eq!(on_shards(&more).unwrap().model.parameters(), first.parameters());
+    assert_same(on_shards(&more), more.train([&data]));
+}
