@@ -76,6 +76,7 @@ pub use api::train::{IntoBatch, Trainer};
 pub use cv::rolling::TimeSpan;
 pub use cv::{CrossValidation, Folds};
 pub use data::bind::Unseen;
+pub use data::field_metadata;
 pub use error::{CallbackError, Error, Result};
 pub use evaluate::calibration::{Buckets, Spacing};
 pub use evaluate::eval_metric::EvalMetric;

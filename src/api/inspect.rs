@@ -1,6 +1,7 @@
 //! What a model can tell of itself.
 
 use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::Field;
 
 use super::model::Model;
 use crate::error::Result;
@@ -81,9 +82,17 @@ impl Model {
         &self.ensemble().record.history
     }
 
-    /// The checksum of the model's file, as 16 hexadecimal digits. It is computed on each call.
+    /// The columns of single values that training read: the features, then the label and the other
+    /// roles. Each has its type in training, or `Null` if the model does not know that, and the
+    /// [`TEXT_FORMAT`](crate::field_metadata::TEXT_FORMAT) that it had, if any.
+    pub fn input_fields(&self) -> Vec<Field> {
+        self.ensemble().input_fields()
+    }
+
+    /// A checksum of the model, as 16 hexadecimal digits. It is computed on each call, and does not
+    /// depend on the format of the file that the model was trained from.
     pub fn checksum(&self) -> String {
-        format!("{:016x}", native::checksum(&self.to_bytes()))
+        format!("{:016x}", native::model_checksum(self.ensemble()))
     }
 
     /// A row for each feature: `feature`, its Arrow `type`, the `min`, `max` and `missing_fraction`

@@ -11,6 +11,7 @@ use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::data::fields::ValueKind;
+use crate::data::identifiers::is_identifier;
 use crate::error::{Result, bail};
 use crate::labels::roles::Role;
 use crate::labels::scan;
@@ -20,19 +21,49 @@ use crate::numeric::random::derive;
 const STREAM: u64 = 0x666f_6c64;
 
 /// By row, a hash of every column of single values, so that the choice of features does not change
-/// the folds.
+/// the folds. Identifiers do not count, so an input has the folds that it would have without them.
 pub(super) fn fingerprints(schema: &Schema, batches: &[RecordBatch]) -> Result<Vec<u64>> {
+    let (mut described, mut identifiers) = (Vec::new(), Vec::new());
+    for (position, field) in schema.fields().iter().enumerate() {
+        let (column, data_type) = (field.name().clone(), field.data_type().clone());
+        if ValueKind::of(&data_type).is_some() {
+            let role = Role { parameter: "input", column, position, data_type };
+            match is_identifier(schema, position, batches)? {
+                true => identifiers.push(role),
+                false => described.push(role),
+            }
+        }
+    }
+    let mut hashes = hash_rows(&described, batches)?;
+    // Rows with equal hashes are alike only if the input has no lists, maps or structs.
+    if described.len() + identifiers.len() == schema.fields().len() {
+        number_equal_rows(&mut hashes, &hash_rows(&identifiers, batches)?);
+    }
+    Ok(hashes)
+}
+
+/// Gives different hashes to rows that are alike, in the order of their `identifiers`. Which of them is
+/// in which fold then does not depend on the order of the input.
+fn number_equal_rows(hashes: &mut [u64], identifiers: &[u64]) {
+    let mut order: Vec<_> =
+        (0..hashes.len()).map(|row| (hashes[row], identifiers[row], row)).collect();
+    order.par_sort_unstable();
+    for equal in order.chunk_by(|a, b| a.0 == b.0) {
+        for (number, &(hash, _, row)) in equal.iter().enumerate().skip(1) {
+            hashes[row] = derive(hash, number as u64);
+        }
+    }
+}
+
+/// By row, a hash of the names and values of `columns`, in any order.
+fn hash_rows(columns: &[Role], batches: &[RecordBatch]) -> Result<Vec<u64>> {
     let of_batch = |batch: &RecordBatch| {
         let mut hashes = vec![0_u64; batch.num_rows()];
-        for (position, field) in schema.fields().iter().enumerate() {
-            let (column, data_type) = (field.name().clone(), field.data_type().clone());
-            if ValueKind::of(&data_type).is_some() {
-                let name = xxh3_64(column.as_bytes());
-                let role = Role { parameter: "input", column, position, data_type };
-                let values = scan::identities(&role, std::slice::from_ref(batch))?;
-                for (hash, value) in hashes.iter_mut().zip(values) {
-                    *hash = hash.wrapping_add(derive(name, value));
-                }
+        for role in columns {
+            let name = xxh3_64(role.column.as_bytes());
+            let values = scan::identities(role, std::slice::from_ref(batch))?;
+            for (hash, value) in hashes.iter_mut().zip(values) {
+                *hash = hash.wrapping_add(derive(name, value));
             }
         }
         Ok(hashes)

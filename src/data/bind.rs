@@ -9,13 +9,13 @@ use serde::{Deserialize, Serialize};
 use super::categories::encode::Codes;
 use super::categories::lookup::{Key, KeyMap};
 use super::column::Column;
-use super::embedding;
 use super::feature::{Feature, FeatureId, Part, Sentinel};
 use super::fields::{Cells, Leaf, Shape, ValueKind};
 use super::names::Names;
 use super::row_ranges::RANGE_ROWS;
 use super::sparse::Maps;
 use super::table::{FeatureTable, SparseRows};
+use super::{embedding, field_metadata};
 use crate::error::{Error, Result, bail};
 use crate::memory::Memory;
 use crate::parallel::try_map;
@@ -294,16 +294,20 @@ fn expectation(feature: &Feature, part: &Part) -> String {
 }
 
 fn mismatch(leaf: &Leaf, feature: &Feature, part: &Part) -> Error {
+    if let Some(message) = field_metadata::ambiguity(leaf.field()) {
+        return Error::Data(message.into());
+    }
     let advice = match (leaf.shape, feature.source.kind) {
         (Shape::Scalar(ValueKind::Number), ValueKind::Text) => {
-            "read it as text, so that a code keeps its leading zeros"
+            "read it as text, so that a code keeps its leading zeros".into()
         }
         (Shape::Scalar(ValueKind::Text), ValueKind::Number)
             if feature.categories().is_some() && feature.source.data_type.is_none() =>
         {
-            "give the codes, or name them with `categories` when importing"
+            "give the codes, or name them with `categories` when importing".into()
         }
-        _ => "cast it",
+        (_, kind) if *part == Part::Whole => kind.conversion_from(leaf.data_type()),
+        _ => "build one from it".into(),
     };
     let (name, found, expected) = (&leaf.name, leaf.data_type(), expectation(feature, part));
     Error::Data(format!("column '{name}' is {found}, but the model needs {expected}: {advice}"))

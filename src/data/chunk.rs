@@ -31,6 +31,9 @@ enum Format {
     I32(f64),
     I64(f64),
     Nanoseconds,
+    /// Dates, and timestamps with their unit. The greatest value and its negative are infinite.
+    Days,
+    Timestamp(TimeUnit),
     /// Decimals, with their scale.
     Decimal32(i8),
     Decimal64(i8),
@@ -64,6 +67,19 @@ fn microseconds(unit: &TimeUnit) -> f64 {
     }
 }
 
+/// Whole microseconds come first: today's count of nanoseconds does not fit in a double.
+#[inline(always)]
+fn from_nanoseconds(count: i64) -> f64 {
+    (count / 1000) as f64 + (count % 1000) as f64 / 1e3
+}
+
+/// `microseconds`, unless `stored` is how DuckDB and PostgreSQL write `infinity` or `-infinity`. Those
+/// are the same instants in every unit.
+#[inline(always)]
+fn or_infinite(stored: i64, microseconds: f64) -> f64 {
+    microseconds * if stored.unsigned_abs() < i64::MAX as u64 { 1.0 } else { f64::INFINITY }
+}
+
 impl Format {
     fn of(data_type: &DataType) -> Option<Self> {
         use DataType::*;
@@ -84,13 +100,12 @@ impl Format {
             Decimal64(_, scale) => Self::Decimal64(*scale),
             Decimal128(_, scale) => Self::Decimal128(*scale),
             Decimal256(_, scale) => Self::Decimal256(*scale),
-            Date32 => Self::I32(86_400e6),
-            Date64 => Self::I64(1e3),
+            Date32 => Self::Days,
+            Timestamp(unit, _) => Self::Timestamp(*unit),
+            Date64 => Self::Timestamp(TimeUnit::Millisecond),
             Time32(unit) => Self::I32(microseconds(unit)),
-            Time64(Nanosecond) | Timestamp(Nanosecond, _) | Duration(Nanosecond) => {
-                Self::Nanoseconds
-            }
-            Time64(unit) | Timestamp(unit, _) | Duration(unit) => Self::I64(microseconds(unit)),
+            Time64(Nanosecond) | Duration(Nanosecond) => Self::Nanoseconds,
+            Time64(unit) | Duration(unit) => Self::I64(microseconds(unit)),
             _ => return None,
         })
     }
@@ -200,9 +215,18 @@ impl Chunk {
             Format::U64 => self.convert(bytes, start, out, |v: u64| v as f64),
             Format::I32(factor) => self.convert(bytes, start, out, |v: i32| f64::from(v) * factor),
             Format::I64(factor) => self.convert(bytes, start, out, |v: i64| v as f64 * factor),
-            // Whole microseconds come first: today's count of nanoseconds does not fit in a double.
-            Format::Nanoseconds => self
-                .convert(bytes, start, out, |v: i64| (v / 1000) as f64 + (v % 1000) as f64 / 1e3),
+            Format::Nanoseconds => self.convert(bytes, start, out, from_nanoseconds),
+            Format::Days => self.convert(bytes, start, out, |v: i32| {
+                f64::from(v)
+                    * if v.unsigned_abs() < i32::MAX as u32 { 86_400e6 } else { f64::INFINITY }
+            }),
+            Format::Timestamp(TimeUnit::Nanosecond) => {
+                self.convert(bytes, start, out, |v| or_infinite(v, from_nanoseconds(v)))
+            }
+            Format::Timestamp(unit) => {
+                let factor = microseconds(&unit);
+                self.convert(bytes, start, out, |v| or_infinite(v, v as f64 * factor))
+            }
             Format::Decimal32(scale) => {
                 self.convert(bytes, start, out, |v: i32| decimal(v.into(), scale))
             }
@@ -225,8 +249,8 @@ impl Chunk {
         }
         let (bytes, width) = match &self.values {
             _ if self.stride != 1 => return,
-            Values::Bytes(bytes, F32 | I32(_) | U32) => (bytes, 4),
-            Values::Bytes(bytes, F64 | I64(_) | U64 | Nanoseconds) => (bytes, 8),
+            Values::Bytes(bytes, F32 | I32(_) | U32 | Days) => (bytes, 4),
+            Values::Bytes(bytes, F64 | I64(_) | U64 | Nanoseconds | Timestamp(_)) => (bytes, 8),
             _ => return,
         };
         let (bytes, first) = (bytes.as_slice(), self.position(start) * width);

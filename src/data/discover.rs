@@ -10,10 +10,11 @@ use super::categories::count::tally;
 use super::categories::lookup::OwnedKey;
 use super::feature::{Categories, Feature, FeatureKind, Part, Source};
 use super::fields::{Leaf, Shape, ValueKind, decoded};
+use super::identifiers::Identifier;
 use super::limits::{MAX_CATEGORY_CODES, MAX_FEATURES};
 use super::names::{Names, repeated};
 use super::row_ranges::RANGE_ROWS;
-use super::{embedding, warnings};
+use super::{embedding, field_metadata, warnings};
 use crate::collective::Communicator;
 use crate::error::{Result, bail};
 use crate::parallel::try_map;
@@ -22,6 +23,8 @@ use crate::parallel::try_map;
 pub(crate) struct Selection<'a> {
     /// Positions in the schema.
     pub columns: &'a [usize],
+    /// Whether the user named the columns. If not, identifiers among them are left out.
+    pub is_explicit: bool,
     /// The columns or features whose integers are category codes.
     pub categorical: &'a [String],
     /// The most codes of a feature, the one that its rare values share included.
@@ -32,7 +35,12 @@ pub(crate) struct Selection<'a> {
 impl Selection<'_> {
     /// Refuses what the schema alone shows to be unusable.
     pub fn check(&self, schema: &Schema) -> Result<()> {
-        self.leaves(schema).map(drop)
+        let leaves = self.leaves(schema)?;
+        let mut undeclared = leaves.iter().filter(|(_, declared)| !declared);
+        match undeclared.find_map(|(leaf, _)| field_metadata::ambiguity(leaf.field())) {
+            Some(message) => bail!(Data, "{message}"),
+            None => Ok(()),
+        }
     }
 
     /// The features in `batches`, whatever the order of their rows. Adds to `warnings`.
@@ -42,8 +50,8 @@ impl Selection<'_> {
         batches: &[RecordBatch],
         warnings: &mut Vec<String>,
     ) -> Result<Vec<Feature>> {
-        let leaves = self.leaves(schema)?;
-        // Shards must meet for one column after another.
+        let leaves = self.without_identifiers(schema, batches, warnings)?;
+        // Shards must combine their counts for one column after another.
         let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
         let large = rows > RANGE_ROWS && !self.communicator.is_distributed();
         let found = try_map(&leaves, large, |(leaf, declared)| {
@@ -63,6 +71,31 @@ impl Selection<'_> {
         Ok(features)
     }
 
+    /// [`Self::leaves`], less the identifiers that are left out, each of which adds to `warnings`.
+    fn without_identifiers(
+        &self,
+        schema: &Schema,
+        batches: &[RecordBatch],
+        warnings: &mut Vec<String>,
+    ) -> Result<Vec<(Leaf, bool)>> {
+        let leaves = self.leaves(schema)?;
+        if self.is_explicit {
+            return Ok(leaves);
+        }
+        let (mut kept, mut left_out) = (Vec::new(), Vec::new());
+        for (leaf, declared) in leaves {
+            match Identifier::of(&leaf, schema, batches, self.communicator)? {
+                Some(identifier) => left_out.push(identifier.left_out(&leaf.name)),
+                None => kept.push((leaf, declared)),
+            }
+        }
+        if kept.is_empty() {
+            bail!(Data, "there are no features to train on; {}", left_out.join("; "));
+        }
+        warnings.append(&mut left_out);
+        Ok(kept)
+    }
+
     /// The leaves of the chosen columns, each with whether `categorical` names it.
     fn leaves(&self, schema: &Schema) -> Result<Vec<(Leaf, bool)>> {
         if !(2..=MAX_CATEGORY_CODES).contains(&self.max_categories) {
@@ -78,8 +111,8 @@ impl Selection<'_> {
             match (leaf.shape, data_type) {
                 (Shape::Unusable, _) => bail!(
                     Data,
-                    "column '{name}' is {data_type}, which cannot be a feature: exclude it, or cast \
-                     it to a number, to text, or to a list or map of numbers"
+                    "column '{name}' is {data_type}, which cannot be a feature: exclude it, or \
+                     compute from it a number, text, or a list or map of numbers"
                 ),
                 (_, DataType::FixedSizeList(_, width)) => check_count(*width as usize)?,
                 _ => {}
@@ -115,10 +148,11 @@ impl Selection<'_> {
                 use ValueKind::{Number, Text};
                 if !matches!(leaf.shape, Shape::Null | Shape::Scalar(Number | Text)) {
                     let (name, data_type) = (&leaf.name, leaf.data_type());
+                    let remedy = Text.conversion_from(data_type);
                     bail!(
                         Parameter,
                         "categorical: column '{name}' is {data_type}, but categories are whole \
-                         numbers or text: cast it"
+                         numbers or text: {remedy}"
                     );
                 }
                 declared[position] = true;

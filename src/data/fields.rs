@@ -2,9 +2,11 @@
 
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::buffer::NullBuffer;
-use arrow::datatypes::{DataType, FieldRef, Schema};
+use arrow::compute::can_cast_types;
+use arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use serde::{Deserialize, Serialize};
 
+use super::uuids::UUID;
 use crate::error::{Result, bail};
 
 /// What values measure. One kind never stands in for another.
@@ -16,6 +18,7 @@ pub(crate) enum ValueKind {
     Instant,
     TimeOfDay,
     Duration,
+    /// Strings and UUIDs.
     Text,
 }
 
@@ -29,9 +32,28 @@ impl ValueKind {
             Date32 | Date64 | Timestamp(..) => Self::Instant,
             Time32(_) | Time64(_) => Self::TimeOfDay,
             Duration(_) => Self::Duration,
-            Utf8 | LargeUtf8 | Utf8View => Self::Text,
+            Utf8 | LargeUtf8 | Utf8View | FixedSizeBinary(16) => Self::Text,
             _ => return None,
         })
+    }
+
+    /// How to get values of this kind from a column of `data_type`, for an error message.
+    pub fn conversion_from(self, data_type: &DataType) -> String {
+        use DataType::*;
+        use arrow::datatypes::TimeUnit::Microsecond;
+        let target = match self {
+            Self::Number => Int64,
+            Self::Instant => Timestamp(Microsecond, None),
+            Self::TimeOfDay => Time64(Microsecond),
+            Self::Duration => Duration(Microsecond),
+            Self::Text => Utf8,
+        };
+        // Arrow casts bytes to text only if they happen to be UTF-8.
+        let (data_type, wanted) = (decoded(data_type), self.description());
+        match can_cast_types(data_type, &target) && !data_type.is_binary() {
+            true => format!("cast it to {wanted}"),
+            false => format!("compute {wanted} from it"),
+        }
     }
 
     pub fn description(self) -> &'static str {
@@ -52,6 +74,12 @@ pub(crate) fn decoded(data_type: &DataType) -> &DataType {
         DataType::RunEndEncoded(_, values) => decoded(values.data_type()),
         plain => plain,
     }
+}
+
+/// The type that Arrow prints as `name`, in a model file that may be damaged.
+pub(crate) fn parse_scalar_type(name: &str) -> Option<DataType> {
+    // The parser recurses on nested types, whose names can be of any length.
+    (name.len() < 128).then(|| name.parse().ok())?
 }
 
 /// How a column holds features.
@@ -160,15 +188,19 @@ impl Leaf {
         self.path[0].0
     }
 
+    pub fn field(&self) -> &Field {
+        &self.path[self.path.len() - 1].1
+    }
+
     pub fn data_type(&self) -> &DataType {
-        self.path[self.path.len() - 1].1.data_type()
+        self.field().data_type()
     }
 
     /// The type of one feature's values, whatever their encoding.
     pub fn value_type(&self) -> &DataType {
         let data_type = self.data_type();
         match decoded(parts(data_type).map_or(data_type, |(_, values)| values)) {
-            text if text.is_string() => &DataType::Utf8,
+            text if text.is_string() || *text == UUID => &DataType::Utf8,
             other => other,
         }
     }

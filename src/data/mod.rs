@@ -9,7 +9,9 @@ pub(crate) mod discover;
 mod embedding;
 mod encoding;
 pub(crate) mod feature;
+pub mod field_metadata;
 pub(crate) mod fields;
+pub(crate) mod identifiers;
 pub(crate) mod layout;
 pub(crate) mod limits;
 pub(crate) mod names;
@@ -19,4 +21,5 @@ mod sparse;
 pub(crate) mod table;
 #[cfg(test)]
 mod tests;
+pub(crate) mod uuids;
 pub(crate) mod warnings;

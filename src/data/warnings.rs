@@ -6,6 +6,7 @@ use foldhash::HashSet;
 use super::categories::lookup::OwnedKey;
 use super::column::Column;
 use super::fields::Leaf;
+use super::identifiers::is_named_like_an_id;
 use super::limits::MAX_CATEGORY_CODES;
 use crate::error::Result;
 
@@ -110,9 +111,7 @@ pub(super) fn numbered_rows(leaf: &Leaf, batches: &[RecordBatch]) -> Result<Opti
         return Ok(None);
     }
     let name = &leaf.name;
-    let called_id = name.eq_ignore_ascii_case("id")
-        || ["_id", "_ID", " id", " ID", ".id", "Id"].iter().any(|suffix| name.ends_with(suffix));
-    if called_id {
+    if is_named_like_an_id(name) {
         return Ok(Some(identifier(name, "by its name, and its values hardly repeat")));
     }
     let (mut low, mut high) = (f64::INFINITY, f64::NEG_INFINITY);

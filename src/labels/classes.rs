@@ -16,6 +16,7 @@ use crate::data::column::Column;
 use crate::data::discover::Selection;
 use crate::data::fields::decoded;
 use crate::data::names::{Names, list};
+use crate::data::uuids::UUID;
 use crate::error::{Result, bail};
 use crate::model::validate::MAX_OUTPUTS;
 use crate::objective::Objective;
@@ -60,6 +61,7 @@ impl Labels {
         let columns = [role.position];
         let selection = Selection {
             columns: &columns,
+            is_explicit: true,
             categorical: &[],
             max_categories: MAX_OUTPUTS + 2,
             communicator,
@@ -154,7 +156,10 @@ impl Labels {
                 "{role} has over {MAX_OUTPUTS} distinct values, the most classes there can be"
             );
         }
-        Ok(cast(&values, decoded(&role.data_type))?)
+        match decoded(&role.data_type) {
+            &UUID => Ok(values),
+            own => Ok(cast(&values, own)?),
+        }
     }
 
     /// Each label's position in `classes`.

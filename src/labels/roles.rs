@@ -3,9 +3,11 @@
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{DataType, Schema};
 
+use crate::data::field_metadata::ambiguity;
 use crate::data::fields::ValueKind;
 use crate::data::names::Names;
 use crate::error::{Result, bail};
+use crate::objective::Objective;
 use crate::params::Params;
 
 /// A column that a parameter names.
@@ -50,7 +52,11 @@ impl Role {
             _ => (number, "a number"),
         };
         if !suits {
-            bail!(Data, "the {parameter} column '{column}' is {data_type}: cast it to {wanted}");
+            if let Some(message) = ambiguity(field) {
+                bail!(Data, "{message}");
+            }
+            let verb = if kind.is_some() { "cast it to" } else { "compute from it" };
+            bail!(Data, "the {parameter} column '{column}' is {data_type}: {verb} {wanted}");
         }
         Ok(Self { parameter, column, position, data_type })
     }
@@ -81,8 +87,14 @@ impl Roles {
     pub fn find(params: &Params, schema: &Schema) -> Result<Self> {
         let find =
             |parameter, name: &Option<String>| Role::find(schema, parameter, name.as_deref());
+        let label = Role::require(schema, "label", &params.label)?;
+        let wants_classes = params.positive_class.is_some()
+            || params.objective.as_ref().is_some_and(Objective::classifies);
+        if let Some(message) = ambiguity(schema.field(label.position)).filter(|_| !wants_classes) {
+            bail!(Data, "{message}");
+        }
         Ok(Self {
-            label: Role::require(schema, "label", &params.label)?,
+            label,
             weight: find("weight", &params.weight)?,
             offset: find("offset", &params.offset)?,
             group: find("group", &params.group)?,
@@ -91,10 +103,13 @@ impl Roles {
         })
     }
 
-    fn at(&self, position: usize) -> Option<&Role> {
+    pub fn all(&self) -> impl Iterator<Item = &Role> {
         let others = [&self.weight, &self.offset, &self.group, &self.event, &self.label_upper];
-        let mut all = std::iter::once(&self.label).chain(others.into_iter().flatten());
-        all.find(|role| role.position == position)
+        std::iter::once(&self.label).chain(others.into_iter().flatten())
+    }
+
+    fn at(&self, position: usize) -> Option<&Role> {
+        self.all().find(|role| role.position == position)
     }
 
     pub fn refuse_as_features(&self, positions: &[usize]) -> Result<()> {

@@ -10,6 +10,7 @@ use super::roles::Role;
 use crate::collective::Communicator;
 use crate::data::column::{Column, Float};
 use crate::data::fields::decoded;
+use crate::data::uuids::{self, UUID};
 use crate::error::Result;
 use crate::numeric::random::mix;
 use crate::numeric::simd::vectorised;
@@ -187,6 +188,7 @@ fn identify(role: &Role, array: &ArrayRef) -> Result<Vec<u64>> {
         DataType::UInt64 => {
             hashed(cast(array, &DataType::UInt64)?.as_primitive::<UInt64Type>().iter(), mix)
         }
+        &UUID => hashed(uuids::to_text(array)?.iter(), |text| xxh3_64(text.as_bytes())),
         exact if exact.is_string() || exact.is_decimal() => {
             let text = cast(array, &DataType::Utf8View)?;
             hashed(text.as_string_view().iter(), |text| xxh3_64(text.as_bytes()))

@@ -1,9 +1,12 @@
 //! Trees, and what a model knows of its features and its label.
 
+mod input_fields;
 pub(crate) mod label;
 pub(crate) mod tables;
 pub(crate) mod tree;
 pub(crate) mod validate;
+
+use std::collections::BTreeMap;
 
 use crate::data::feature::Feature;
 use crate::objective::Objective;
@@ -35,6 +38,8 @@ pub(crate) struct TrainingRecord {
     pub parameters: String,
     pub weight: Option<String>,
     pub group: Option<String>,
+    /// By column: its [`TEXT_FORMAT`](crate::field_metadata::TEXT_FORMAT) in training, if it had one.
+    pub text_formats: BTreeMap<String, String>,
     /// Counts from 1. Set by early stopping, which also drops the later trees.
     pub best_round: Option<usize>,
     pub history: Vec<Curve>,

@@ -98,7 +98,8 @@ fn category_list(set: &CategorySet, categories: &Categories) -> String {
     serde_json::Value::from_iter(set.codes().map(name)).to_string()
 }
 
-fn type_name(feature: &Feature) -> &str {
+/// The Arrow type of a feature's values in training, or the likeliest for an imported model.
+pub(super) fn type_name(feature: &Feature) -> &str {
     feature.source.data_type.as_deref().unwrap_or(match feature.source.kind {
         ValueKind::Text => "Utf8",
         _ if feature.categories().is_some() => "Int64",

@@ -174,6 +174,7 @@ impl Boosting {
                 parameters: record::write(&plan.params, &task.objective, scale),
                 weight,
                 group,
+                text_formats: plan.text_formats(&task.features)?,
                 best_round: best.map(|best| self.earlier_rounds() + best),
                 history: self.curves(history.scores.get(1..).unwrap_or_default()),
             },

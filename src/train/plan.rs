@@ -1,6 +1,7 @@
 //! What can be settled from the parameters and the schemas, before any row is read.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -12,7 +13,9 @@ use crate::collective::Communicator;
 use crate::data::bind::{Binding, Unseen};
 use crate::data::discover::Selection;
 use crate::data::feature::{Categories, Feature};
+use crate::data::field_metadata::TEXT_FORMAT;
 use crate::data::fields::ValueKind;
+use crate::data::identifiers;
 use crate::data::limits::MAX_CATEGORY_CODES;
 use crate::error::{Error, Result, bail};
 use crate::labels::holdout::Holdout;
@@ -122,6 +125,7 @@ impl TrainPlan {
     pub fn selection(&self) -> Selection<'_> {
         Selection {
             columns: &self.feature_columns,
+            is_explicit: self.params.features.is_some(),
             categorical: &self.params.categorical,
             max_categories: self.params.max_categories(),
             communicator: &self.setup.communicator,
@@ -168,10 +172,29 @@ impl TrainPlan {
             }
         };
         resolve::constraints(&self.params, &features)?;
-        match &self.setup.validation {
-            Some(schema) => bind(&features, schema).map(drop).map_err(in_validation),
-            None => Ok(()),
+        let Some(validation) = &self.setup.validation else { return Ok(()) };
+        let mut features = features.into_owned();
+        if self.setup.init.is_none() && self.params.features.is_none() {
+            // The validation rows need not have a column that may yet be left out.
+            let candidates = identifiers::candidates(&self.setup.schema);
+            features.retain(|feature| !candidates.contains(&feature.name));
         }
+        bind(&features, validation).map(drop).map_err(in_validation)
+    }
+
+    /// By column: how the reader found it written, for the columns of `features` and of the roles.
+    pub fn text_formats(&self, features: &[Feature]) -> Result<BTreeMap<String, String>> {
+        let earlier = self.init_model().map(|model| model.record.text_formats.clone());
+        let mut formats = earlier.unwrap_or_default();
+        let fields = self.setup.schema.fields();
+        if fields.iter().any(|field| field.metadata().contains_key(TEXT_FORMAT)) {
+            let roles = self.roles.all().map(|role| role.position);
+            for position in bind(features, &self.setup.schema)?.columns().into_iter().chain(roles) {
+                let format = fields[position].metadata().get(TEXT_FORMAT).cloned();
+                formats.extend(format.map(|format| (fields[position].name().clone(), format)));
+            }
+        }
+        Ok(formats)
     }
 }
 

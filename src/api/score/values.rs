@@ -9,7 +9,9 @@ use arrow::datatypes::{DataType, Float32Type, Float64Type, Int32Type, Int64Type}
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 
 use super::Scorer;
+use crate::data::fields::{Cells, ValueKind, decoded};
 use crate::data::table::FeatureTable;
+use crate::data::uuids::{self, UUID};
 use crate::error::Result;
 
 /// For each `i`, the value of feature `features[i]` in row `rows[i]` of `batch`: as text, and as a
@@ -23,13 +25,15 @@ pub fn feature_values(
 ) -> Result<(StringArray, Float64Array)> {
     let table = scorer.binding.read(std::slice::from_ref(batch))?;
     let (originals, format) = (scorer.binding.originals(batch)?, FormatOptions::default());
-    let formatters = originals.iter().map(|cells| {
+    let uuid_texts = originals.iter().map(|cells| {
+        let uuids = cells.as_ref().filter(|cells| *decoded(cells.array.data_type()) == UUID);
+        uuids.map(|cells| uuids::to_text(cells.array)).transpose()
+    });
+    let uuid_texts = uuid_texts.collect::<Result<Vec<_>>>()?;
+    let formatters = originals.iter().zip(&uuid_texts).map(|(cells, uuid_texts)| {
         let Some(cells) = cells else { return Ok(None) };
-        Ok(Some((
-            ArrayFormatter::try_new(cells.array, &format)?,
-            cells.array.logical_nulls(),
-            cells,
-        )))
+        let shown = uuid_texts.as_ref().map_or(cells.array, |texts| texts);
+        Ok(Some((ArrayFormatter::try_new(shown, &format)?, cells.array.logical_nulls(), cells)))
     });
     let formatters = formatters.collect::<Result<Vec<_>>>()?;
     let mut texts = StringBuilder::with_capacity(rows.len(), 8 * rows.len());
@@ -45,6 +49,17 @@ pub fn feature_values(
                 if cells.is_null(row) || nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) =>
             {
                 texts.append_null();
+                continue;
+            }
+            (Some((formatter, _, cells)), Some(number))
+                if is_beyond_the_calendar(cells, number) =>
+            {
+                let text = match number {
+                    f64::INFINITY => "infinity".into(),
+                    f64::NEG_INFINITY => "-infinity".into(),
+                    _ => formatter.value(row).try_to_string().unwrap_or(format!("{number:e}")),
+                };
+                texts.append_value(text);
                 continue;
             }
             (Some((formatter, _, cells)), _) => match write_plain(cells.array, row, &mut texts) {
@@ -67,6 +82,14 @@ pub fn feature_values(
         texts.append_value("");
     }
     Ok((texts.finish(), numbers.finish()))
+}
+
+/// Whether `microseconds` is a date or timestamp so far from today that Arrow may be unable to print it.
+fn is_beyond_the_calendar(cells: &Cells, microseconds: f64) -> bool {
+    /// About 250,000 years.
+    const PRINTABLE: f64 = 8e18;
+    microseconds.abs() > PRINTABLE
+        && ValueKind::of(cells.array.data_type()) == Some(ValueKind::Instant)
 }
 
 /// Writes the commonest numbers as Arrow's formatter does, which is ten times slower in a profile

@@ -12,6 +12,7 @@ use crate::data::chunk::Chunk;
 use crate::data::column::numbers;
 use crate::data::encoding::{NOWHERE, decode};
 use crate::data::fields::{Cells, ValueKind};
+use crate::data::uuids::{self, UUID};
 use crate::error::{Result, bail};
 
 /// The longest text that a string view holds in itself.
@@ -229,6 +230,13 @@ fn look_up<T: Copy>(
     missing: T,
     mut f: impl FnMut(Key) -> Result<T>,
 ) -> Result<Vec<T>> {
+    if *plain.array.data_type() == UUID {
+        let value = |position| match position != NOWHERE && !plain.is_null(position) {
+            true => uuids::with_text(plain.array, position, |text| f(Key::text(text))),
+            false => Ok(missing),
+        };
+        return positions.map(value).collect();
+    }
     let reader = KeyReader::new(name, plain)?;
     let mut out = vec![missing; positions.len()];
     for (out, position) in out.iter_mut().zip(positions) {

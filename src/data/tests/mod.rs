@@ -42,6 +42,7 @@ fn discover_with(
     let categorical: Vec<_> = categorical.iter().map(|&name| name.to_owned()).collect();
     let selection = Selection {
         columns: &columns,
+        is_explicit: true,
         categorical: &categorical,
         max_categories,
         communicator: Communicator::LOCAL,

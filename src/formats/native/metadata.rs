@@ -1,6 +1,7 @@
 //! All of a model but its trees, as the JSON of a model file.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayData, ArrayRef, AsArray, BooleanArray, StringArray, make_array};
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::damaged;
 use crate::data::feature::{Categories, Feature, FeatureKind, Part, Sentinel, Source, Summary};
+use crate::data::fields::parse_scalar_type;
 use crate::data::limits::MAX_FEATURES;
 use crate::error::Result;
 use crate::model::label::Label;
@@ -160,8 +162,7 @@ impl StoredClasses {
 
     fn into_array(self) -> Option<ArrayRef> {
         use TimeUnit::*;
-        // The parser recurses on nested types, which no label has.
-        let data_type: DataType = Some(self.data_type).filter(|t| t.len() < 128)?.parse().ok()?;
+        let data_type = parse_scalar_type(&self.data_type)?;
         match (self.values, &data_type) {
             (ClassValues::Booleans(values), DataType::Boolean) => {
                 Some(Arc::new(BooleanArray::from(values)))
@@ -188,6 +189,8 @@ struct StoredTraining {
     parameters: String,
     weight: Option<String>,
     group: Option<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    text_formats: BTreeMap<String, String>,
     best_round: Option<usize>,
     /// A dataset, a metric, and its value after each round.
     history: Vec<(String, String, Vec<JsonFloat>)>,
@@ -195,22 +198,22 @@ struct StoredTraining {
 
 impl StoredTraining {
     fn of(record: &TrainingRecord) -> Self {
-        let TrainingRecord { rows, parameters, weight, group, best_round, history } =
+        let TrainingRecord { rows, parameters, weight, group, text_formats, best_round, history } =
             record.clone();
         let curve = |curve: Curve| (curve.dataset, curve.metric, convert(&curve.values));
         let history = history.into_iter().map(curve).collect();
-        Self { rows, parameters, weight, group, best_round, history }
+        Self { rows, parameters, weight, group, text_formats, best_round, history }
     }
 
     fn into_record(self) -> TrainingRecord {
-        let Self { rows, parameters, weight, group, best_round, history } = self;
+        let Self { rows, parameters, weight, group, text_formats, best_round, history } = self;
         let curve = |(dataset, metric, values): (_, _, Vec<JsonFloat>)| Curve {
             dataset,
             metric,
             values: convert(&values),
         };
         let history = history.into_iter().map(curve).collect();
-        TrainingRecord { rows, parameters, weight, group, best_round, history }
+        TrainingRecord { rows, parameters, weight, group, text_formats, best_round, history }
     }
 }
 
@@ -235,6 +238,12 @@ impl<'a> Metadata<'a> {
             trees_per_round: ensemble.trees_per_round,
             training: StoredTraining::of(&ensemble.record),
         }
+    }
+
+    /// The metadata that the same rows would give in any file format.
+    pub fn without_text_formats(mut self) -> Self {
+        self.training.text_formats.clear();
+        self
     }
 
     pub fn into_ensemble(self, trees: Vec<Tree>) -> Result<Ensemble> {

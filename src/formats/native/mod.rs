@@ -28,8 +28,17 @@ pub(crate) fn is_native(bytes: &[u8]) -> bool {
 }
 
 pub(crate) fn write(ensemble: &Ensemble) -> Vec<u8> {
+    write_with(&Metadata::of(ensemble), ensemble)
+}
+
+/// The checksum of the model's file, less the record of how its training file was written.
+pub(crate) fn model_checksum(ensemble: &Ensemble) -> u64 {
+    checksum(&write_with(&Metadata::of(ensemble).without_text_formats(), ensemble))
+}
+
+fn write_with(metadata: &Metadata, ensemble: &Ensemble) -> Vec<u8> {
     let mut file = FileWriter([MAGIC.as_slice(), &VERSION.to_le_bytes(), &[0; 8]].concat());
-    file.array(&serde_json::to_vec(&Metadata::of(ensemble)).expect("its maps have text keys"));
+    file.array(&serde_json::to_vec(metadata).expect("its maps have text keys"));
     nodes::write(&ensemble.trees, &mut file);
     let FileWriter(mut bytes) = file;
     let length = (bytes.len() + CHECKSUM) as u64;
@@ -39,7 +48,7 @@ pub(crate) fn write(ensemble: &Ensemble) -> Vec<u8> {
 }
 
 /// The checksum that ends a file.
-pub(crate) fn checksum(bytes: &[u8]) -> u64 {
+fn checksum(bytes: &[u8]) -> u64 {
     bytes.last_chunk().copied().map_or(0, u64::from_le_bytes)
 }
 

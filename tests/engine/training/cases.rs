@@ -134,7 +134,8 @@ fn dictionaries_are_read_by_value(device: Device) {
 fn an_identifier_trains_with_a_warning(device: Device) {
     let ids = texts((0..100_000).map(|id| format!("u{id}")));
     let data = batch([("user", ids), ("y", numbers((0..100_000).map(|row| row % 3)))]);
-    let trained = train(device, &data, |p| p.rounds = Some(2));
+    let trained =
+        train(device, &data, |p| (p.rounds, p.features) = (Some(2), Some(vec!["user".into()])));
     assert_warned(&trained, "'user' looks like an identifier");
     assert!(trained.model.trees_table().unwrap().num_rows() > 20);
 }

@@ -52,7 +52,7 @@ impl Shards for ToShards {
 }
 
 /// A thread for each of `parts`, whose trainer `equip` completes, given its number.
-fn in_shards(
+pub fn in_shards(
     trainer: &Trainer,
     parts: &[RecordBatch],
     equip: impl Fn(usize, Trainer) -> Trainer + Sync,

@@ -1,0 +1,34 @@
+//! The columns that a model was trained from, as Arrow fields.
+
+use arrow::datatypes::{DataType, Field};
+use foldhash::HashSet;
+
+use super::Ensemble;
+use super::tables::type_name;
+use crate::data::feature::Part;
+use crate::data::field_metadata::TEXT_FORMAT;
+use crate::data::fields::parse_scalar_type;
+
+impl Ensemble {
+    /// See [`Model::input_fields`](crate::Model::input_fields).
+    pub fn input_fields(&self) -> Vec<Field> {
+        let (label, record) = (&self.label, &self.record);
+        let features = self.features.iter().filter(|feature| feature.part == Part::Whole);
+        let features = features.map(|feature| {
+            (&feature.name, parse_scalar_type(type_name(feature)).unwrap_or(DataType::Null))
+        });
+        let label_type = label.classes.as_ref().map_or(&DataType::Float64, |all| all.data_type());
+        let label = label.name.iter().map(|name| (name, label_type.clone()));
+        let numbers =
+            record.weight.iter().chain(&self.offset).map(|name| (name, DataType::Float64));
+        let others = record.text_formats.keys().map(|name| (name, DataType::Null));
+        let field = |(name, data_type): (&String, DataType)| {
+            let format =
+                record.text_formats.get(name).map(|text| (TEXT_FORMAT.into(), text.clone()));
+            Field::new(name, data_type, true).with_metadata(format.into_iter().collect())
+        };
+        let (all, mut seen) =
+            (features.chain(label).chain(numbers).chain(others), HashSet::default());
+        all.filter(|(name, _)| seen.insert(*name)).map(field).collect()
+    }
+}
