@@ -1,13 +1,14 @@
-// Counts a feature's values in the buckets of a probe (src/data/sketch.rs).
+// Counts a feature's values in the buckets of a probe (src/data/probe.rs).
 //
 // A block owns one probe and a share of the rows. It counts in shared memory, and then adds its
 // buckets to the probe's.
 #include "common.cuh"
 
-constexpr u32 BUCKETS = 2048, RANGES = 256, THREADS = 512, UNROLL = 8;
+constexpr u32 BUCKETS = 2048, RANGES = 256, THREADS = 512, UNROLL = 8, EQUAL_WIDTHS = 64;
 
 struct KeyRange {
   u64 low, high;
+  double factor;
   u32 shift, first_bucket;
 };
 
@@ -23,12 +24,24 @@ struct Probe {
 struct Counts {
   u64 weight[BUCKETS], inverted_least[BUCKETS], greatest[BUCKETS];
   u64 low[RANGES], high[RANGES];
+  double factor[RANGES];
   u32 shift[RANGES], first_bucket[RANGES];
 };
 
 __device__ __forceinline__ u64 ordered_key(double value) {
   const i64 bits = __double_as_longlong(value + 0.0);
   return bits ^ (bits >> 63 | 1ull << 63);
+}
+
+__device__ __forceinline__ double value_of(u64 key) {
+  return __longlong_as_double((i64)(key >> 63 ? key & ~(1ull << 63) : ~key));
+}
+
+// Which of a range's buckets holds `value`: `KeyRange::bucket`, operation for operation.
+__device__ __forceinline__ u32 bucket_in_range(double value, u64 low, double factor, u32 shift) {
+  const double least = value_of(low);
+  if (shift == EQUAL_WIDTHS) return (u32)__double_as_longlong((value - least) * factor + 0x1p52);
+  return (u32)((ordered_key(value * factor) - ordered_key(least * factor)) >> shift);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS)
@@ -42,6 +55,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     const KeyRange range = ranges[probe.first_range + threadIdx.x];
     counts.low[threadIdx.x] = range.low;
     counts.high[threadIdx.x] = range.high;
+    counts.factor[threadIdx.x] = range.factor;
     counts.shift[threadIdx.x] = range.shift;
     counts.first_bucket[threadIdx.x] = range.first_bucket;
   }
@@ -62,7 +76,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
       const u64 key = ordered_key(values[i]);
       const u32 range = partition_point(0u, probe.ranges, [&](u32 at) { return counts.high[at] < key; });
       if (range == probe.ranges || key < counts.low[range]) continue;
-      const u32 bucket = counts.first_bucket[range] + (u32)((key - counts.low[range]) >> counts.shift[range]);
+      const u32 bucket = counts.first_bucket[range] +
+                         bucket_in_range(values[i], counts.low[range], counts.factor[range], counts.shift[range]);
       if (weights) {
         atomicAdd(&counts.weight[bucket], max((u64)(weights[first + i * THREADS] * per_weight), 1ull));
       } else {

@@ -1,19 +1,22 @@
 //! Where a feature's values are cut into bins.
 
+use super::sketch::value_of;
+use super::threshold;
+
 /// A quantised value: 0 is missing, and the bins of values count from 1.
 pub(crate) type Bin = u16;
 
-/// The least value of each bin, ascending. The first is minus infinity.
+/// The lower bound of each bin, ascending. The first is minus infinity.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Cuts(Vec<f64>);
 
 impl Cuts {
-    /// `borders` are the least values of all bins but the first.
+    /// `borders` are the lower bounds of all bins but the first.
     pub fn new(borders: impl IntoIterator<Item = f64>) -> Self {
         Self(std::iter::once(f64::NEG_INFINITY).chain(borders).collect())
     }
 
-    /// The bins of values.
+    /// How many bins there are for values that are not missing.
     pub fn bins(&self) -> usize {
         self.0.len()
     }
@@ -72,9 +75,9 @@ impl Light {
     }
 }
 
-/// The least keys of all bins but the first, for at most `bins` bins. A heavy value gets a bin to
+/// The cuts of `atoms` into at most `bins` bins. A heavy value gets a bin to
 /// itself, and the other bins get equal shares of the weight that is left.
-pub(super) fn choose(atoms: &[Atom], bins: usize) -> Vec<u64> {
+pub(super) fn choose(atoms: &[Atom], bins: usize) -> Cuts {
     let mut light = Light::among(atoms, bins);
     let mut heavy_left = bins - light.bins;
     let mut borders = Vec::new();
@@ -87,15 +90,18 @@ pub(super) fn choose(atoms: &[Atom], bins: usize) -> Vec<u64> {
             false => filled += atom.weight,
         }
         let unopened = bins - borders.len() - 1;
-        let share = light.weight / (unopened + 1).saturating_sub(heavy_left).max(1) as u64;
-        let is_full = filled + next.weight / 2 > share && unopened > heavy_left;
+        // A bin is full once half of the next atom would take it over its share. Nothing is rounded, so
+        // the unit of the weights does not matter.
+        let shares = (unopened + 1).saturating_sub(heavy_left) as u128;
+        let twice_filled = 2 * u128::from(filled) + u128::from(next.weight);
+        let is_full = twice_filled * shares > 2 * u128::from(light.weight) && unopened > heavy_left;
         let each_gets_one = atoms.len() - position - 1 <= unopened;
         if unopened > 0
             && (is_full || each_gets_one || light.excludes(atom) || light.excludes(next))
         {
-            borders.push(next.least);
+            borders.push(threshold::between(value_of(atom.greatest), value_of(next.least)));
             light.weight -= std::mem::take(&mut filled);
         }
     }
-    borders
+    Cuts::new(borders)
 }

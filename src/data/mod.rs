@@ -15,11 +15,13 @@ pub(crate) mod identifiers;
 pub(crate) mod layout;
 pub(crate) mod limits;
 pub(crate) mod names;
+pub(crate) mod probe;
 mod row_ranges;
 pub(crate) mod sketch;
 mod sparse;
 pub(crate) mod table;
 #[cfg(test)]
 mod tests;
+mod threshold;
 pub(crate) mod uuids;
 pub(crate) mod warnings;

@@ -4,23 +4,22 @@
 //! Counts merge by addition, so neither the order of the rows nor who counted them matters. Buckets
 //! that hold several values and too much weight are counted again, more finely, until none is left:
 //! two or three passes on ordinary data. The back ends only count; every decision is made here.
+//!
+//! Every decision rests on ratios, of weights and of differences between values. So scaling the weights,
+//! or changing a feature's unit, leaves each row in the same bin.
 
 use bytemuck::{Pod, Zeroable};
 use rayon::prelude::*;
 
 use super::cuts::{self, Atom, Cuts, Light};
 use super::feature::Summary;
+use super::probe::{BUCKETS, Probe, RANGES, Spacing, probe};
 use crate::collective::Communicator;
 use crate::error::Result;
 
-/// The buckets of one probe.
-pub(crate) const BUCKETS: usize = 2048;
-
-/// The most ranges in one probe.
-pub(crate) const RANGES: usize = 256;
-
-/// The fewest buckets that a range is divided into.
-const FEWEST_BUCKETS: usize = 4;
+/// After the pass that finds a feature's span, so many passes have buckets of equal width. Values that
+/// are still crowded then lie over many orders of magnitude, where those would take a pass for every three.
+const LINEAR_PASSES: usize = 3;
 
 /// A key that orders as the numbers do. The two zeros share one.
 #[inline]
@@ -29,28 +28,12 @@ pub(crate) fn ordered_key(value: f64) -> u64 {
     if bits >> 63 == 0 { bits | 1 << 63 } else { !bits }
 }
 
+#[inline]
 pub(crate) fn value_of(key: u64) -> f64 {
     f64::from_bits(if key >> 63 == 1 { key & !(1 << 63) } else { !key })
 }
 
-/// Keys from `low` to `high` count in bucket `first_bucket + ((key - low) >> shift)`.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-#[repr(C)]
-pub(crate) struct KeyRange {
-    pub low: u64,
-    pub high: u64,
-    pub shift: u32,
-    pub first_bucket: u32,
-}
-
-impl KeyRange {
-    fn buckets(&self) -> std::ops::Range<usize> {
-        let first = self.first_bucket as usize;
-        first..first + ((self.high - self.low) >> self.shift) as usize + 1
-    }
-}
-
-/// All zeros is the empty bucket, which is why the least key is kept inverted.
+/// The weight and the extremes of some values. All zeros is the empty bucket, which is why the least key is kept inverted.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct Bucket {
@@ -77,20 +60,17 @@ impl Bucket {
     }
 }
 
-/// Ascending ranges to count a feature's values in, which share [`BUCKETS`] buckets.
-pub(crate) type Probe = Vec<KeyRange>;
-
 /// Row weights as integers, so that their sums are exact.
 #[derive(Clone, Copy)]
 pub(crate) struct WeightUnits {
     /// A power of two that brings the largest weight just under 2^31.
     pub per_weight: f64,
-    /// Of all the rows.
+    /// The weight of all the rows, in units.
     pub total: u64,
 }
 
 impl WeightUnits {
-    /// Those of the first `rows` here, and of the other shards'.
+    /// The units of the weights of the first `rows` here, and of the other shards' rows.
     pub fn across(
         communicator: &Communicator,
         weights: Option<&[f32]>,
@@ -121,6 +101,8 @@ pub(crate) struct Sketch {
     target: SketchTarget,
     atoms: Vec<Atom>,
     probes: Vec<Probe>,
+    /// The passes absorbed so far.
+    passes: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -133,8 +115,9 @@ pub(crate) enum SketchTarget {
 
 impl Sketch {
     pub fn new(target: SketchTarget) -> Self {
-        let everything = Atom { least: 0, greatest: u64::MAX, weight: 1 };
-        Self { target, probes: vec![probe(&[everything])], atoms: vec![everything] }
+        let [least, greatest] = [f64::NEG_INFINITY, f64::INFINITY].map(ordered_key);
+        let atoms = vec![Atom { least, greatest, weight: 1 }];
+        Self { target, probes: vec![probe(&atoms, Spacing::Logarithmic)], atoms, passes: 0 }
     }
 
     pub fn probes(&self) -> &[Probe] {
@@ -164,8 +147,30 @@ impl Sketch {
                 }
             }
         }
-        self.atoms = atoms;
-        self.probes = self.coarse_atoms().chunks(RANGES).map(probe).collect();
+        (self.atoms, self.passes) = (atoms, self.passes + 1);
+        if self.passes == 1 {
+            self.keep_only_the_span();
+        }
+        let spacing =
+            if self.passes <= LINEAR_PASSES { Spacing::Linear } else { Spacing::Logarithmic };
+        self.probes = self.coarse_atoms().chunks(RANGES).map(|some| probe(some, spacing)).collect();
+    }
+
+    /// Joins the finite atoms of the first pass, whose buckets depend on the feature's unit, unless they
+    /// already give each value a bin.
+    fn keep_only_the_span(&mut self) {
+        let SketchTarget::Quantiles(bins) = self.target else { return };
+        if self.atoms.len() <= bins && self.atoms.iter().all(|atom| atom.least == atom.greatest) {
+            return;
+        }
+        self.atoms.dedup_by(|next, joined| {
+            let is_finite =
+                [joined.least, next.greatest].iter().all(|&key| value_of(key).is_finite());
+            if is_finite {
+                (joined.greatest, joined.weight) = (next.greatest, joined.weight + next.weight);
+            }
+            is_finite
+        });
     }
 
     /// The atoms to count again: all of several values while each value may yet get a bin of its
@@ -189,33 +194,13 @@ impl Sketch {
         };
         let cuts = match self.target {
             SketchTarget::Codes(codes) => Cuts::new((1..codes).map(|code| code as f64)),
-            SketchTarget::Quantiles(bins) => {
-                Cuts::new(cuts::choose(&self.atoms, bins).into_iter().map(value_of))
-            }
+            SketchTarget::Quantiles(bins) => cuts::choose(&self.atoms, bins),
         };
         (cuts, summary)
     }
 }
 
-/// Shares a probe's buckets among `atoms` by their weight.
-fn probe(atoms: &[Atom]) -> Probe {
-    let total: u128 = atoms.iter().map(|atom| u128::from(atom.weight)).sum();
-    let spare = (BUCKETS - FEWEST_BUCKETS * atoms.len()) as u128;
-    let mut first_bucket = 0;
-    let range = |atom: &Atom| {
-        let buckets = FEWEST_BUCKETS as u64 + (spare * u128::from(atom.weight) / total) as u64;
-        let shift = u64::BITS - ((atom.greatest - atom.least) / buckets).leading_zeros();
-        let range = KeyRange { low: atom.least, high: atom.greatest, shift, first_bucket };
-        first_bucket = range.buckets().end as u32;
-        range
-    };
-    atoms.iter().map(range).collect()
-}
-
 #[cfg(test)]
 crate::shared_with_kernels! { "sketch.cu";
-    struct KeyRange { low, high, shift, first_bucket }
     struct Bucket { weight, inverted_least, greatest }
-    const BUCKETS => "BUCKETS";
-    const RANGES => "RANGES";
 }

@@ -57,8 +57,11 @@ fn cuts_ascend_and_hold_their_values(device: Device) {
 
 fn few_values_get_a_bin_each(device: Device) {
     let cuts = cuts(&awkward_columns(), device);
-    assert_eq!(cuts[3], Cuts::new((1..200).map(|day| f64::from(20_240_101 + day))));
-    assert_eq!(cuts[5], Cuts::new([f64::MIN, 0.0, 5e-324, f64::MAX, f64::INFINITY]));
+    let days = Vec::from_iter((0..200).map(|day| f64::from(20_240_101 + day)));
+    let extremes = [f64::NEG_INFINITY, f64::MIN, 0.0, 5e-324, f64::MAX, f64::INFINITY];
+    for (cuts, values) in [(&cuts[3], &days[..]), (&cuts[5], &extremes)] {
+        assert!(values.iter().map(|&value| usize::from(cuts.bin(value))).eq(1..=cuts.bins()));
+    }
     assert_eq!([cuts[7].bins(), cuts[8].bins()], [1, 1]);
 }
 

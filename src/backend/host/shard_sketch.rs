@@ -7,7 +7,8 @@ use rayon::prelude::*;
 use super::sketch::{SparseColumns, count_column};
 use crate::backend::train::TrainingData;
 use crate::data::layout::QuantisedFeature;
-use crate::data::sketch::{BUCKETS, Bucket, Sketch, WeightUnits};
+use crate::data::probe::BUCKETS;
+use crate::data::sketch::{Bucket, Sketch, WeightUnits};
 use crate::error::Result;
 
 /// So many features go through their passes together. Their buckets take about 12 MB.

@@ -8,7 +8,8 @@ use super::{distinct, shard_sketch};
 use crate::backend::train::TrainingData;
 use crate::data::column::Column;
 use crate::data::layout::{QuantisedFeature, page_ranges};
-use crate::data::sketch::{BUCKETS, Bucket, KeyRange, Sketch, WeightUnits, ordered_key};
+use crate::data::probe::{BUCKETS, KeyRange};
+use crate::data::sketch::{Bucket, Sketch, WeightUnits, ordered_key, value_of};
 use crate::data::table::SparseRows;
 use crate::error::Result;
 use crate::numeric::simd::vectorised;
@@ -113,11 +114,11 @@ fn empty_buckets() -> Vec<Bucket> {
     bytemuck::zeroed_vec(BUCKETS)
 }
 
-/// A probe's ranges, and a table by a key's leading bits that mostly finds its range at once.
+/// A probe's ranges, and a table over their whole span that mostly finds a value's range at once.
 struct Counter<'a> {
     ranges: &'a [KeyRange],
-    shift: u32,
-    first_slot: u64,
+    /// Divides the span into the table's slots; if there is only one range, it is that range.
+    span: KeyRange,
     /// By slot: the first range that reaches it, and how many do.
     slots: Vec<[u16; 2]>,
 }
@@ -125,60 +126,73 @@ struct Counter<'a> {
 impl<'a> Counter<'a> {
     /// The table is no larger than is worth making for so many `values`.
     fn new(ranges: &'a [KeyRange], values: usize) -> Self {
-        let (low, high) = (ranges[0].low, ranges[ranges.len() - 1].high);
-        let slot_bits = (values / 4).clamp(2, 4096).ilog2();
-        let shift = (u64::BITS - (high - low).leading_zeros()).saturating_sub(slot_bits);
-        let first_slot = low >> shift;
-        let slot = |key: u64| ((key >> shift) - first_slot) as usize;
-        let mut slots = vec![[0; 2]; slot(high) + 1];
+        if let [only] = *ranges {
+            return Self { ranges, span: only, slots: Vec::new() };
+        }
+        let mut slots = vec![[0; 2]; (values / 4).clamp(4, 4096)];
+        let span = KeyRange::spanning(ranges, slots.len());
         for (place, range) in ranges.iter().enumerate().rev() {
-            for [first, count] in &mut slots[slot(range.low)..=slot(range.high)] {
+            let [low, high] =
+                [range.low, range.high].map(|key| span.bucket(value_of(key)) as usize);
+            for [first, count] in &mut slots[low..=high] {
                 (*first, *count) = (place as u16, *count + 1);
             }
         }
-        Self { ranges, shift, first_slot, slots }
+        Self { ranges, span, slots }
     }
 
     /// Counts up to [`READ_ROWS`] values.
     #[inline(never)]
     fn count(&self, values: &[f64], weight: impl Fn(usize) -> u64, buckets: &mut [Bucket]) {
         let buckets: &mut [_; BUCKETS] = buckets.try_into().expect("they are a probe's");
-        let mut keys = [0; READ_ROWS];
-        order(values, &mut keys);
-        let mut count = |row: usize, range: Option<&KeyRange>| {
-            let key = keys[row % READ_ROWS];
-            if let Some(range) = range.filter(|range| (range.low..=range.high).contains(&key)) {
-                let bucket =
-                    range.first_bucket as usize + ((key - range.low) >> range.shift) as usize;
-                let weight = weight(row);
-                buckets[bucket % BUCKETS].merge(Bucket {
-                    weight,
-                    inverted_least: !key,
-                    greatest: key,
-                });
-            }
+        let (mut keys, mut places) = ([0; READ_ROWS], [0; READ_ROWS]);
+        locate(values, self.span, &mut keys, &mut places);
+        let mut count = |row: usize, bucket: u32| {
+            let (key, weight) = (keys[row % READ_ROWS], weight(row));
+            let value = Bucket { weight, inverted_least: !key, greatest: key };
+            buckets[bucket as usize % BUCKETS].merge(value);
         };
-        match *self.ranges {
-            [only] => each_present(values, |row| count(row, Some(&only))),
-            _ => each_present(values, |row| count(row, self.range(keys[row % READ_ROWS]))),
+        if let [only] = *self.ranges {
+            return each_present(values, |row| {
+                if only.contains(keys[row % READ_ROWS]) {
+                    count(row, places[row % READ_ROWS]);
+                }
+            });
+        }
+        // Rows fall in a range at random, so they are listed without a branch before they are counted.
+        let (mut listed, mut len) = ([[0; 2]; READ_ROWS], 0);
+        each_present(values, |row| {
+            let key = keys[row % READ_ROWS];
+            let range = self.range(places[row % READ_ROWS], key);
+            listed[len % READ_ROWS] = [row as u16, range as u16];
+            len += usize::from(self.ranges[range].contains(key));
+        });
+        for [row, range] in listed[..len].iter().map(|pair| pair.map(usize::from)) {
+            count(row, self.ranges[range].bucket(values[row]));
         }
     }
 
-    /// The only range that may hold `key`.
+    /// The position of the only range that may hold `key`, which is in `slot` if it is in the span.
     #[inline(always)]
-    fn range(&self, key: u64) -> Option<&KeyRange> {
-        let slot = usize::try_from((key >> self.shift).wrapping_sub(self.first_slot)).ok()?;
-        let [mut place, count] = self.slots.get(slot).map(|&[a, b]| [a as usize, b as usize])?;
-        if count > 1 {
-            place += self.ranges[place..][..count - 1].partition_point(|range| range.high < key);
+    fn range(&self, slot: u32, key: u64) -> usize {
+        let [first, count] = self.slots[(slot as usize).min(self.slots.len() - 1)].map(usize::from);
+        if count > 2 {
+            return first + self.ranges[first..][..count - 1].partition_point(|r| r.high < key);
         }
-        self.ranges.get(place)
+        first + usize::from((count == 2) & (self.ranges[first].high < key))
     }
 }
 
 vectorised!(
-    fn order(values: &[f64], keys: &mut [u64; READ_ROWS]) {
+    /// Gives each value its ordered key, and its bucket in `range` if it is in that.
+    fn locate(
+        values: &[f64],
+        range: KeyRange,
+        keys: &mut [u64; READ_ROWS],
+        buckets: &mut [u32; READ_ROWS],
+    ) {
         keys.iter_mut().zip(values).for_each(|(key, &value)| *key = ordered_key(value));
+        buckets.iter_mut().zip(values).for_each(|(bucket, &value)| *bucket = range.bucket(value));
     }
 );
 

@@ -7,7 +7,8 @@ use crate::backend::train::TrainingData;
 use crate::cuda::raw::{RawColumn, RawColumns};
 use crate::cuda::runtime::{Address, Buffer, Grid, Kernel, Program, Stream};
 use crate::data::layout::QuantisedFeature;
-use crate::data::sketch::{BUCKETS, Bucket, RANGES, Sketch, WeightUnits};
+use crate::data::probe::{BUCKETS, KeyRange, RANGES};
+use crate::data::sketch::{Bucket, Sketch, WeightUnits};
 use crate::error::Result;
 
 const THREADS: usize = 512;
@@ -105,7 +106,8 @@ impl<'a> Sketcher<'a> {
         let shares = (16 * stream.gpu().multiprocessors)
             .div_ceil(probes.len())
             .min(rows.div_ceil(BLOCK_ROWS));
-        let grid = Grid::new(probes.len(), THREADS).y(shares).shared(24 * (BUCKETS + RANGES));
+        let shared = size_of::<[Bucket; BUCKETS]>() + size_of::<[KeyRange; RANGES]>();
+        let grid = Grid::new(probes.len(), THREADS).y(shares).shared(shared);
 
         // SAFETY: as the kernel declares; every column and the weights have at least `rows` values.
         unsafe {

@@ -7,6 +7,7 @@ mod checksums;
 mod column_types;
 mod constraints;
 mod continuing;
+mod cuts;
 mod dataset;
 mod determinism;
 mod evaluation;
