@@ -6,7 +6,7 @@
 constexpr u32 THREADS = 256, SUM_BUCKETS = 512;
 
 struct Constants {
-  double values[64];
+  double values[160];
 };
 
 // `sums` is two `ExactSum`s (src/numeric/exact_sum.rs): the training rows', and the validation rows'.

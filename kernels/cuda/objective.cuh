@@ -30,7 +30,7 @@ enum {
 
 constexpr float MIN_HESSIAN = 1e-16f;
 constexpr double ABOVE_MINUS_ONE = -1.0 + 1e-6;
-constexpr double QUANTILE_SMOOTHING = 0.04;
+constexpr u32 LEVEL_CONSTANTS = 5;
 
 struct Derivatives {
   float g, h;
@@ -66,15 +66,19 @@ __device__ __forceinline__ double damping(double residual, double scale) {
   return length > 0.0 ? scale / length : 1.0;
 }
 
-__device__ __forceinline__ Derivatives quantile(double residual, double level, double scale) {
-  const float x = scale > 0.0 ? (float)(residual / (QUANTILE_SMOOTHING * scale)) : 0.0f;
+__device__ __forceinline__ Derivatives quantile(double label, double margin, const double* constants) {
+  const double level = constants[0], base = constants[1], slope = constants[2];
+  const double width = constants[3], curvature = constants[4];
+  const double root = base + slope * (double)sqrtf((float)fabs(margin));
+  const double scale = root * root;
+  const float x = scale > 0.0 ? (float)((margin - label) / (width * scale)) : 0.0f;
   const float size = fabsf(x);
   const float odds = decay(2.0f * size);
   const float near_zero = 1.0f - size * size * (1.0f / 3.0f);
   const float step = size < 0.03f ? size * near_zero : (1.0f - odds) / (1.0f + odds);
   const float secant = size < 0.03f ? near_zero : step / size;
   const float g = (float)(0.5 * scale) * ((x < 0.0f ? -step : step) + (float)(1.0 - 2.0 * level));
-  return {g, (float)(0.5 / QUANTILE_SMOOTHING) * at_least(secant, 3e-4f)};
+  return {g, (float)curvature * at_least(secant, 3e-4f)};
 }
 
 // The losses that have one output.
@@ -125,7 +129,7 @@ __device__ __forceinline__ void row_gradients(const double* constants, double la
     }
   } else if constexpr (KIND == row_losses::QUANTILE) {
     for (u32 k = 0; k < margins.outputs; k++) {
-      const auto pair = row_losses::quantile(margins[k] - label, constants[2 * k], constants[2 * k + 1]);
+      const auto pair = row_losses::quantile(label, margins[k], constants + row_losses::LEVEL_CONSTANTS * k);
       emit(k, pair.g * weight, pair.h * weight);
     }
   } else {
@@ -152,7 +156,7 @@ enum {
   GAMMA_LOSS,
   GAMMA_DEVIANCE,
   TWEEDIE_LOSS,
-  ROOT_RESIDUAL,
+  ROOT_MOMENT,
 };
 
 // In the order of `Link`.
@@ -235,8 +239,11 @@ __device__ __forceinline__ float unweighted(const double* constants, double labe
     u32 best = 0;
     for (u32 k = 1; k < margins.outputs; k++) best = margins[k] > margins[best] ? k : best;
     return best != (u32)label;
-  } else if constexpr (KIND == ROOT_RESIDUAL) {
-    return sqrtf((float)fabs(margins[(u32)constants[0]] - label));
+  } else if constexpr (KIND == ROOT_MOMENT) {
+    const double margin = margins[(u32)constants[0]];
+    const float residual = constants[1] > 0.0 ? sqrtf((float)fabs(margin - label)) : 1.0f;
+    const float size = (float)fabs(margin);
+    return residual * (constants[2] > 1.0 ? size : constants[2] > 0.0 ? sqrtf(size) : 1.0f);
   } else {
     return (float)predicted<KIND>(constants, label, margins[0]);
   }

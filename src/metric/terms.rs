@@ -37,8 +37,9 @@ pub(crate) enum TermKind {
     GammaDeviance,
     /// The link and the variance power.
     TweedieLoss,
-    /// The output.
-    RootResidual,
+    /// A product of powers of `sqrt(|residual|)` and `sqrt(|raw score|)`. Constants: the output, the
+    /// first power (0 or 1), and the second (0, 1 or 2).
+    RootMoment,
 }
 
 impl TermKind {
@@ -58,7 +59,7 @@ impl TermKind {
         Self::GammaLoss,
         Self::GammaDeviance,
         Self::TweedieLoss,
-        Self::RootResidual,
+        Self::RootMoment,
     ];
 }
 
@@ -142,8 +143,8 @@ vectorised!(
             TermKind::TweedieLoss => {
                 predicted(rows, first, out, |y, p| tweedie_loss(y, at_least(p, third), second))
             }
-            TermKind::RootResidual => {
-                each(rows, first as usize, out, |y, m| ((m - y).abs() as f32).sqrt())
+            TermKind::RootMoment => {
+                each(rows, first as usize, out, |y, m| root_moment(y, m, second, third))
             }
         }
         // Devices disagree on the sign of a NaN.
@@ -261,6 +262,14 @@ fn pinball(rows: &RowBlock, row: usize, levels: &[f64]) -> f32 {
 }
 
 #[inline(always)]
+fn root_moment(label: f64, margin: f64, residual_power: f64, margin_power: f64) -> f32 {
+    let residual = if residual_power > 0.0 { ((margin - label).abs() as f32).sqrt() } else { 1.0 };
+    let size = margin.abs() as f32;
+    let root = if margin_power > 0.0 { size.sqrt() } else { 1.0 };
+    residual * if margin_power > 1.0 { size } else { root }
+}
+
+#[inline(always)]
 fn squared_log_error(label: f64, prediction: f64) -> f64 {
     let prediction = at_least(prediction, ABOVE_MINUS_ONE);
     let error = log_ratio((1.0 + prediction) / (1.0 + label), (prediction - label) / (1.0 + label));
@@ -313,7 +322,7 @@ crate::shared_with_kernels! { "objective.cuh";
     enum TermKind in "row_terms::" {
         SquaredError, LogLoss, SoftmaxLogLoss, SquaredLogError, AbsoluteError, RelativeError,
         PseudoHuber, Pinball, Misclassified, SoftmaxMisclassified, PoissonLoss, GammaLoss,
-        GammaDeviance, TweedieLoss, RootResidual,
+        GammaDeviance, TweedieLoss, RootMoment,
     }
     const Link::Identity => "row_terms::IDENTITY_LINK";
     const Link::Sigmoid => "row_terms::SIGMOID_LINK";
@@ -357,6 +366,8 @@ mod tests {
         Link::Softmax.apply(&mut p);
         assert_close(term(TermKind::SoftmaxLogLoss, &[], 1.0, &margins), -p[1].ln());
         assert_close(term(TermKind::Pinball, &[0.1, 0.9], 1.0, &[3.0, 0.0]), 0.1 + 0.1 * 2.0);
-        assert_close(term(TermKind::RootResidual, &[1.0], 1.0, &[3.0, 10.0]), 3.0);
+        assert_close(term(TermKind::RootMoment, &[1.0, 1.0, 0.0], 1.0, &[3.0, 10.0]), 3.0);
+        assert_close(term(TermKind::RootMoment, &[0.0, 1.0, 1.0], 13.0, &[4.0]), 6.0);
+        assert_close(term(TermKind::RootMoment, &[0.0, 0.0, 2.0], 13.0, &[-4.0]), 4.0);
     }
 }

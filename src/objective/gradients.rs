@@ -1,5 +1,6 @@
 //! The gradients of the row-wise losses.
 
+use super::quantile::LEVEL_CONSTANTS;
 use super::rows::{GradientPair, LossKind, RowBlock};
 use crate::numeric::math::{at_least, decay, exp, log};
 use crate::numeric::simd::vectorised;
@@ -9,9 +10,6 @@ const MIN_HESSIAN: f32 = 1e-16;
 
 /// The least prediction whose `ln(1 + x)` is taken.
 pub(crate) const ABOVE_MINUS_ONE: f64 = -1.0 + 1e-6;
-
-/// The width over which the pinball loss's corner is rounded, as a share of the residuals' scale.
-const QUANTILE_SMOOTHING: f64 = 0.04;
 
 /// The rows that go through the steps of a formula together.
 pub(crate) const BLOCK: usize = 256;
@@ -34,8 +32,14 @@ vectorised!(
             LossKind::PseudoHuber => each(rows, 0, out, |y, m| pseudo_huber(m - y, constant)),
             LossKind::AbsoluteError => each(rows, 0, out, |y, m| absolute_error(m - y, constant)),
             LossKind::Quantile => {
-                for (output, &[level, scale]) in constants.as_chunks().0.iter().enumerate() {
-                    each(rows, output, out, |y, m| quantile(m - y, level, scale));
+                for (output, &constants) in constants.as_chunks().0.iter().enumerate() {
+                    each(
+                        rows,
+                        output,
+                        out,
+                        #[inline(always)]
+                        |y, m| quantile(y, m, constants),
+                    );
                 }
             }
             LossKind::Poisson => each(rows, 0, out, |y, m| poisson(y, m, constant)),
@@ -167,8 +171,11 @@ fn absolute_error(residual: f64, scale: f64) -> (f32, f32) {
 
 /// The pinball loss's step becomes a tanh, again with the curvature of a bounding parabola.
 #[inline(always)]
-fn quantile(residual: f64, level: f64, scale: f64) -> (f32, f32) {
-    let x = if scale > 0.0 { (residual / (QUANTILE_SMOOTHING * scale)) as f32 } else { 0.0 };
+fn quantile(label: f64, margin: f64, constants: [f64; LEVEL_CONSTANTS]) -> (f32, f32) {
+    let [level, base, slope, width, curvature] = constants;
+    let root = base + slope * f64::from((margin.abs() as f32).sqrt());
+    let scale = root * root;
+    let x = if scale > 0.0 { ((margin - label) / (width * scale)) as f32 } else { 0.0 };
     let size = x.abs();
     let odds = decay(2.0 * size);
     let near_zero = 1.0 - size * size * (1.0 / 3.0);
@@ -176,7 +183,7 @@ fn quantile(residual: f64, level: f64, scale: f64) -> (f32, f32) {
     let secant = if size < 0.03 { near_zero } else { tanh / size };
     let signed = if x < 0.0 { -tanh } else { tanh };
     let g = (0.5 * scale) as f32 * (signed + (1.0 - 2.0 * level) as f32);
-    (g, (0.5 / QUANTILE_SMOOTHING) as f32 * at_least(secant, 3e-4))
+    (g, curvature as f32 * at_least(secant, 3e-4))
 }
 
 #[inline(always)]

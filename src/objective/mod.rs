@@ -6,6 +6,7 @@ pub(crate) mod custom;
 pub(crate) mod gradients;
 mod link;
 pub(crate) mod names;
+pub(crate) mod quantile;
 pub(crate) mod ranking;
 pub(crate) mod rows;
 pub(crate) mod sorted_rows;

@@ -4,9 +4,10 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::gradients;
+use super::quantile::{LEVEL_CONSTANTS, MAX_LEVELS};
 
 /// The most constants that a formula may have.
-pub(crate) const MAX_CONSTANTS: usize = 64;
+pub(crate) const MAX_CONSTANTS: usize = MAX_LEVELS * LEVEL_CONSTANTS;
 
 /// The first and second derivative of a row's loss, times the row's weight.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
@@ -37,7 +38,8 @@ pub(crate) enum LossKind {
     PseudoHuber,
     /// The residuals' scale.
     AbsoluteError,
-    /// For each output, its level and its residuals' scale.
+    /// The smoothed pinball loss. Constants: those of each output's
+    /// [`Smoothing`](super::quantile::Smoothing::constants).
     Quantile,
     /// The factor on the hessian.
     Poisson,
@@ -156,10 +158,14 @@ pub(crate) mod tests {
     #[test]
     fn smoothed_gradients_tend_to_those_of_the_sharp_losses() {
         assert_close(gradients(LossKind::AbsoluteError, &[0.01], 0.0, &[50.0])[0][0], 0.01);
-        let pairs = gradients(LossKind::Quantile, &[0.1, 2.0, 0.8, 1.0], 0.0, &[50.0, -50.0]);
-        assert_close(pairs[0][0], 2.0 * 0.9);
+        let constants = [[0.1, 1.0, 0.5, 0.04, 12.5], [0.8, 1.0, 0.0, 0.04, 12.5]].concat();
+        let pairs = gradients(LossKind::Quantile, &constants, 0.0, &[36.0, -50.0]);
+        assert_close(pairs[0][0], 16.0 * 0.9);
         assert_close(pairs[1][0], -0.8);
         assert_eq!(gradients(LossKind::AbsoluteError, &[0.0], 1.0, &[1.0]), [[0.0, 1.0]]);
-        assert_eq!(gradients(LossKind::Quantile, &[0.3, 0.0], 1.0, &[1.0]), [[0.0, 12.5]]);
+        assert_eq!(
+            gradients(LossKind::Quantile, &[0.3, 0.0, 0.0, 0.04, 12.5], 1.0, &[1.0]),
+            [[0.0, 12.5]]
+        );
     }
 }

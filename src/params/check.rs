@@ -5,11 +5,8 @@ use super::parameter::Parameter;
 use super::range::Range;
 use super::value::{ParamValue, direction};
 use crate::error::{Result, bail};
-use crate::objective::rows::MAX_CONSTANTS;
+use crate::objective::quantile::MAX_LEVELS;
 use crate::objective::{Link, Objective};
-
-/// The most levels of a quantile objective. Each takes two constants of a row's formula.
-const MAX_QUANTILES: usize = MAX_CONSTANTS / 2;
 
 /// Refuses values that are out of range, and pairs of parameters that exclude each other.
 pub(crate) fn ranges(p: &Params) -> Result<()> {
@@ -97,7 +94,7 @@ pub(crate) fn objective(p: &Params, objective: &Objective) -> Result<()> {
 
 fn quantiles(levels: &[f64]) -> Result<()> {
     let count = ParamValue::from(levels.len() as u64);
-    Range::Within(1, MAX_QUANTILES).check("the number of values in quantile_alpha", &count)?;
+    Range::Within(1, MAX_LEVELS).check("the number of values in quantile_alpha", &count)?;
     if !levels.is_sorted_by(|a, b| a < b) {
         bail!(Parameter, "quantile_alpha must ascend without repeats, and is {levels:?}");
     }

@@ -94,6 +94,7 @@ impl GradientStep {
         start_margins(&input.rows, &intercepts, &mut *backend)?;
         let label = &plan.roles.label;
         let scale = scale::measure(&task.objective, subset(RowUse::Learn), label, intercepts[0])?;
+        loss.fit_smoothing(subset(RowUse::Learn))?;
         if scale.hessian < 1.0 {
             loss.bound_curvature(scale.least_slope);
         }

@@ -71,8 +71,8 @@ fn towards_median(rows: Subset) -> Result<f64> {
     Ok(mean + step)
 }
 
-/// Those of the residuals.
-fn quantiles(rows: Subset, levels: &[f64]) -> Result<Vec<f64>> {
+/// The weighted quantiles of the labels, less their offsets.
+pub(super) fn quantiles(rows: Subset, levels: &[f64]) -> Result<Vec<f64>> {
     let labels = rows.targets.labels.to_vec().into_par_iter().enumerate();
     let points = labels
         .filter(|&(row, _)| rows.contains(row))

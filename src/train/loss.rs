@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
+use super::intercept;
 use crate::backend::train::TrainBackend;
 use crate::error::{Result, bail};
 use crate::job::{Flow, IntoFlow};
+use crate::labels::subset::Subset;
 use crate::metric::terms::{RowTerm, TermKind};
 use crate::numeric::random::derive;
 use crate::objective::aft::Aft;
 use crate::objective::custom::CustomObjective;
+use crate::objective::quantile::Smoothing;
 use crate::objective::ranking::Lambda;
 use crate::objective::ranking::Quality;
 use crate::objective::rows::{LossKind, RowLoss};
@@ -21,10 +24,10 @@ const PAIR_STREAM: u64 = 0x7261_6e6b_7061_6972;
 
 pub(super) enum Loss {
     Rows(RowLoss),
-    /// Absolute error or quantiles, whose corner is rounded by the size of each round's residuals.
-    Smoothed {
-        levels: Option<Vec<f64>>,
-    },
+    /// The absolute error, whose corner is rounded by the size of each round's residuals.
+    AbsoluteError,
+    /// The pinball loss at each level, rounded in the same way.
+    Quantiles(Vec<Smoothing>),
     Host(HostLoss),
 }
 
@@ -54,8 +57,10 @@ impl Loss {
             Objective::SquaredError => rows(LossKind::SquaredError, &[]),
             Objective::SquaredLogError => rows(LossKind::SquaredLogError, &[0.0]),
             Objective::PseudoHuber { slope } => rows(LossKind::PseudoHuber, &[slope]),
-            Objective::AbsoluteError => Self::Smoothed { levels: None },
-            Objective::Quantile { ref levels } => Self::Smoothed { levels: Some(levels.clone()) },
+            Objective::AbsoluteError => Self::AbsoluteError,
+            Objective::Quantile { ref levels } => {
+                Self::Quantiles(levels.iter().copied().map(Smoothing::new).collect())
+            }
             Objective::Logistic | Objective::LogisticRegression => {
                 rows(LossKind::Logistic, &[params.scale_pos_weight()])
             }
@@ -97,27 +102,50 @@ impl Loss {
         }
     }
 
+    /// Fits the smoothing of each quantile level to `rows`, which are those that are learned from.
+    pub fn fit_smoothing(&mut self, rows: Subset) -> Result<()> {
+        let Self::Quantiles(smoothings) = self else { return Ok(()) };
+        if smoothings.iter().any(Smoothing::depends_on_labels) {
+            let levels = Vec::from_iter(smoothings.iter().flat_map(Smoothing::label_levels));
+            let quantiles = intercept::quantiles(rows, &levels)?;
+            // A whole weight counts as so many rows, and a smaller one as one.
+            let count = (rows.weight()? * rows.targets.weight_unit).max(rows.rows()? as f64);
+            for (smoothing, &quantiles) in smoothings.iter_mut().zip(quantiles.as_chunks().0) {
+                smoothing.fit(quantiles, count);
+            }
+        }
+        Ok(())
+    }
+
     /// The formula of this round's gradients, unless they come from the host.
     pub fn formula(
         &self,
         backend: &mut dyn TrainBackend,
         training_weight: f64,
     ) -> Result<Option<RowLoss>> {
-        let levels = match self {
-            Self::Rows(loss) => return Ok(Some(loss.clone())),
-            Self::Host(_) => return Ok(None),
-            Self::Smoothed { levels } => levels,
+        let term = |output: usize, &[residual, score]: &[u8; 2]| RowTerm {
+            kind: TermKind::RootMoment,
+            constants: vec![output as f64, residual.into(), score.into()],
         };
-        let root =
-            |output| RowTerm { kind: TermKind::RootResidual, constants: vec![output as f64] };
-        let terms: Vec<_> = (0..levels.as_ref().map_or(1, Vec::len)).map(root).collect();
-        let sums = backend.evaluate(None, &terms)?.wait()?;
-        let scales = sums.iter().map(|sum| sum.train / training_weight).map(|root| root * root);
-        Ok(Some(match levels {
-            None => RowLoss { kind: LossKind::AbsoluteError, constants: scales.collect() },
-            Some(levels) => {
-                let constants =
-                    levels.iter().zip(scales).flat_map(|(&level, scale)| [level, scale]);
+        let mut means = |terms: &[RowTerm]| -> Result<Vec<f64>> {
+            let sums = backend.evaluate(None, terms)?.wait()?;
+            Ok(sums.iter().map(|sum| sum.train / training_weight).collect())
+        };
+        Ok(Some(match self {
+            Self::Rows(loss) => loss.clone(),
+            Self::Host(_) => return Ok(None),
+            Self::AbsoluteError => {
+                let root = means(&[term(0, &[1, 0])])?[0];
+                RowLoss { kind: LossKind::AbsoluteError, constants: vec![root * root] }
+            }
+            Self::Quantiles(smoothings) => {
+                let terms = smoothings.iter().enumerate().flat_map(|(output, smoothing)| {
+                    smoothing.moments().iter().map(move |powers| term(output, powers))
+                });
+                let mut means = means(&Vec::from_iter(terms))?;
+                let constants = smoothings.iter().flat_map(|smoothing| {
+                    smoothing.constants(means.drain(..smoothing.moments().len()).as_slice())
+                });
                 RowLoss { kind: LossKind::Quantile, constants: constants.collect() }
             }
         }))

@@ -213,6 +213,25 @@ fn train_on(rows: &RecordBatch) -> Model {
 const SECONDS: DataType = DataType::Timestamp(TimeUnit::Second, None);
 
 #[test]
+fn splits_that_float32_can_make_are_exported_without_a_warning() {
+    let nanoseconds = DataType::Timestamp(TimeUnit::Nanosecond, None);
+    for (name, data_type, first, step) in [
+        ("fractions", DataType::Float64, 0.1, 0.7),
+        ("prices", DataType::Decimal128(10, 2), 0.99, 0.01),
+        ("incomes", DataType::Int64, 20_000_001.0, 1001.0),
+        ("months", DataType::Int32, 20_200_131.0, 100.0),
+        ("dates", DataType::Date32, 19_000.0, 1.0),
+        ("hours", SECONDS, 1.7e9, 3600.0),
+        ("pandas-days", nanoseconds, 1.7e18, 86_400e9),
+    ] {
+        let rows = ramp("x", &data_type, first, step);
+        let warnings = check(&format!("trained/{name}"), &train_on(&rows), &rows);
+        let expected = "'x': give XGBoost dates, times and durations as microseconds";
+        assert_eq!(warnings, if data_type.is_temporal() { expected } else { "" }, "{name}");
+    }
+}
+
+#[test]
 fn splits_that_float32_cannot_make_are_refused_with_a_cast_that_mends_them() {
     for (data_type, first, step) in [
         (DataType::Int32, 20_240_101.0, 1.0),

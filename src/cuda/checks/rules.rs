@@ -19,6 +19,7 @@ use crate::data::feature::Summary;
 use crate::data::layout::QuantisedFeature;
 use crate::metric::terms::{RowTerm, TermKind};
 use crate::numeric::{math, random};
+use crate::objective::quantile::LEVEL_CONSTANTS;
 use crate::objective::rows::{GradientPair, LossKind, MAX_CONSTANTS, RowBlock, RowLoss};
 use crate::params::tree::{GradientBits, TreeSettings};
 
@@ -87,7 +88,7 @@ const OUTPUTS: usize = 3;
 /// The inputs of a formula. A label is also a class, and its first constant can be a link or an output.
 #[derive(Debug)]
 struct FormulaInput {
-    /// Two for each output, and then zeros.
+    /// Enough for each output, and then zeros.
     constants: [f64; MAX_CONSTANTS],
     label: f64,
     weight: f32,
@@ -97,7 +98,8 @@ struct FormulaInput {
 impl FormulaInput {
     fn random(rng: &mut Rng, has_classes: bool) -> Self {
         let mut constants = [0.0; MAX_CONSTANTS];
-        constants[..2 * OUTPUTS].fill_with(|| rng.f64() * pick(rng, &[0.0, 1.0, 1.0, 3.0]));
+        constants[..LEVEL_CONSTANTS * OUTPUTS]
+            .fill_with(|| rng.f64() * pick(rng, &[0.0, 1.0, 1.0, 3.0]));
         let whole = rng.usize(..OUTPUTS) as f64;
         Self {
             constants,
@@ -120,7 +122,8 @@ fn every_loss_gives_the_same_gradients() {
         for _ in 0..5000 {
             let row = FormulaInput::random(rng, kind == LossKind::Softmax);
             let [mut ours, mut theirs] = [[GradientPair::default(); OUTPUTS]; 2];
-            let loss = RowLoss { kind, constants: row.constants[..2 * OUTPUTS].to_vec() };
+            let loss =
+                RowLoss { kind, constants: row.constants[..LEVEL_CONSTANTS * OUTPUTS].to_vec() };
             row.with_block(|block| loss.gradients(block, &mut Vec::from_iter(ours.chunks_mut(1))));
             host!(host_gradients(
                 kind as i32 => i32,
@@ -145,7 +148,8 @@ fn every_term_of_a_metric_has_the_same_bits() {
         let has_classes = matches!(kind, TermKind::SoftmaxLogLoss | TermKind::SoftmaxMisclassified);
         for _ in 0..5000 {
             let (row, mut ours) = (FormulaInput::random(rng, has_classes), [0.0]);
-            let term = RowTerm { kind, constants: row.constants[..2 * OUTPUTS].to_vec() };
+            let term =
+                RowTerm { kind, constants: row.constants[..LEVEL_CONSTANTS * OUTPUTS].to_vec() };
             row.with_block(|block| term.values(block, &mut ours));
             let theirs = host!(host_term(
                 kind as i32 => i32,

@@ -7,7 +7,8 @@ use std::{env, fs};
 use arrow_gbdt::arrow::array::{Float64Builder, Int32Builder, MapBuilder, RecordBatch};
 use arrow_gbdt::arrow::datatypes::DataType;
 use arrow_gbdt::{
-    CrossValidation, Device, Fold, Folds, GradientBits, GrowPolicy, Params, SamplingMethod, Trainer,
+    CrossValidation, Device, Fold, Folds, GradientBits, GrowPolicy, Objective, Params,
+    SamplingMethod, Trainer,
 };
 
 use super::support::*;
@@ -48,6 +49,9 @@ const CASES: &[(&str, Edit)] = &[
         (p.rounds, p.validation_fraction, p.early_stopping_rounds) = (Some(40), Some(0.2), Some(2))
     }),
     ("latest rows", |p| (p.validation_fraction, p.order_by) = (Some(0.2), Some("day".into()))),
+    ("extreme quantiles", |p| {
+        p.objective = Some(Objective::Quantile { levels: vec![0.01, 0.5, 0.99] })
+    }),
 ];
 
 /// [`world`], with a feature of many values, one of many categories, and a map.

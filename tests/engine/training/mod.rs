@@ -18,6 +18,7 @@ mod labels;
 mod memory;
 mod objectives;
 mod precision;
+mod quantiles;
 mod refusals;
 mod scale;
 mod shards;
