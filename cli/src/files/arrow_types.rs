@@ -22,6 +22,9 @@ use futures::{FutureExt, StreamExt, stream};
 
 use super::table::file_name;
 
+/// What may come before an Arrow message, followed by four bytes that give the message's length.
+const MESSAGE_MARKER: [u8; 4] = [0xff; 4];
+
 /// Refuses files that have a column of 128-bit integers. Other faults are left for the reader.
 pub async fn check(
     session: &dyn Session,
@@ -161,14 +164,22 @@ async fn parquet_footer(
 fn int128_in_parquet(footer: &ParquetMetaData) -> Option<String> {
     let mut entries = footer.file_metadata().key_value_metadata()?.iter();
     let encoded = entries.find(|entry| entry.key == ARROW_SCHEMA_META_KEY)?.value.as_ref()?;
-    let bytes = BASE64_STANDARD.decode(encoded).ok()?;
-    // The message may follow a marker and its length, of four bytes each.
-    let message = if bytes.starts_with(&[0xff; 4]) { bytes.get(8..)? } else { &bytes };
+    int128_in_message(&BASE64_STANDARD.decode(encoded).ok()?)
+}
+
+fn int128_in_message(bytes: &[u8]) -> Option<String> {
+    let message = if bytes.starts_with(&MESSAGE_MARKER) { bytes.get(8..)? } else { bytes };
     int128_column(ipc::root_as_message(message).ok()?.header_as_schema()?)
 }
 
 async fn int128_in_arrow_file(store: &Arc<dyn ObjectStore>, file: &ObjectMeta) -> Option<String> {
-    // The file ends with its footer, and then ten bytes that give the footer's length.
+    // A stream starts with its schema.
+    let start = store.get_range(&file.location, 0..8).await.ok()?;
+    if let Some(length) = start.strip_prefix(&MESSAGE_MARKER) {
+        let length = u64::from(u32::from_le_bytes(length.try_into().ok()?));
+        return int128_in_message(&store.get_range(&file.location, 0..8 + length).await.ok()?);
+    }
+    // Any other file ends with its footer, and then ten bytes that give the footer's length.
     let end = file.size.checked_sub(10)?;
     let tail = store.get_range(&file.location, end..file.size).await.ok()?;
     let length = ipc::reader::read_footer_length(tail[..].try_into().ok()?).ok()?;

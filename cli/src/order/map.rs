@@ -12,7 +12,9 @@ use datafusion::common::{Result, Statistics, internal_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::projection::Projector;
 use datafusion::physical_plan::filter::FilterExec;
-use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet};
+use datafusion::physical_plan::metrics::{
+    BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet, RecordOutput,
+};
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
@@ -134,7 +136,7 @@ impl ExecutionPlan for ParallelMapExec {
             let (function, metrics) = (Arc::clone(&function), Arc::clone(&metrics));
             joined(SpawnedTask::spawn(async move {
                 let _timer = metrics.elapsed_compute().timer();
-                function.apply(batch).inspect(|result| metrics.record_output(result.num_rows()))
+                function.apply(batch).map(|result| result.record_output(&metrics))
             }))
         });
         let results = results.try_buffered(tasks).try_filter(|batch| ready(batch.num_rows() > 0));

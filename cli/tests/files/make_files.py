@@ -38,6 +38,7 @@ def main() -> None:
     wide = pl.DataFrame({"x": [1], "digest": pl.Series([2**100], dtype=pl.Int128)})
     wide.write_parquet(HERE / "int128.parquet")
     wide.write_ipc(HERE / "int128.arrow")
+    wide.write_ipc_stream(HERE / "int128_stream.arrow")
 
 
 if __name__ == "__main__":

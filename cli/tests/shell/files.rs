@@ -199,7 +199,7 @@ fn pandas_categories_of_any_type_are_read() {
 
 #[test]
 fn a_column_of_128_bit_integers_is_named() {
-    for name in ["int128.parquet", "int128.arrow"] {
+    for name in ["int128.parquet", "int128.arrow", "int128_stream.arrow"] {
         let script = format!("SELECT * FROM '{name}'");
         Folder::with_fixture(name).assert_refuses(&script, &[name, "'digest'", "Int64"]);
     }
