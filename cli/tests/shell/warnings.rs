@@ -27,6 +27,17 @@ fn a_trainings_warnings_are_printed_once() {
 }
 
 #[test]
+fn a_cross_validations_warnings_are_printed_once_for_all_its_fits() {
+    for function in ["gbdt_cv", "gbdt_cv_predict"] {
+        let (warnings, _) = run(&format!(
+            "SELECT max(fold) FROM {function}({LEAKY}, label => y, rounds => 3, folds => 3,
+                                              grid => {{max_depth: [1, 2]}})"
+        ));
+        assert!(matches!(&warnings[..], [only] if only.contains("answer")), "{warnings:?}");
+    }
+}
+
+#[test]
 fn an_exports_warnings_are_printed() {
     let (warnings, _) =
         run("SELECT rounds FROM gbdt_train('m', (SELECT sin(value) AS x, 0.5 AS o, cos(value) AS y
