@@ -34,14 +34,14 @@ extern "C" __global__ void arrange(Sums sums, u32 outputs, const u64* places, St
   }
 }
 
-struct Ranked {
+struct RankedCell {
   double value;
   u64 cell;
 };
 
 // A thread owns a row and an explained output (blockIdx.y). Each scan of its cells finds the next
 // largest. `sign` is that of the values that count, or 0 for both; `ranked` starts as zeros.
-extern "C" __global__ void select_top(Sums sums, u32 count, i32 sign, Ranked* ranked) {
+extern "C" __global__ void select_top(Sums sums, u32 count, i32 sign, RankedCell* ranked) {
   const u32 row = thread_position(), output = blockIdx.y;
   if (row >= sums.rows) return;
   double last_size = 0;

@@ -24,14 +24,14 @@ struct __align__(16) Pattern {
   float share, share_each;
 };
 
-struct Leaf {
+struct CountedLeaf {
   float value;
   u32 turns[2], cells[2], patterns[2];
 };
 
 // Some leaves of a tree, and that tree's arrays.
 struct Run {
-  const Leaf* leaves;
+  const CountedLeaf* leaves;
   const Turn* turns;
   const u32* cells;
   const Pattern* patterns;
@@ -53,7 +53,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
   const GlobalCodes codes{all_codes + row, sums.rows};
   const Run run = runs[blockIdx.x / blocks];
   for (u32 position = 0; position < run.count; position++) {
-    const Leaf leaf = run.leaves[position];
+    const CountedLeaf leaf = run.leaves[position];
     Mask failed = 0;
     for (u32 index = leaf.turns[0]; index < leaf.turns[1]; index++) {
       const Turn turn = run.turns[index];

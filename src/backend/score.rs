@@ -12,8 +12,8 @@ use crate::job::Cancel;
 use crate::objective::Link;
 use crate::score::forest::Forest;
 use crate::score::shap::background::Background;
-use crate::score::shap::pairs::Pairs;
-use crate::score::shap::top_k::{Ranked, Top};
+use crate::score::shap::pairs::FeaturePairs;
+use crate::score::shap::top_k::{RankedCell, TopK};
 use crate::score::shap::walks::Walks;
 
 /// What a back end is made from.
@@ -40,7 +40,7 @@ pub(crate) struct Explanation {
 
 pub(crate) enum Algorithm {
     Shap(Arc<Walks>),
-    Interactions { walks: Arc<Walks>, pairs: Arc<Pairs>, taylor: bool },
+    Interactions { walks: Arc<Walks>, pairs: Arc<FeaturePairs>, taylor: bool },
     Interventional(Arc<Walks>, Background),
     Approximate,
 }
@@ -90,7 +90,7 @@ pub(crate) struct RequestedScores {
     pub link: Option<Link>,
     pub leaves: bool,
     pub values: bool,
-    pub top: Option<Top>,
+    pub top: Option<TopK>,
     pub magnitudes: bool,
 }
 
@@ -116,7 +116,7 @@ pub(crate) struct Scores {
     /// Every cell, at [`Explanation::strides`].
     pub values: Floats,
     /// By row, explained output and rank.
-    pub top: Vec<Ranked>,
+    pub top: Vec<RankedCell>,
     /// By cell: the sum over rows and outputs of its size, each rounded down to [`MAGNITUDE_UNITS`].
     pub magnitudes: Vec<u64>,
 }
@@ -147,7 +147,7 @@ impl ScoreJob {
     /// The bytes of one row's [`Scores`].
     pub fn result_bytes(&self, wanted: &RequestedScores) -> usize {
         let explained = self.explanation.as_ref().map_or(0, |explanation| {
-            let top = wanted.top.map_or(0, |top| top.count * size_of::<Ranked>());
+            let top = wanted.top.map_or(0, |top| top.count * size_of::<RankedCell>());
             explanation.outputs.len() * (usize::from(wanted.values) * explanation.width * 8 + top)
         });
         usize::from(wanted.raw) * self.forest.outputs() * 8

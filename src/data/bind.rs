@@ -10,10 +10,10 @@ use super::categories::encode::Codes;
 use super::categories::lookup::{Key, KeyMap};
 use super::column::Column;
 use super::feature::{Feature, FeatureId, Part, Sentinel};
-use super::fields::{Cells, Leaf, Shape, ValueKind};
+use super::fields::{Cells, ColumnShape, LeafColumn, ValueKind};
 use super::names::Names;
 use super::row_ranges::RANGE_ROWS;
-use super::sparse::Maps;
+use super::sparse::MapColumns;
 use super::table::{FeatureTable, SparseRows};
 use super::{embedding, field_metadata};
 use crate::error::{Error, Result, bail};
@@ -46,25 +46,25 @@ enum LeafReader {
 /// Where each feature is in the batches of one schema.
 #[derive(Debug, Default)]
 pub(crate) struct Binding {
-    /// By feature.
+    /// By feature: whether the input must have it.
     required: Vec<bool>,
-    readers: Vec<(Leaf, LeafReader)>,
-    /// `Some` if any feature is sparse.
-    maps: Option<Maps>,
+    readers: Vec<(LeafColumn, LeafReader)>,
+    /// The map columns that are read, if any feature is sparse.
+    maps: Option<MapColumns>,
     /// The dense features that are bound to a column without values.
     blank: Vec<usize>,
     columns: Vec<usize>,
 }
 
 impl Binding {
-    /// A feature that is `required` must be in `schema`. The others are read if they are there.
+    /// Finds `features` in `schema`. One that is `required` must be there; the others are read if they are.
     pub fn new(
         features: &[Feature],
         required: &[bool],
         schema: &Schema,
         unseen: Unseen,
     ) -> Result<Self> {
-        let leaves = Leaf::all(schema, 0..schema.fields().len());
+        let leaves = LeafColumn::all(schema, 0..schema.fields().len());
         let mut binding = Self { required: required.to_vec(), ..Self::default() };
         for (leaf, bound) in match_names(features, required, &leaves)? {
             binding.add(&leaves[leaf], &bound, unseen)?;
@@ -74,7 +74,7 @@ impl Binding {
         Ok(binding)
     }
 
-    fn add(&mut self, leaf: &Leaf, bound: &[LeafFeature], unseen: Unseen) -> Result<()> {
+    fn add(&mut self, leaf: &LeafColumn, bound: &[LeafFeature], unseen: Unseen) -> Result<()> {
         let (mut elements, mut keys) = (Vec::new(), None::<KeyMap>);
         for &LeafFeature { id, feature, part } in bound {
             let position = match *part {
@@ -83,8 +83,8 @@ impl Binding {
                 Part::Whole | Part::TextKey(_) => None,
             };
             let key = match (leaf.shape, part) {
-                (Shape::Map(ValueKind::Text), Part::TextKey(key)) => Some(Key::text(key)),
-                (Shape::Map(ValueKind::Number), _) => position.map(Key::integer),
+                (ColumnShape::Map(ValueKind::Text), Part::TextKey(key)) => Some(Key::text(key)),
+                (ColumnShape::Map(ValueKind::Number), _) => position.map(Key::integer),
                 _ => None,
             };
             if let Some(key) = key {
@@ -94,7 +94,7 @@ impl Binding {
                 continue;
             }
             match (leaf.shape, part) {
-                (Shape::Scalar(kind), Part::Whole) if kind == feature.source.kind => {
+                (ColumnShape::Scalar(kind), Part::Whole) if kind == feature.source.kind => {
                     let reader = match feature.categories() {
                         None => LeafReader::Numbers((id, feature.missing)),
                         Some(all) => {
@@ -103,13 +103,15 @@ impl Binding {
                     };
                     self.readers.push((leaf.clone(), reader));
                 }
-                (Shape::List, &Part::Element(index)) => {
+                (ColumnShape::List, &Part::Element(index)) => {
                     elements.push((index as usize, (id, feature.missing)));
                 }
-                (Shape::Null, Part::IntegerKey(_) | Part::TextKey(_)) => {
+                (ColumnShape::Null, Part::IntegerKey(_) | Part::TextKey(_)) => {
                     self.maps.get_or_insert_default();
                 }
-                (shape, _) if shape == Shape::Null || had_no_values(feature) => self.blank.push(id),
+                (shape, _) if shape == ColumnShape::Null || had_no_values(feature) => {
+                    self.blank.push(id)
+                }
                 _ => return Err(mismatch(leaf, feature, part)),
             }
         }
@@ -138,7 +140,7 @@ impl Binding {
         Ok(originals)
     }
 
-    /// `batches` have the columns of the schema that was bound, under the same names.
+    /// The features' values in `batches`, which have the columns of the schema that was bound.
     pub fn read(&self, batches: &[RecordBatch]) -> Result<FeatureTable> {
         self.read_within(batches, &Memory::default())
     }
@@ -159,7 +161,7 @@ impl Binding {
 
     fn read_with(
         &self,
-        readers: &[&(Leaf, LeafReader)],
+        readers: &[&(LeafColumn, LeafReader)],
         batches: &[RecordBatch],
         memory: &Memory,
     ) -> Result<FeatureTable> {
@@ -189,7 +191,7 @@ impl Binding {
 impl LeafReader {
     fn read(
         &self,
-        leaf: &Leaf,
+        leaf: &LeafColumn,
         batches: &[RecordBatch],
         memory: &Memory,
     ) -> Result<Vec<(usize, Column)>> {
@@ -221,7 +223,7 @@ struct LeafFeature<'a> {
 fn match_names<'a>(
     features: &'a [Feature],
     required: &[bool],
-    leaves: &[Leaf],
+    leaves: &[LeafColumn],
 ) -> Result<BTreeMap<usize, Vec<LeafFeature<'a>>>> {
     let names = Names::new(leaves.iter().map(|leaf| leaf.name.as_str()));
     let mut bound = BTreeMap::<usize, Vec<LeafFeature>>::new();
@@ -244,7 +246,9 @@ fn match_names<'a>(
         bound.entry(leaf).or_default().push(LeafFeature { id, feature, part });
     }
     // Where features differ only in case, a column is that of the one which it spells exactly.
-    for (&leaf, bound) in bound.iter_mut().filter(|(leaf, _)| leaves[**leaf].shape != Shape::Null) {
+    for (&leaf, bound) in
+        bound.iter_mut().filter(|(leaf, _)| leaves[**leaf].shape != ColumnShape::Null)
+    {
         let (name, first) = (&leaves[leaf].name, bound[0].column());
         let owner = if bound.iter().any(|b| b.column() == name) { name } else { first };
         if let Some(other) = bound.iter().find(|b| b.column() != owner && required[b.id]) {
@@ -261,14 +265,14 @@ fn match_names<'a>(
 }
 
 /// A leaf of type Null that stands in for a struct around `column`.
-fn null_struct(names: &Names, leaves: &[Leaf], column: &str) -> Option<usize> {
+fn null_struct(names: &Names, leaves: &[LeafColumn], column: &str) -> Option<usize> {
     let mut outer =
         column.match_indices('.').filter_map(|(dot, _)| names.find(&column[..dot], "").ok()?);
-    outer.find(|&leaf| leaves[leaf].shape == Shape::Null)
+    outer.find(|&leaf| leaves[leaf].shape == ColumnShape::Null)
 }
 
 impl<'a> LeafFeature<'a> {
-    /// The name that it was looked up by.
+    /// The name that the feature's column was looked up by.
     fn column(&self) -> &'a String {
         if *self.part == Part::Whole { &self.feature.name } else { &self.feature.source.column }
     }
@@ -293,15 +297,15 @@ fn expectation(feature: &Feature, part: &Part) -> String {
     }
 }
 
-fn mismatch(leaf: &Leaf, feature: &Feature, part: &Part) -> Error {
+fn mismatch(leaf: &LeafColumn, feature: &Feature, part: &Part) -> Error {
     if let Some(message) = field_metadata::ambiguity(leaf.field()) {
         return Error::Data(message.into());
     }
     let advice = match (leaf.shape, feature.source.kind) {
-        (Shape::Scalar(ValueKind::Number), ValueKind::Text) => {
+        (ColumnShape::Scalar(ValueKind::Number), ValueKind::Text) => {
             "read it as text, so that a code keeps its leading zeros".into()
         }
-        (Shape::Scalar(ValueKind::Text), ValueKind::Number)
+        (ColumnShape::Scalar(ValueKind::Text), ValueKind::Number)
             if feature.categories().is_some() && feature.source.data_type.is_none() =>
         {
             "give the codes, or name them with `categories` when importing".into()

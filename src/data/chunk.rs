@@ -17,7 +17,7 @@ use crate::numeric::simd::{prefetch, vectorised};
 
 /// How the bytes of a buffer become numbers.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Format {
+enum NumberFormat {
     F16,
     F32,
     F64,
@@ -45,10 +45,11 @@ enum Format {
 enum Values {
     Missing,
     Bits(BooleanBuffer),
-    Bytes(Buffer, Format),
+    Bytes(Buffer, NumberFormat),
 }
 
-/// Row `i` is the value at `first + i * stride`, unless `nulls` says that it has none.
+/// The numbers of one array. Row `i` is the value at `first + i * stride`, unless `nulls` says that it
+/// has none.
 #[derive(Clone, Debug)]
 pub(super) struct Chunk {
     values: Values,
@@ -67,7 +68,8 @@ fn microseconds(unit: &TimeUnit) -> f64 {
     }
 }
 
-/// Whole microseconds come first: today's count of nanoseconds does not fit in a double.
+/// A count of nanoseconds in microseconds. Whole ones come first: today's count of nanoseconds does not
+/// fit in a double.
 #[inline(always)]
 fn from_nanoseconds(count: i64) -> f64 {
     (count / 1000) as f64 + (count % 1000) as f64 / 1e3
@@ -80,7 +82,7 @@ fn or_infinite(stored: i64, microseconds: f64) -> f64 {
     microseconds * if stored.unsigned_abs() < i64::MAX as u64 { 1.0 } else { f64::INFINITY }
 }
 
-impl Format {
+impl NumberFormat {
     fn of(data_type: &DataType) -> Option<Self> {
         use DataType::*;
         use TimeUnit::Nanosecond;
@@ -112,7 +114,7 @@ impl Format {
 }
 
 impl Chunk {
-    /// `None` if the values are not numbers, booleans or times.
+    /// The numbers in `cells`, or `None` if its values are not numbers, booleans or times.
     pub fn new(cells: &Cells) -> Option<Self> {
         let (array, len) = (cells.array, cells.array.len());
         let values = match array.data_type() {
@@ -123,7 +125,7 @@ impl Chunk {
                 return Some(Self::new(&plain)?.gather(&positions));
             }
             other => {
-                let format = Format::of(other)?;
+                let format = NumberFormat::of(other)?;
                 let bytes = downcast_primitive_array! {
                     array => array.values().inner().clone(),
                     _ => return None,
@@ -143,7 +145,7 @@ impl Chunk {
     }
 
     pub fn from_buffer<T: Float>(values: Buffer) -> Self {
-        let format = if size_of::<T>() == 4 { Format::F32 } else { Format::F64 };
+        let format = if size_of::<T>() == 4 { NumberFormat::F32 } else { NumberFormat::F64 };
         let empty = Self::missing(values.len() / size_of::<T>());
         Self { values: Values::Bytes(values, format), ..empty }
     }
@@ -179,7 +181,7 @@ impl Chunk {
 
     /// Whether `f32` holds every value that the type can.
     pub fn is_narrow(&self) -> bool {
-        use Format::*;
+        use NumberFormat::*;
         match self.values {
             Values::Bytes(_, format) => matches!(format, F16 | F32 | I8 | I16 | U8 | U16),
             Values::Missing | Values::Bits(_) => true,
@@ -198,43 +200,49 @@ impl Chunk {
             }
             Values::Bytes(bytes, format) => (bytes, *format),
         };
-        let same = if size_of::<T>() == 4 { Format::F32 } else { Format::F64 };
+        let same = if size_of::<T>() == 4 { NumberFormat::F32 } else { NumberFormat::F64 };
         match format {
             _ if format == same && self.stride == 1 && self.nulls.is_none() => {
                 let values: &[T] = bytemuck::cast_slice(bytes.as_slice());
                 out.copy_from_slice(&values[self.position(start)..][..out.len()]);
             }
-            Format::F16 => self.convert(bytes, start, out, half),
-            Format::F32 => self.convert(bytes, start, out, |v: f32| v.into()),
-            Format::F64 => self.convert(bytes, start, out, |v: f64| v),
-            Format::I8 => self.convert(bytes, start, out, |v: i8| v.into()),
-            Format::I16 => self.convert(bytes, start, out, |v: i16| v.into()),
-            Format::U8 => self.convert(bytes, start, out, |v: u8| v.into()),
-            Format::U16 => self.convert(bytes, start, out, |v: u16| v.into()),
-            Format::U32 => self.convert(bytes, start, out, |v: u32| v.into()),
-            Format::U64 => self.convert(bytes, start, out, |v: u64| v as f64),
-            Format::I32(factor) => self.convert(bytes, start, out, |v: i32| f64::from(v) * factor),
-            Format::I64(factor) => self.convert(bytes, start, out, |v: i64| v as f64 * factor),
-            Format::Nanoseconds => self.convert(bytes, start, out, from_nanoseconds),
-            Format::Days => self.convert(bytes, start, out, |v: i32| {
+            NumberFormat::F16 => self.convert(bytes, start, out, half),
+            NumberFormat::F32 => self.convert(bytes, start, out, |v: f32| v.into()),
+            NumberFormat::F64 => self.convert(bytes, start, out, |v: f64| v),
+            NumberFormat::I8 => self.convert(bytes, start, out, |v: i8| v.into()),
+            NumberFormat::I16 => self.convert(bytes, start, out, |v: i16| v.into()),
+            NumberFormat::U8 => self.convert(bytes, start, out, |v: u8| v.into()),
+            NumberFormat::U16 => self.convert(bytes, start, out, |v: u16| v.into()),
+            NumberFormat::U32 => self.convert(bytes, start, out, |v: u32| v.into()),
+            NumberFormat::U64 => self.convert(bytes, start, out, |v: u64| v as f64),
+            NumberFormat::I32(factor) => {
+                self.convert(bytes, start, out, |v: i32| f64::from(v) * factor)
+            }
+            NumberFormat::I64(factor) => {
+                self.convert(bytes, start, out, |v: i64| v as f64 * factor)
+            }
+            NumberFormat::Nanoseconds => self.convert(bytes, start, out, from_nanoseconds),
+            NumberFormat::Days => self.convert(bytes, start, out, |v: i32| {
                 f64::from(v)
                     * if v.unsigned_abs() < i32::MAX as u32 { 86_400e6 } else { f64::INFINITY }
             }),
-            Format::Timestamp(TimeUnit::Nanosecond) => {
+            NumberFormat::Timestamp(TimeUnit::Nanosecond) => {
                 self.convert(bytes, start, out, |v| or_infinite(v, from_nanoseconds(v)))
             }
-            Format::Timestamp(unit) => {
+            NumberFormat::Timestamp(unit) => {
                 let factor = microseconds(&unit);
                 self.convert(bytes, start, out, |v| or_infinite(v, v as f64 * factor))
             }
-            Format::Decimal32(scale) => {
+            NumberFormat::Decimal32(scale) => {
                 self.convert(bytes, start, out, |v: i32| decimal(v.into(), scale))
             }
-            Format::Decimal64(scale) => {
+            NumberFormat::Decimal64(scale) => {
                 self.convert(bytes, start, out, |v: i64| decimal(v.into(), scale))
             }
-            Format::Decimal128(scale) => self.convert(bytes, start, out, |v| decimal(v, scale)),
-            Format::Decimal256(scale) => self.convert(bytes, start, out, |v: i256| {
+            NumberFormat::Decimal128(scale) => {
+                self.convert(bytes, start, out, |v| decimal(v, scale))
+            }
+            NumberFormat::Decimal256(scale) => self.convert(bytes, start, out, |v: i256| {
                 v.to_i128().map_or_else(|| parse_decimal(v, scale), |v| decimal(v, scale))
             }),
         }
@@ -242,7 +250,7 @@ impl Chunk {
 
     /// Starts to load rows into the cache, if they lie one after another.
     pub fn prefetch(&self, start: usize, rows: usize) {
-        use Format::*;
+        use NumberFormat::*;
         if let Some(nulls) = &self.nulls {
             let first = nulls.offset() + start;
             [first, first + rows].iter().for_each(|bit| prefetch(nulls.validity(), bit / 8));
@@ -262,7 +270,7 @@ impl Chunk {
         self.first + row * self.stride
     }
 
-    /// The general loop, a row at a time.
+    /// Fills `out` with `value(row)` a row at a time, which suits any stride.
     fn fill<T: Float>(&self, start: usize, out: &mut [T], value: impl Fn(usize) -> T) {
         for (out, row) in out.iter_mut().zip(start..) {
             let null = self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row));
@@ -324,8 +332,8 @@ fn validity(nulls: &NullBuffer, start: usize, rows: usize) -> BitChunks<'_> {
     BitChunks::new(nulls.validity(), nulls.offset() + start, rows)
 }
 
-/// Testing bits against this table vectorises on every instruction set, where a shift for each lane
-/// does not.
+/// A mask for each bit of a word. Testing bits against this table vectorises on every instruction set,
+/// where a shift for each lane does not.
 const MASKS: [u32; 32] = {
     let (mut masks, mut bit) = ([0; 32], 0);
     while bit < 32 {

@@ -14,7 +14,7 @@ use crate::error::{Result, bail};
 pub(crate) trait Float: Pod + Send + Sync + PartialOrd + Into<f64> {
     const MISSING: Self;
 
-    /// The nearest value.
+    /// The value of this type that is nearest to `value`.
     fn from_f64(value: f64) -> Self;
 
     /// The least value that is not below `value`.

@@ -25,7 +25,7 @@ impl Cuts {
         &self.0
     }
 
-    /// NaN is above no cut, so it lands in bin 0.
+    /// The bin of `value`. NaN is above no cut, so it lands in bin 0.
     #[inline]
     pub fn bin(&self, value: f64) -> Bin {
         self.0.partition_point(|&cut| cut <= value) as Bin
@@ -44,63 +44,64 @@ pub(crate) fn value_bins(max_bin: usize) -> usize {
 
 /// Neighbouring values, as ordered keys, that no cut will separate.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Atom {
+pub(super) struct ValueGroup {
     pub least: u64,
     pub greatest: u64,
     pub weight: u64,
 }
 
-/// The atoms that share bins: those that are not one value of a whole bin's weight.
-pub(super) struct Light {
+/// The groups that share bins: those that are not one value of a whole bin's weight.
+pub(super) struct SharedBins {
     heavy_from: u64,
     pub weight: u64,
     bins: usize,
 }
 
-impl Light {
-    pub fn among(atoms: &[Atom], bins: usize) -> Self {
-        let weight: u64 = atoms.iter().map(|atom| atom.weight).sum();
-        let mut light = Self { heavy_from: weight.div_ceil(bins as u64), weight, bins };
-        for atom in atoms {
-            if light.excludes(atom) {
-                light.weight -= atom.weight;
-                light.bins -= 1;
+impl SharedBins {
+    pub fn among(groups: &[ValueGroup], bins: usize) -> Self {
+        let weight: u64 = groups.iter().map(|group| group.weight).sum();
+        let mut shared = Self { heavy_from: weight.div_ceil(bins as u64), weight, bins };
+        for group in groups {
+            if shared.excludes(group) {
+                shared.weight -= group.weight;
+                shared.bins -= 1;
             }
         }
-        light
+        shared
     }
 
-    fn excludes(&self, atom: &Atom) -> bool {
-        atom.least == atom.greatest && atom.weight >= self.heavy_from
+    fn excludes(&self, group: &ValueGroup) -> bool {
+        group.least == group.greatest && group.weight >= self.heavy_from
     }
 }
 
-/// The cuts of `atoms` into at most `bins` bins. A heavy value gets a bin to
+/// The cuts of `groups` into at most `bins` bins. A heavy value gets a bin to
 /// itself, and the other bins get equal shares of the weight that is left.
-pub(super) fn choose(atoms: &[Atom], bins: usize) -> Cuts {
-    let mut light = Light::among(atoms, bins);
-    let mut heavy_left = bins - light.bins;
+pub(super) fn choose(groups: &[ValueGroup], bins: usize) -> Cuts {
+    let mut shared = SharedBins::among(groups, bins);
+    let mut heavy_left = bins - shared.bins;
     let mut borders = Vec::new();
-    // The light weight in the bin being filled; `light.weight` is that and all that follows.
+    // The light weight in the bin being filled; `shared.weight` is that and all that follows.
     let mut filled = 0;
-    for (position, pair) in atoms.windows(2).enumerate() {
-        let (atom, next) = (&pair[0], &pair[1]);
-        match light.excludes(atom) {
+    for (position, pair) in groups.windows(2).enumerate() {
+        let (group, next) = (&pair[0], &pair[1]);
+        match shared.excludes(group) {
             true => heavy_left -= 1,
-            false => filled += atom.weight,
+            false => filled += group.weight,
         }
         let unopened = bins - borders.len() - 1;
-        // A bin is full once half of the next atom would take it over its share. Nothing is rounded, so
+        // A bin is full once half of the next group would take it over its share. Nothing is rounded, so
         // the unit of the weights does not matter.
         let shares = (unopened + 1).saturating_sub(heavy_left) as u128;
         let twice_filled = 2 * u128::from(filled) + u128::from(next.weight);
-        let is_full = twice_filled * shares > 2 * u128::from(light.weight) && unopened > heavy_left;
-        let each_gets_one = atoms.len() - position - 1 <= unopened;
+        let is_full =
+            twice_filled * shares > 2 * u128::from(shared.weight) && unopened > heavy_left;
+        let each_gets_one = groups.len() - position - 1 <= unopened;
         if unopened > 0
-            && (is_full || each_gets_one || light.excludes(atom) || light.excludes(next))
+            && (is_full || each_gets_one || shared.excludes(group) || shared.excludes(next))
         {
-            borders.push(threshold::between(value_of(atom.greatest), value_of(next.least)));
-            light.weight -= std::mem::take(&mut filled);
+            borders.push(threshold::between(value_of(group.greatest), value_of(next.least)));
+            shared.weight -= std::mem::take(&mut filled);
         }
     }
     Cuts::new(borders)

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Schema};
 
-use super::categories::count::tally;
+use super::categories::count::count_values;
 use super::categories::lookup::OwnedKey;
 use super::feature::{Categories, Feature, FeatureKind, Part, Source};
-use super::fields::{Leaf, Shape, ValueKind, decoded};
+use super::fields::{ColumnShape, LeafColumn, ValueKind, decoded};
 use super::identifiers::Identifier;
 use super::limits::{MAX_CATEGORY_CODES, MAX_FEATURES};
 use super::names::{Names, repeated};
@@ -20,8 +20,8 @@ use crate::error::{Result, bail};
 use crate::parallel::try_map;
 
 /// Which columns become features, and how.
-pub(crate) struct Selection<'a> {
-    /// Positions in the schema.
+pub(crate) struct FeatureSelection<'a> {
+    /// The positions in the schema of the chosen columns.
     pub columns: &'a [usize],
     /// Whether the user named the columns. If not, identifiers among them are left out.
     pub is_explicit: bool,
@@ -32,7 +32,7 @@ pub(crate) struct Selection<'a> {
     pub communicator: &'a Communicator,
 }
 
-impl Selection<'_> {
+impl FeatureSelection<'_> {
     /// Refuses what the schema alone shows to be unusable.
     pub fn check(&self, schema: &Schema) -> Result<()> {
         let leaves = self.leaves(schema)?;
@@ -77,7 +77,7 @@ impl Selection<'_> {
         schema: &Schema,
         batches: &[RecordBatch],
         warnings: &mut Vec<String>,
-    ) -> Result<Vec<(Leaf, bool)>> {
+    ) -> Result<Vec<(LeafColumn, bool)>> {
         let leaves = self.leaves(schema)?;
         if self.is_explicit {
             return Ok(leaves);
@@ -97,19 +97,19 @@ impl Selection<'_> {
     }
 
     /// The leaves of the chosen columns, each with whether `categorical` names it.
-    fn leaves(&self, schema: &Schema) -> Result<Vec<(Leaf, bool)>> {
+    fn leaves(&self, schema: &Schema) -> Result<Vec<(LeafColumn, bool)>> {
         if !(2..=MAX_CATEGORY_CODES).contains(&self.max_categories) {
             let given = self.max_categories;
             bail!(Parameter, "max_categories must be from 2 to {MAX_CATEGORY_CODES}, not {given}");
         }
-        let leaves = Leaf::all(schema, self.columns.iter().copied());
+        let leaves = LeafColumn::all(schema, self.columns.iter().copied());
         if leaves.is_empty() {
             bail!(Data, "there are no features to train on: no column is left for them");
         }
         for leaf in &leaves {
             let (name, data_type) = (&leaf.name, leaf.data_type());
             match (leaf.shape, data_type) {
-                (Shape::Unusable, _) => bail!(
+                (ColumnShape::Unusable, _) => bail!(
                     Data,
                     "column '{name}' is {data_type}, which cannot be a feature: exclude it, or \
                      compute from it a number, text, or a list or map of numbers"
@@ -125,7 +125,7 @@ impl Selection<'_> {
     }
 
     /// By leaf: whether `categorical` names it, or the column that holds it.
-    fn declared(&self, schema: &Schema, leaves: &[Leaf]) -> Result<Vec<bool>> {
+    fn declared(&self, schema: &Schema, leaves: &[LeafColumn]) -> Result<Vec<bool>> {
         let mut declared = vec![false; leaves.len()];
         if self.categorical.is_empty() {
             return Ok(declared);
@@ -146,7 +146,7 @@ impl Selection<'_> {
             for position in named {
                 let leaf = &leaves[position];
                 use ValueKind::{Number, Text};
-                if !matches!(leaf.shape, Shape::Null | Shape::Scalar(Number | Text)) {
+                if !matches!(leaf.shape, ColumnShape::Null | ColumnShape::Scalar(Number | Text)) {
                     let (name, data_type) = (&leaf.name, leaf.data_type());
                     let remedy = Text.conversion_from(data_type);
                     bail!(
@@ -163,17 +163,18 @@ impl Selection<'_> {
 
     fn features(
         &self,
-        leaf: &Leaf,
+        leaf: &LeafColumn,
         declared: bool,
         batches: &[RecordBatch],
         warnings: &mut Vec<String>,
     ) -> Result<Vec<Feature>> {
-        let kind = if let Shape::Scalar(kind) = leaf.shape { kind } else { ValueKind::Number };
+        let kind =
+            if let ColumnShape::Scalar(kind) = leaf.shape { kind } else { ValueKind::Number };
         let data_type = Some(leaf.value_type().to_string());
         let source = Arc::new(Source { column: leaf.name.clone(), kind, data_type });
         let numeric = |part| Feature::new(source.clone(), part, FeatureKind::Numeric);
         Ok(match leaf.shape {
-            Shape::List => {
+            ColumnShape::List => {
                 let width = match leaf.data_type() {
                     DataType::FixedSizeList(_, width) => *width as usize,
                     _ => {
@@ -190,19 +191,19 @@ impl Selection<'_> {
                 }
                 (0..width as u32).map(Part::Element).map(numeric).collect()
             }
-            Shape::Map(keys) => {
+            ColumnShape::Map(keys) => {
                 let part = |(key, _)| match key {
                     OwnedKey::Integer(key) => Part::IntegerKey(key),
                     OwnedKey::Text(key) => Part::TextKey(key),
                 };
-                tally(leaf, keys, &leaf.cells(batches)?, self.communicator)?
+                count_values(leaf, keys, &leaf.cells(batches)?, self.communicator)?
                     .into_iter()
                     .map(part)
                     .map(numeric)
                     .collect()
             }
-            Shape::Scalar(_) if declared || kind == ValueKind::Text => {
-                let values = tally(leaf, kind, &leaf.cells(batches)?, self.communicator)?;
+            ColumnShape::Scalar(_) if declared || kind == ValueKind::Text => {
+                let values = count_values(leaf, kind, &leaf.cells(batches)?, self.communicator)?;
                 if !declared {
                     warnings.extend(warnings::numbers_as_text(&leaf.name, &values));
                 }

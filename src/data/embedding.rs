@@ -7,7 +7,7 @@ use arrow::datatypes::DataType;
 
 use super::chunk::Chunk;
 use super::column::{Column, numbers};
-use super::encoding::NOWHERE;
+use super::encoding::NULL_POSITION;
 use super::fields::Cells;
 use crate::error::{Result, bail};
 
@@ -74,7 +74,7 @@ impl<'a> Matrix<'a> {
         if in_place {
             return Ok(Self { elements, first, lists });
         }
-        let mut positions = vec![NOWHERE; spans.len() * width];
+        let mut positions = vec![NULL_POSITION; spans.len() * width];
         for (row, span) in spans.into_iter().enumerate().filter(|(row, _)| !lists.is_null(*row)) {
             positions[row * width..].iter_mut().zip(span).for_each(|(slot, at)| *slot = at);
         }

@@ -10,7 +10,7 @@ use arrow::datatypes::{
 use super::fields::Cells;
 
 /// The position of a row that is NULL. It is beyond any array.
-pub(super) const NOWHERE: usize = usize::MAX;
+pub(super) const NULL_POSITION: usize = usize::MAX;
 
 /// The plain array behind an encoded one, and where in it each of `rows` is. `None` if `cells` is
 /// plain already.
@@ -21,7 +21,7 @@ pub(super) fn decode<'a>(cells: &Cells<'a>, rows: Range<usize>) -> Option<(Cells
         .or_else(|| runs::<Int64Type>(cells.array, rows.clone()))?;
     if cells.nulls.is_some() {
         for (position, row) in positions.iter_mut().zip(rows) {
-            *position = if cells.is_null(row) { NOWHERE } else { *position };
+            *position = if cells.is_null(row) { NULL_POSITION } else { *position };
         }
     }
     let values = Cells::new(values);
@@ -29,7 +29,7 @@ pub(super) fn decode<'a>(cells: &Cells<'a>, rows: Range<usize>) -> Option<(Cells
         return Some((values, positions));
     };
     for position in &mut positions {
-        *position = inner.get(*position).copied().unwrap_or(NOWHERE);
+        *position = inner.get(*position).copied().unwrap_or(NULL_POSITION);
     }
     Some((plain, positions))
 }

@@ -25,7 +25,7 @@ pub(crate) struct Feature {
 /// The column that a feature reads. The features of a list or a map share one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Source {
-    /// For a field of a struct, `a.b`.
+    /// The column's name; for a field of a struct, `a.b`.
     pub column: String,
     pub kind: ValueKind,
     /// The Arrow type of the values in training, less any encoding. Imported models have none.
@@ -38,13 +38,14 @@ pub(crate) struct Source {
 pub(crate) enum Part {
     #[default]
     Whole,
-    /// Of a list, counting from 0.
+    /// An element of a list, counting from 0.
     Element(u32),
     IntegerKey(i128),
     TextKey(String),
 }
 
-/// The values from `low` to `high`. One `f32` is a range of doubles, and so is LightGBM's zero.
+/// The values that stand for missing: those from `low` to `high`. One `f32` is a range of doubles, and
+/// so is LightGBM's zero.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Sentinel {
     pub low: f64,
@@ -85,7 +86,7 @@ impl Categories {
 /// The values that training saw in a feature.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Summary {
-    /// NaN where no value was present.
+    /// The least value, or NaN if none was present.
     pub min: f64,
     pub max: f64,
     /// The share of the rows' weight that had no value.
@@ -122,7 +123,7 @@ impl Feature {
         Self::untyped(name, ValueKind::Text, kind)
     }
 
-    /// Whether it takes every whole number that it does not list for [`Categories::OTHER`].
+    /// Whether the feature takes every whole number that it does not list for [`Categories::OTHER`].
     pub fn is_open(&self) -> bool {
         let other = |all: &Categories| all.rare == [Categories::OTHER];
         self.source.kind == ValueKind::Number && self.categories().is_some_and(other)

@@ -84,7 +84,7 @@ pub(crate) fn parse_scalar_type(name: &str) -> Option<DataType> {
 
 /// How a column holds features.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Shape {
+pub(super) enum ColumnShape {
     /// The type Null, which stands in for any other.
     Null,
     Scalar(ValueKind),
@@ -95,7 +95,7 @@ pub(super) enum Shape {
     Unusable,
 }
 
-impl Shape {
+impl ColumnShape {
     pub fn of(data_type: &DataType) -> Self {
         if matches!(decoded(data_type), DataType::Null) {
             return Self::Null;
@@ -134,10 +134,10 @@ fn parts(data_type: &DataType) -> Option<(Option<&DataType>, &DataType)> {
 
 /// A column, or a field of a struct, that is not itself a struct.
 #[derive(Clone, Debug)]
-pub(super) struct Leaf {
+pub(super) struct LeafColumn {
     /// The names from the column down, joined by dots.
     pub name: String,
-    pub shape: Shape,
+    pub shape: ColumnShape,
     /// Each field from the column down, with its position among its siblings.
     path: Vec<(usize, FieldRef)>,
 }
@@ -160,7 +160,7 @@ impl<'a> Cells<'a> {
     }
 }
 
-impl Leaf {
+impl LeafColumn {
     /// The leaves of the given columns, in order.
     pub fn all(schema: &Schema, columns: impl IntoIterator<Item = usize>) -> Vec<Self> {
         let mut leaves = Vec::new();
@@ -179,11 +179,11 @@ impl Leaf {
                     Self::collect(format!("{name}.{}", field.name()), path, leaves);
                 }
             }
-            other => leaves.push(Self { name, shape: Shape::of(other), path }),
+            other => leaves.push(Self { name, shape: ColumnShape::of(other), path }),
         }
     }
 
-    /// The position in the schema of the column that holds it.
+    /// The position in the schema of the column that holds this leaf.
     pub fn column(&self) -> usize {
         self.path[0].0
     }
@@ -205,7 +205,7 @@ impl Leaf {
         }
     }
 
-    /// Its values in each of `batches`, which must hold it where the schema did.
+    /// The leaf's values in each of `batches`, which must hold it where the schema did.
     pub fn cells<'a>(&self, batches: &'a [RecordBatch]) -> Result<Vec<Cells<'a>>> {
         batches.iter().map(|batch| self.locate(batch)).collect()
     }
@@ -223,7 +223,7 @@ impl Leaf {
             }
             if depth + 1 == self.path.len() {
                 let found = cells.array.data_type();
-                if Shape::of(found) != self.shape {
+                if ColumnShape::of(found) != self.shape {
                     let (name, first) = (&self.name, self.data_type());
                     bail!(Data, "column '{name}' is {first} in one batch and {found} in another");
                 }

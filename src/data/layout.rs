@@ -49,11 +49,11 @@ impl QuantisedFeature {
 /// less all that is present, which is all that sparse features could tell.
 #[derive(Debug)]
 pub(crate) struct HistogramLayout {
-    /// By position.
+    /// The feature at each position.
     pub features: Vec<FeatureId>,
-    /// By position, and then the end.
+    /// The first cell of each position, and then the end of the last.
     pub first_cells: Vec<u32>,
-    /// By feature; [`Self::LEFT_OUT`] for those that the tree may not use.
+    /// Each feature's position; [`Self::LEFT_OUT`] for those that the tree may not use.
     pub positions: Vec<u32>,
     pub bytes: Range<usize>,
     pub wides: Range<usize>,

@@ -30,7 +30,7 @@ pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     candidates.into_iter().filter_map(distance).min_by_key(|&(edits, _)| edits).map(|(_, c)| c)
 }
 
-/// `'a', 'b' and 3 more`
+/// `names` as a list for a message: `'a', 'b' and 3 more`.
 pub(crate) fn list<'a>(names: impl ExactSizeIterator<Item = &'a str>) -> String {
     let more = names.len().saturating_sub(LISTED);
     let shown = names.take(LISTED).map(|name| format!("'{name}'")).collect::<Vec<_>>().join(", ");
@@ -50,7 +50,8 @@ impl<'a> Names<'a> {
         Self { exact: positions(names.iter().copied()), names, folded: OnceLock::new() }
     }
 
-    /// An exact match, or else the only one that ignores case. Two candidates are an error.
+    /// The position of `name`: an exact match, or else the only one that ignores case. Two candidates
+    /// are an error.
     pub fn find(&self, name: &str, role: &str) -> Result<Option<usize>> {
         let folded = || positions(self.names.iter().map(|name| name.to_lowercase()));
         let found = self.exact.get(name);

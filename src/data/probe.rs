@@ -6,7 +6,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::cuts::Atom;
+use super::cuts::ValueGroup;
 use super::sketch::{ordered_key, value_of};
 
 /// The buckets of one probe.
@@ -51,12 +51,17 @@ pub(crate) struct KeyRange {
 }
 
 impl KeyRange {
-    /// Divides `atom`, which has several values, into at most `buckets`.
-    pub(super) fn new(atom: &Atom, spacing: Spacing, buckets: usize, first_bucket: usize) -> Self {
-        let (least, greatest) = (value_of(atom.least), value_of(atom.greatest));
+    /// Divides `group`, which has several values, into at most `buckets`.
+    pub(super) fn new(
+        group: &ValueGroup,
+        spacing: Spacing,
+        buckets: usize,
+        first_bucket: usize,
+    ) -> Self {
+        let (least, greatest) = (value_of(group.least), value_of(group.greatest));
         let range = |factor, shift| {
             let first_bucket = first_bucket as u32;
-            Self { low: atom.least, high: atom.greatest, factor, shift, first_bucket }
+            Self { low: group.least, high: group.greatest, factor, shift, first_bucket }
         };
         let per_unit = (buckets as f64 - OFF_GRID) / (greatest - least);
         if matches!(spacing, Spacing::Linear) && per_unit.is_normal() {
@@ -73,7 +78,7 @@ impl KeyRange {
         let (least, greatest) = (ranges[0].low, ranges[ranges.len() - 1].high);
         let is_linear = ranges[0].shift == EQUAL_WIDTHS;
         let spacing = if is_linear { Spacing::Linear } else { Spacing::Logarithmic };
-        Self::new(&Atom { least, greatest, weight: 1 }, spacing, buckets, 0)
+        Self::new(&ValueGroup { least, greatest, weight: 1 }, spacing, buckets, 0)
     }
 
     #[inline(always)]
@@ -103,18 +108,18 @@ impl KeyRange {
     }
 }
 
-/// Shares a probe's buckets among `atoms` by their weight.
-pub(super) fn probe(atoms: &[Atom], spacing: Spacing) -> Probe {
-    let total: u128 = atoms.iter().map(|atom| u128::from(atom.weight)).sum();
-    let spare = (BUCKETS - FEWEST_BUCKETS * atoms.len()) as u128;
+/// Shares a probe's buckets among `groups` by their weight.
+pub(super) fn probe(groups: &[ValueGroup], spacing: Spacing) -> Probe {
+    let total: u128 = groups.iter().map(|group| u128::from(group.weight)).sum();
+    let spare = (BUCKETS - FEWEST_BUCKETS * groups.len()) as u128;
     let mut first_bucket = 0;
-    let range = |atom: &Atom| {
-        let buckets = FEWEST_BUCKETS + (spare * u128::from(atom.weight) / total) as usize;
-        let range = KeyRange::new(atom, spacing, buckets, first_bucket);
+    let range = |group: &ValueGroup| {
+        let buckets = FEWEST_BUCKETS + (spare * u128::from(group.weight) / total) as usize;
+        let range = KeyRange::new(group, spacing, buckets, first_bucket);
         first_bucket = range.buckets().end;
         range
     };
-    atoms.iter().map(range).collect()
+    groups.iter().map(range).collect()
 }
 
 #[cfg(test)]

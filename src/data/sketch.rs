@@ -11,7 +11,7 @@
 use bytemuck::{Pod, Zeroable};
 use rayon::prelude::*;
 
-use super::cuts::{self, Atom, Cuts, Light};
+use super::cuts::{self, Cuts, SharedBins, ValueGroup};
 use super::feature::Summary;
 use super::probe::{BUCKETS, Probe, RANGES, Spacing, probe};
 use crate::collective::Communicator;
@@ -99,7 +99,7 @@ impl WeightUnits {
 /// One feature's sketch. Count its [`Self::probes`] and [`Self::absorb`] them until there are none.
 pub(crate) struct Sketch {
     target: SketchTarget,
-    atoms: Vec<Atom>,
+    groups: Vec<ValueGroup>,
     probes: Vec<Probe>,
     /// The passes absorbed so far.
     passes: usize,
@@ -116,8 +116,8 @@ pub(crate) enum SketchTarget {
 impl Sketch {
     pub fn new(target: SketchTarget) -> Self {
         let [least, greatest] = [f64::NEG_INFINITY, f64::INFINITY].map(ordered_key);
-        let atoms = vec![Atom { least, greatest, weight: 1 }];
-        Self { target, probes: vec![probe(&atoms, Spacing::Logarithmic)], atoms, passes: 0 }
+        let groups = vec![ValueGroup { least, greatest, weight: 1 }];
+        Self { target, probes: vec![probe(&groups, Spacing::Logarithmic)], groups, passes: 0 }
     }
 
     pub fn probes(&self) -> &[Probe] {
@@ -132,13 +132,13 @@ impl Sketch {
                 probe.iter().map(|range| (range.low, &buckets[range.buckets()]))
             })
             .peekable();
-        let mut atoms = Vec::new();
-        for atom in &self.atoms {
-            match refined.next_if(|(low, _)| *low == atom.least) {
-                None => atoms.push(*atom),
+        let mut groups = Vec::new();
+        for group in &self.groups {
+            match refined.next_if(|(low, _)| *low == group.least) {
+                None => groups.push(*group),
                 Some((_, buckets)) => {
-                    atoms.extend(buckets.iter().filter(|bucket| bucket.weight > 0).map(|bucket| {
-                        Atom {
+                    groups.extend(buckets.iter().filter(|bucket| bucket.weight > 0).map(|bucket| {
+                        ValueGroup {
                             least: !bucket.inverted_least,
                             greatest: bucket.greatest,
                             weight: bucket.weight,
@@ -147,23 +147,26 @@ impl Sketch {
                 }
             }
         }
-        (self.atoms, self.passes) = (atoms, self.passes + 1);
+        (self.groups, self.passes) = (groups, self.passes + 1);
         if self.passes == 1 {
             self.keep_only_the_span();
         }
         let spacing =
             if self.passes <= LINEAR_PASSES { Spacing::Linear } else { Spacing::Logarithmic };
-        self.probes = self.coarse_atoms().chunks(RANGES).map(|some| probe(some, spacing)).collect();
+        self.probes =
+            self.coarse_groups().chunks(RANGES).map(|some| probe(some, spacing)).collect();
     }
 
-    /// Joins the finite atoms of the first pass, whose buckets depend on the feature's unit, unless they
+    /// Joins the finite groups of the first pass, whose buckets depend on the feature's unit, unless they
     /// already give each value a bin.
     fn keep_only_the_span(&mut self) {
         let SketchTarget::Quantiles(bins) = self.target else { return };
-        if self.atoms.len() <= bins && self.atoms.iter().all(|atom| atom.least == atom.greatest) {
+        if self.groups.len() <= bins
+            && self.groups.iter().all(|group| group.least == group.greatest)
+        {
             return;
         }
-        self.atoms.dedup_by(|next, joined| {
+        self.groups.dedup_by(|next, joined| {
             let is_finite =
                 [joined.least, next.greatest].iter().all(|&key| value_of(key).is_finite());
             if is_finite {
@@ -173,28 +176,28 @@ impl Sketch {
         });
     }
 
-    /// The atoms to count again: all of several values while each value may yet get a bin of its
+    /// The groups to count again: all of several values while each value may yet get a bin of its
     /// own, and after that those that weigh more than half a bin.
-    fn coarse_atoms(&self) -> Vec<Atom> {
+    fn coarse_groups(&self) -> Vec<ValueGroup> {
         let SketchTarget::Quantiles(bins) = self.target else { return Vec::new() };
-        let limit = match self.atoms.len() <= bins {
+        let limit = match self.groups.len() <= bins {
             true => 0,
-            false => Light::among(&self.atoms, bins).weight / (2 * bins as u64),
+            false => SharedBins::among(&self.groups, bins).weight / (2 * bins as u64),
         };
-        let coarse = |atom: &&Atom| atom.least < atom.greatest && atom.weight > limit;
-        self.atoms.iter().filter(coarse).copied().collect()
+        let coarse = |group: &&ValueGroup| group.least < group.greatest && group.weight > limit;
+        self.groups.iter().filter(coarse).copied().collect()
     }
 
     pub fn finish(self, units: WeightUnits) -> (Cuts, Summary) {
-        let present: u64 = self.atoms.iter().map(|atom| atom.weight).sum();
+        let present: u64 = self.groups.iter().map(|group| group.weight).sum();
         let summary = Summary {
-            min: self.atoms.first().map_or(f64::NAN, |atom| value_of(atom.least)),
-            max: self.atoms.last().map_or(f64::NAN, |atom| value_of(atom.greatest)),
+            min: self.groups.first().map_or(f64::NAN, |group| value_of(group.least)),
+            max: self.groups.last().map_or(f64::NAN, |group| value_of(group.greatest)),
             missing_fraction: (units.total - present) as f64 / units.total.max(1) as f64,
         };
         let cuts = match self.target {
             SketchTarget::Codes(codes) => Cuts::new((1..codes).map(|code| code as f64)),
-            SketchTarget::Quantiles(bins) => cuts::choose(&self.atoms, bins),
+            SketchTarget::Quantiles(bins) => cuts::choose(&self.groups, bins),
         };
         (cuts, summary)
     }

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use super::categories::lookup::{KeyMap, map_keys};
 use super::column::numbers;
 use super::feature::{FeatureId, Sentinel};
-use super::fields::{Cells, Leaf, Shape, ValueKind};
+use super::fields::{Cells, ColumnShape, LeafColumn, ValueKind};
 use super::row_ranges::{RANGE_ROWS, RowRange, pieces};
 use super::table::SparseRows;
 use crate::error::{Error, Result};
@@ -19,15 +19,15 @@ use crate::parallel::try_map;
 const UNKNOWN: FeatureId = FeatureId::MAX;
 
 /// The entries of some rows of a map.
-pub(super) struct Entries<'a> {
+pub(super) struct MapEntries<'a> {
     offsets: &'a [i32],
     keys: ArrayRef,
     values: ArrayRef,
-    /// A NULL row may still have entries behind it, which do not count.
+    /// Which entries count. A NULL row may still have entries behind it.
     hidden: Option<NullBuffer>,
 }
 
-impl<'a> Entries<'a> {
+impl<'a> MapEntries<'a> {
     pub fn new(cells: &Cells<'a>, rows: Range<usize>) -> Self {
         let map = cells.array.as_map();
         let offsets = &map.value_offsets()[rows.start..=rows.end];
@@ -62,9 +62,9 @@ impl<'a> Entries<'a> {
 
 /// The map columns that a model reads.
 #[derive(Debug, Default)]
-pub(super) struct Maps {
+pub(super) struct MapColumns {
     /// Each map, and the feature of each of its keys.
-    pub leaves: Vec<(Leaf, KeyMap)>,
+    pub leaves: Vec<(LeafColumn, KeyMap)>,
     pub sentinels: HashMap<FeatureId, Sentinel>,
 }
 
@@ -77,8 +77,9 @@ struct OutputRange<'a> {
     values: &'a mut [f64],
 }
 
-impl Maps {
-    /// Threads write straight into the result, so that memory stays at 12 bytes an entry.
+impl MapColumns {
+    /// The maps' entries in `batches`. Threads write straight into the result, so that memory stays at
+    /// 12 bytes an entry.
     pub fn read(&self, batches: &[RecordBatch]) -> Result<SparseRows> {
         let cells = self.leaves.iter().map(|(leaf, _)| leaf.cells(batches));
         let cells = cells.collect::<Result<Vec<_>>>()?;
@@ -121,11 +122,11 @@ impl Maps {
         Ok(SparseRows { offsets, features, values })
     }
 
-    /// Returns the count of entries written.
+    /// Writes one piece's entries, and returns their count.
     fn fill(&self, cells: &[Vec<Cells>], share: OutputRange) -> Result<usize> {
         let mut maps = Vec::new();
         for ((leaf, ids), cells) in self.leaves.iter().zip(cells) {
-            let entries = Entries::new(&cells[share.piece.batch], share.piece.rows.clone());
+            let entries = MapEntries::new(&cells[share.piece.batch], share.piece.rows.clone());
             let features = map_keys(
                 &leaf.name,
                 &entries.keys(),
@@ -165,7 +166,8 @@ impl Maps {
     fn repeated(&self, feature: FeatureId) -> Error {
         let found = self.leaves.iter().find_map(|(leaf, ids)| {
             let (key, _) = ids.iter().find(|&(_, id)| id == feature)?;
-            let kind = if let Shape::Map(kind) = leaf.shape { kind } else { ValueKind::Number };
+            let kind =
+                if let ColumnShape::Map(kind) = leaf.shape { kind } else { ValueKind::Number };
             Some((&leaf.name, key.to_owned(kind).into_string()))
         });
         let (name, key) = found.expect("a key gave the feature");

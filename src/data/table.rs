@@ -6,7 +6,7 @@ use super::feature::FeatureId;
 #[derive(Debug)]
 pub(crate) struct FeatureTable {
     pub rows: usize,
-    /// By feature. `None` for a feature that is in `sparse`, or that was not asked for.
+    /// Each feature's column. `None` for a feature that is in `sparse`, or that was not asked for.
     pub dense: Vec<Option<Column>>,
     pub sparse: Option<SparseRows>,
 }

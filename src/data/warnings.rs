@@ -5,7 +5,7 @@ use foldhash::HashSet;
 
 use super::categories::lookup::OwnedKey;
 use super::column::Column;
-use super::fields::Leaf;
+use super::fields::LeafColumn;
 use super::identifiers::is_named_like_an_id;
 use super::limits::MAX_CATEGORY_CODES;
 use crate::error::Result;
@@ -52,7 +52,7 @@ pub(super) fn numbers_as_text(name: &str, values: &[(OwnedKey, u64)]) -> Option<
     ))
 }
 
-/// Whether it is a way to spell a missing number.
+/// Whether `text` is a way to spell a missing number.
 pub(crate) fn is_blank(text: &str) -> bool {
     BLANKS.iter().any(|blank| blank.eq_ignore_ascii_case(text.trim()))
 }
@@ -84,7 +84,7 @@ pub(crate) fn stored_numbers<'a>(texts: impl Iterator<Item = &'a str>) -> Option
     })
 }
 
-/// Whether a person would read it as a number: `1.5`, ` 1,5`, `$1,200.00`, `15%`.
+/// Whether a person would read `text` as a number: `1.5`, ` 1,5`, `$1,200.00`, `15%`.
 fn is_number(text: &str) -> bool {
     let bare: String =
         text.chars().filter(|c| !c.is_whitespace() && !",$€£%".contains(*c)).collect();
@@ -93,7 +93,7 @@ fn is_number(text: &str) -> bool {
 
 /// A warning for integers that never repeat, and that either fill much of their range or are called
 /// an id. Ordinary columns repeat within the first rows, which is all that is read of them.
-pub(super) fn numbered_rows(leaf: &Leaf, batches: &[RecordBatch]) -> Result<Option<String>> {
+pub(super) fn numbered_rows(leaf: &LeafColumn, batches: &[RecordBatch]) -> Result<Option<String>> {
     const BLOCK: usize = 4096;
     let column = Column::from_cells(&leaf.name, &leaf.cells(batches)?)?;
     let rows = column.len();

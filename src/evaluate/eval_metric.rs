@@ -8,7 +8,7 @@ use crate::labels::roles::Role;
 use crate::labels::scan::Numbers;
 use crate::labels::targets::Domain;
 use crate::metric::Metric;
-use crate::metric::auc::Area;
+use crate::metric::auc::AreaUnderCurve;
 use crate::model::Ensemble;
 use crate::objective::Objective;
 use crate::objective::names::unknown;
@@ -168,7 +168,7 @@ impl BoundEvalMetric {
         if !suits {
             bail!(Parameter, "the metric '{measure}' does not suit the objective '{objective}'");
         }
-        let area = MetricSource::Host(HostMetric::Area(Area::AveragePrecision));
+        let area = MetricSource::Host(HostMetric::AreaUnderCurve(AreaUnderCurve::AveragePrecision));
         Ok(Self { measure, domain, source: (measure == AveragePrecision).then_some(area) })
     }
 

@@ -98,7 +98,9 @@ fn of_each_output(bound: &BoundEvalMetric, objective: &Objective, segment: &Segm
             };
             levels.iter().enumerate().map(pinball).collect()
         }
-        (_, Some(MetricSource::Host(HostMetric::Area(area))), _) if segment.outputs > 1 => {
+        (_, Some(MetricSource::Host(HostMetric::AreaUnderCurve(area))), _)
+            if segment.outputs > 1 =>
+        {
             let points = |class| class_points(sample, &segment.responses, class, class);
             outputs.map(|class| area.under(points(class)).map_or(f64::NAN, |area| area.0)).collect()
         }

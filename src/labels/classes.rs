@@ -13,7 +13,7 @@ use super::warnings::odd_classes;
 use crate::collective::Communicator;
 use crate::data::bind::{Binding, Unseen};
 use crate::data::column::Column;
-use crate::data::discover::Selection;
+use crate::data::discover::FeatureSelection;
 use crate::data::fields::decoded;
 use crate::data::names::{Names, list};
 use crate::data::uuids::UUID;
@@ -59,7 +59,7 @@ impl Labels {
             });
         }
         let columns = [role.position];
-        let selection = Selection {
+        let selection = FeatureSelection {
             columns: &columns,
             is_explicit: true,
             categorical: &[],

@@ -46,7 +46,7 @@ pub(crate) fn keep(batch: RecordBatch, memory: &Memory) -> Result<(RecordBatch, 
     }
 }
 
-/// What the batch's own rows take, even if it is a slice of a larger one.
+/// The bytes that the batch's own rows take, even if it is a slice of a larger one.
 fn bytes(batch: &RecordBatch) -> usize {
     let bytes = |array: &ArrayRef| match array.data_type().primitive_width() {
         Some(width) => array.len() * width + array.nulls().map_or(0, |nulls| nulls.len() / 8),
@@ -62,7 +62,7 @@ fn to_disk(batch: &RecordBatch, memory: &Memory) -> Result<RecordBatch> {
     Ok(RecordBatch::try_new_with_options(batch.schema(), columns, &options)?)
 }
 
-/// Without the values that a slice shares with the rows around it.
+/// `data`, without the values that a slice shares with the rows around it.
 fn trimmed(data: ArrayData) -> Result<ArrayData> {
     if data.data_type().is_primitive() {
         return Ok(data);

@@ -18,14 +18,14 @@ use memmap2::MmapRaw;
 use super::Stored;
 use crate::error::{Error, Result};
 
-/// Each file is twice as large as the last, from the one size to the other.
+/// The size of the first file. Each is twice as large as the last, up to the largest size.
 const FIRST_FILE_BYTES: usize = 1 << 20;
 const MOST_FILE_BYTES: usize = 1 << 26;
 
-/// A region starts on a cache line, which is aligned enough for every type.
+/// The alignment of a region: a cache line, which is aligned enough for every type.
 const ALIGNMENT: usize = 64;
 
-const SWEEP_PERIOD: Duration = Duration::from_millis(2);
+const EVICTION_PERIOD: Duration = Duration::from_millis(2);
 
 pub(super) struct Disk(Mutex<Option<Files>>);
 
@@ -35,7 +35,7 @@ struct Files {
     /// How much of the last file is handed out.
     used: usize,
     next_bytes: usize,
-    sweeper: Sweeper,
+    evictor: PageEvictor,
 }
 
 impl Disk {
@@ -43,7 +43,7 @@ impl Disk {
         Self(Mutex::new(None))
     }
 
-    /// `len` zeros. `folder` is asked only for the first.
+    /// A region of `len` zeros. `folder` is called only for the first file.
     pub fn allocate(&self, len: usize, folder: impl FnOnce() -> Result<PathBuf>) -> Result<Region> {
         let mut files = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let files = match &mut *files {
@@ -61,8 +61,8 @@ fn failure(folder: &Path, source: &io::Error) -> Error {
 
 impl Files {
     fn new(folder: PathBuf) -> Result<Self> {
-        let sweeper = Sweeper::start().map_err(|source| failure(&folder, &source))?;
-        Ok(Self { folder, last: Weak::new(), used: 0, next_bytes: FIRST_FILE_BYTES, sweeper })
+        let evictor = PageEvictor::start().map_err(|source| failure(&folder, &source))?;
+        Ok(Self { folder, last: Weak::new(), used: 0, next_bytes: FIRST_FILE_BYTES, evictor })
     }
 
     fn allocate(&mut self, len: usize) -> io::Result<Region> {
@@ -73,7 +73,7 @@ impl Files {
                 let file = Arc::new(map_zeros(&self.folder, len.max(self.next_bytes))?);
                 self.next_bytes = MOST_FILE_BYTES.min(2 * self.next_bytes);
                 self.last = Arc::downgrade(&file);
-                self.sweeper.watch(&file);
+                self.evictor.watch(&file);
                 (file, 0)
             }
         };
@@ -82,7 +82,8 @@ impl Files {
     }
 }
 
-/// The zeros are really written: a full disk then fails here, and not later as a signal.
+/// Maps a new file of `len` zeros. They are really written: a full disk then fails here, and not later
+/// as a signal.
 fn map_zeros(folder: &Path, len: usize) -> io::Result<MmapRaw> {
     let mut file = tempfile::tempfile_in(folder)?;
     let zeros = vec![0; 1 << 16];
@@ -125,13 +126,13 @@ impl<T: Pod + Send + Sync> Stored<T> {
 
 /// A thread that keeps unmapping what the stages have touched, so that it is only the system's file
 /// cache and does not count as the process's resident memory. No stage need say what it is done with.
-struct Sweeper(Option<(mpsc::Sender<Weak<MmapRaw>>, JoinHandle<()>)>);
+struct PageEvictor(Option<(mpsc::Sender<Weak<MmapRaw>>, JoinHandle<()>)>);
 
-impl Sweeper {
+impl PageEvictor {
     fn start() -> io::Result<Self> {
         let (sender, receiver) = mpsc::channel::<Weak<MmapRaw>>();
-        let sweep = move || {
-            let (mut files, mut pause) = (Vec::new(), SWEEP_PERIOD);
+        let evict = move || {
+            let (mut files, mut pause) = (Vec::new(), EVICTION_PERIOD);
             loop {
                 match receiver.recv_timeout(pause) {
                     Ok(file) => files.push(file),
@@ -140,11 +141,11 @@ impl Sweeper {
                 }
                 let start = Instant::now();
                 files.retain(|file| file.upgrade().inspect(|file| unmap_pages(file)).is_some());
-                // However large the files are, sweeping takes at most half of a core.
-                pause = SWEEP_PERIOD.max(start.elapsed());
+                // However large the files are, evicting takes at most half of a core.
+                pause = EVICTION_PERIOD.max(start.elapsed());
             }
         };
-        Ok(Self(Some((sender, thread::Builder::new().name("gbdt-spill".into()).spawn(sweep)?))))
+        Ok(Self(Some((sender, thread::Builder::new().name("gbdt-spill".into()).spawn(evict)?))))
     }
 
     fn watch(&self, file: &Arc<MmapRaw>) {
@@ -153,8 +154,8 @@ impl Sweeper {
     }
 }
 
-impl Drop for Sweeper {
-    /// Waits, so that no file outlives the training in the thread's hands.
+impl Drop for PageEvictor {
+    /// Waits for the thread, so that it keeps no file open after the training.
     fn drop(&mut self) {
         if let Some((sender, thread)) = self.0.take() {
             drop(sender);
@@ -170,6 +171,6 @@ fn unmap_pages(file: &MmapRaw) {
     drop(unsafe { file.unchecked_advise(memmap2::UncheckedAdvice::DontNeed) });
 }
 
-/// Other systems reclaim the pages when they need the memory.
+/// Does nothing: systems other than Linux reclaim the pages when they need the memory.
 #[cfg(not(target_os = "linux"))]
 fn unmap_pages(_: &MmapRaw) {}

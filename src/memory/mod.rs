@@ -20,10 +20,10 @@ use disk::{Disk, Region};
 
 /// Memory that training shares with other work, such as a query engine's.
 pub trait MemoryPool: Send + Sync {
-    /// Its size in bytes, if it has one.
+    /// The pool's size in bytes, if it has one.
     fn limit(&self) -> Option<usize>;
 
-    /// The most that a training may take on a GPU, whatever it asks for.
+    /// The most bytes that a training may take on a GPU, whatever it asks for.
     fn gpu_limit(&self) -> Option<usize> {
         None
     }
@@ -31,10 +31,10 @@ pub trait MemoryPool: Send + Sync {
     /// Takes `bytes` from the pool, unless it refuses.
     fn try_grow(&self, bytes: usize) -> bool;
 
-    /// Gives `bytes` back.
+    /// Gives `bytes` back to the pool.
     fn shrink(&self, bytes: usize);
 
-    /// Where to put what the pool refuses.
+    /// The folder for what the pool refuses.
     fn spill_folder(&self) -> Result<PathBuf>;
 }
 
@@ -48,7 +48,7 @@ pub(crate) enum Use {
 }
 
 impl Use {
-    /// The most that all uses together may take, if this one is to take more.
+    /// The most bytes that all uses together may take, if this one is to take more.
     fn ceiling(self, limit: usize) -> usize {
         match self {
             Self::Input => limit / 3,
@@ -87,7 +87,8 @@ impl Drop for Lease {
 }
 
 impl Memory {
-    /// Files go to `folder`, or else to the pool's, or else to the system's.
+    /// Memory within `limit` and `pool`. Files go to `folder`, or else to the pool's, or else to the
+    /// system's.
     pub fn new(
         limit: Option<usize>,
         pool: Option<Arc<dyn MemoryPool>>,
@@ -103,13 +104,13 @@ impl Memory {
         self.0.as_ref()?.limit
     }
 
-    /// What may be taken on a GPU, of what was `asked` for.
+    /// The bytes that may be taken on a GPU, of those `asked` for.
     pub fn gpu_limit(&self, asked: Option<usize>) -> Option<usize> {
         let cap = self.0.as_ref().and_then(|account| account.pool.as_ref()?.gpu_limit());
         asked.into_iter().chain(cap).min()
     }
 
-    /// `None` if there is no room.
+    /// Counts `bytes` against the limit, or gives `None` if there is no room.
     pub fn lease(&self, purpose: Use, bytes: usize) -> Option<Lease> {
         if let Some(account) = &self.0 {
             let ceiling = account.limit.map_or(usize::MAX, |limit| purpose.ceiling(limit));

@@ -6,18 +6,18 @@ use crate::objective::Link;
 use crate::objective::sorted_rows::{SortedRows, weighted_mean};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Area {
+pub(crate) enum AreaUnderCurve {
     Roc,
-    /// Interpolated between thresholds, as XGBoost's is.
+    /// The area under the precision-recall curve, interpolated between thresholds as XGBoost's is.
     PrecisionRecall,
-    /// The same curve as steps, as scikit-learn's is.
+    /// The area under the precision-recall curve taken as steps, as scikit-learn's is.
     AveragePrecision,
 }
 
 /// A row's score, and its weight as a positive and as a negative.
-pub(crate) type Point = (f64, f64, f64);
+pub(crate) type ScoreWeights = (f64, f64, f64);
 
-fn point(sample: &SortedRows, row: usize, score: f64, positive: f64) -> Point {
+fn point(sample: &SortedRows, row: usize, score: f64, positive: f64) -> ScoreWeights {
     (score, sample.weights[row] * positive, sample.weights[row] * (1.0 - positive))
 }
 
@@ -27,7 +27,7 @@ pub(crate) fn class_points(
     probabilities: &[f64],
     output: usize,
     class: usize,
-) -> Vec<Point> {
+) -> Vec<ScoreWeights> {
     let scores = probabilities[output..].iter().step_by(probabilities.len() / sample.labels.len());
     let rows = scores.zip(&sample.labels).enumerate();
     rows.map(|(row, (&score, &label))| point(sample, row, score, (label == class as f64).into()))
@@ -35,17 +35,18 @@ pub(crate) fn class_points(
 }
 
 /// A point for each distinct score, the highest first, with the weights of all that have it.
-pub(crate) fn steps(points: &mut [Point]) -> impl Iterator<Item = Point> {
+pub(crate) fn steps(points: &mut [ScoreWeights]) -> impl Iterator<Item = ScoreWeights> {
     points.par_sort_by(|a, b| b.0.total_cmp(&a.0));
     points.chunk_by(|a, b| a.0 == b.0).map(|tied| {
-        let sum = |weight: fn(&Point) -> f64| tied.iter().map(weight).sum();
+        let sum = |weight: fn(&ScoreWeights) -> f64| tied.iter().map(weight).sum();
         (tied[0].0, sum(|point| point.1), sum(|point| point.2))
     })
 }
 
-impl Area {
-    /// With groups, the mean over those that have both classes. With several outputs, the mean of
-    /// each class against the rest; for ROC, weighted by the classes' sizes. NaN without two classes.
+impl AreaUnderCurve {
+    /// The area for `scores`. With groups, it is the mean over those that have both classes. With
+    /// several outputs, the mean of each class against the rest; for ROC, weighted by the classes'
+    /// sizes. NaN without two classes.
     pub fn of(self, sample: &SortedRows, scores: &[f64], outputs: usize) -> f64 {
         let areas: Vec<_> = if outputs == 1 {
             let areas = sample.runs.par_iter().filter_map(|run| {
@@ -67,8 +68,8 @@ impl Area {
         weighted_mean(areas)
     }
 
-    /// The area, and the weight of the positives.
-    pub fn under(self, mut points: Vec<Point>) -> Option<(f64, f64)> {
+    /// The area under the curve of `points`, and the weight of the positives.
+    pub fn under(self, mut points: Vec<ScoreWeights>) -> Option<(f64, f64)> {
         let (mut area, mut hits, mut misses) = (0.0, 0.0, 0.0);
         for (_, more_hits, more_misses) in steps(&mut points) {
             area += match self {
@@ -103,21 +104,23 @@ mod tests {
     #[test]
     fn roc_area_is_the_share_of_pairs_in_order() {
         let mut random = fastrand::Rng::with_seed(4);
-        let points: Vec<Point> = (0..60)
+        let points: Vec<ScoreWeights> = (0..60)
             .map(|_| (random.u8(..8).into(), random.f64(), random.bool()))
             .map(|(score, w, positive)| if positive { (score, w, 0.0) } else { (score, 0.0, w) })
             .collect();
         let pairs = points.iter().flat_map(|a| {
-            let credit = |b: &Point| f64::from(a.0 > b.0) + f64::from(a.0 == b.0) / 2.0;
+            let credit = |b: &ScoreWeights| f64::from(a.0 > b.0) + f64::from(a.0 == b.0) / 2.0;
             points.iter().map(move |b| (credit(b), a.1 * b.2))
         });
         let expected = weighted_mean(pairs);
-        assert!((Area::Roc.under(points).unwrap().0 - expected).abs() < 1e-12);
+        assert!((AreaUnderCurve::Roc.under(points).unwrap().0 - expected).abs() < 1e-12);
     }
 
     #[test]
     fn precision_recall_area_of_small_cases() {
-        let area = |points: &[Point]| Area::PrecisionRecall.under(points.to_vec()).map(|a| a.0);
+        let area = |points: &[ScoreWeights]| {
+            AreaUnderCurve::PrecisionRecall.under(points.to_vec()).map(|a| a.0)
+        };
         assert_eq!(area(&[(2.0, 1.0, 0.0), (1.0, 0.0, 1.0)]), Some(1.0));
         assert_eq!(area(&[(1.0, 1.0, 0.0), (1.0, 0.0, 3.0)]), Some(0.25));
         let reversed = area(&[(1.0, 1.0, 0.0), (2.0, 0.0, 1.0)]).unwrap();

@@ -2,9 +2,9 @@
 
 use crate::objective::sorted_rows::SortedRows;
 
-/// Of the pairs of rows in which one event is known to come first, the share in which that row has
-/// the higher risk. Equal risks count a half, and a pair weighs the product of its rows' weights.
-/// NaN without such a pair.
+/// Harrell's concordance: of the pairs of rows in which one event is known to come first, the share in
+/// which that row has the higher risk. Equal risks count a half, and a pair weighs the product of its
+/// rows' weights. NaN without such a pair.
 pub(crate) fn concordance(sample: &SortedRows, risks: &[f64]) -> f64 {
     let SortedRows { labels: lowers, uppers, weights, .. } = sample;
     let ascending = |key: &dyn Fn(usize) -> (f64, bool)| {
@@ -34,7 +34,7 @@ pub(crate) fn concordance(sample: &SortedRows, risks: &[f64]) -> f64 {
     in_order / pairs
 }
 
-/// A Fenwick tree.
+/// Prefix sums that can be added to, as a Fenwick tree.
 struct RunningSums(Vec<f64>);
 
 impl RunningSums {

@@ -17,49 +17,49 @@ use crate::objective::names::unknown;
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Metric {
-    /// `rmse`
+    /// `rmse`: the root of the mean squared error.
     Rmse,
-    /// `rmsle`
+    /// `rmsle`: the root of the mean squared error in `ln(1 + y)`.
     Rmsle,
-    /// `mae`
+    /// `mae`: the mean absolute error.
     Mae,
-    /// `mape`
+    /// `mape`: the mean absolute error, relative to the label.
     Mape,
     /// `mphe`: the mean pseudo-Huber error.
     Mphe,
     /// `quantile`: the pinball loss, averaged over the objective's levels.
     Quantile,
-    /// `logloss`
+    /// `logloss`: the negative log likelihood of two classes.
     LogLoss,
     /// `error`, or `error@t`: the share of rows on the wrong side of this probability.
     Error(f64),
-    /// `mlogloss`
+    /// `mlogloss`: the negative log likelihood of several classes.
     MultiLogLoss,
-    /// `merror`
+    /// `merror`: the share of rows whose likeliest class is wrong.
     MultiError,
-    /// `auc`
+    /// `auc`: the area under the ROC curve.
     Auc,
-    /// `aucpr`
+    /// `aucpr`: the area under the precision-recall curve.
     AucPr,
-    /// `poisson-nloglik`
+    /// `poisson-nloglik`: the negative log likelihood of Poisson counts.
     PoissonNloglik,
-    /// `gamma-nloglik`
+    /// `gamma-nloglik`: the negative log likelihood of gamma labels.
     GammaNloglik,
-    /// `gamma-deviance`
+    /// `gamma-deviance`: the mean deviance of gamma labels.
     GammaDeviance,
-    /// `tweedie-nloglik@p`, with this variance power.
+    /// `tweedie-nloglik@p`: the negative Tweedie log likelihood, with this variance power.
     TweedieNloglik(f64),
-    /// `cox-nloglik`
+    /// `cox-nloglik`: the negative partial log likelihood of Cox's model.
     CoxNloglik,
-    /// `aft-nloglik`
+    /// `aft-nloglik`: the negative log likelihood of an accelerated failure time model.
     AftNloglik,
-    /// `interval-regression-accuracy`
+    /// `interval-regression-accuracy`: the share of predicted times within their row's bounds.
     IntervalAccuracy,
-    /// `ndcg`, or `ndcg@k` for the first rows of each group.
+    /// `ndcg`: normalised discounted cumulative gain. `ndcg@k` is that of the first rows of each group.
     Ndcg(Option<usize>),
-    /// `map`, or `map@k`.
+    /// `map`: mean average precision. `map@k` is that of the first rows of each group.
     Map(Option<usize>),
-    /// `pre`, or `pre@k`.
+    /// `pre`: precision. `pre@k` is that of the first rows of each group.
     Precision(Option<usize>),
 }
 
@@ -90,13 +90,13 @@ const NAMED: &[(&str, Metric)] = &[
 ];
 
 impl Metric {
-    /// The bare names.
+    /// The metrics' names, without any `@`.
     pub(crate) fn names() -> impl Iterator<Item = &'static str> + Clone {
         NAMED.iter().map(|(name, _)| *name)
     }
 
     /// Whether a larger value is the better one.
-    pub fn rises(self) -> bool {
+    pub fn is_maximised(self) -> bool {
         matches!(
             self,
             Self::Auc

@@ -4,21 +4,21 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use crate::objective::ranking::{Quality, Ranked, discount, relative_gains, running_sums};
+use crate::objective::ranking::{RankMetric, RankedGroup, discount, relative_gains, running_sums};
 use crate::objective::sorted_rows::{SortedRows, weighted_mean};
 
-impl Quality {
-    /// The weighted mean over the groups, of their first `top` rows.
+impl RankMetric {
+    /// The metric's weighted mean over the groups, on their first `top` rows.
     pub fn mean(self, sample: &SortedRows, scores: &[f64], top: Option<usize>) -> f64 {
         let of_group = |run| {
-            let Ranked { labels, scores, .. } = Ranked::new(sample, scores, run);
+            let RankedGroup { labels, scores, .. } = RankedGroup::new(sample, scores, run);
             (self.of(&labels, &scores, top.unwrap_or(usize::MAX)), sample.run_weight(run))
         };
         weighted_mean(sample.runs.par_iter().map(of_group).collect::<Vec<_>>())
     }
 
-    /// A group with no relevant row cannot be ordered badly, so its NDCG and average precision are 1.
-    /// Rows with equal `scores` share their ranks, as in scikit-learn.
+    /// The metric of one group. A group with no relevant row cannot be ordered badly, so its NDCG and
+    /// average precision are 1. Rows with equal `scores` share their ranks, as in scikit-learn.
     pub fn of(self, labels: &[f64], scores: &[f64], top: usize) -> f64 {
         // The sum over the first ranks of `worth(rank, its ties)`, times the ties' mean of `values`.
         let sum = |values: &[f64], worth: &dyn Fn(usize, &Range<usize>) -> f64| {
@@ -49,7 +49,7 @@ impl Quality {
 mod tests {
     use super::*;
 
-    const NDCG: Quality = Quality::Ndcg { exponential_gain: true };
+    const NDCG: RankMetric = RankMetric::Ndcg { exponential_gain: true };
 
     #[test]
     fn tied_rows_share_their_ranks() {
@@ -59,8 +59,8 @@ mod tests {
             assert!((NDCG.of(&labels, &[5.0, 3.0, 3.0], 2) - mean).abs() < 1e-12);
         }
         for labels in [[1.0, 0.0], [0.0, 1.0]] {
-            assert_eq!(Quality::AveragePrecision.of(&labels, &[3.0, 3.0], 9), 0.5);
-            assert_eq!(Quality::Precision.of(&labels, &[3.0, 3.0], 1), 0.5);
+            assert_eq!(RankMetric::AveragePrecision.of(&labels, &[3.0, 3.0], 9), 0.5);
+            assert_eq!(RankMetric::Precision.of(&labels, &[3.0, 3.0], 1), 0.5);
         }
     }
 
@@ -70,8 +70,8 @@ mod tests {
         let ndcg = NDCG.untied(&[1.0, 2.0, 0.0], usize::MAX);
         assert!((ndcg - (1.0 + 3.0 * third) / (3.0 + third)).abs() < 1e-12);
         assert_eq!(NDCG.untied(&[1.0, 2.0, 0.0], 1), 1.0 / 3.0);
-        assert_eq!(Quality::AveragePrecision.untied(&[0.0, 1.0, 0.0, 1.0], 9), 0.5);
-        assert_eq!(Quality::AveragePrecision.untied(&[0.0, 0.0], 9), 1.0);
-        assert_eq!(Quality::Precision.untied(&[0.0, 1.0, 1.0], 2), 0.5);
+        assert_eq!(RankMetric::AveragePrecision.untied(&[0.0, 1.0, 0.0, 1.0], 9), 0.5);
+        assert_eq!(RankMetric::AveragePrecision.untied(&[0.0, 0.0], 9), 1.0);
+        assert_eq!(RankMetric::Precision.untied(&[0.0, 1.0, 1.0], 2), 0.5);
     }
 }

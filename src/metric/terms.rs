@@ -9,33 +9,34 @@ use crate::objective::rows::RowBlock;
 /// The least prediction whose logarithm is taken, where labels reach 1.
 const MIN_MEAN: f64 = 1e-16;
 
-/// A variant's comment lists its constants. [`RowTerm::for_values_up_to`] adds a third to some.
+/// The formulas that a back end can sum over the rows. Each variant's comment lists its constants.
+/// [`RowTerm::for_values_up_to`] adds a third to some.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum TermKind {
-    /// The link.
+    /// The squared error. Constant: the link.
     SquaredError,
     LogLoss,
     SoftmaxLogLoss,
-    /// The link.
+    /// The squared error in `ln(1 + y)`. Constant: the link.
     SquaredLogError,
-    /// The link.
+    /// The absolute error. Constant: the link.
     AbsoluteError,
-    /// The link.
+    /// The absolute error over the label. Constant: the link.
     RelativeError,
-    /// The link and the slope.
+    /// The pseudo-Huber error. Constants: the link and the slope.
     PseudoHuber,
-    /// Each output's level.
+    /// The pinball loss. Constants: each output's level.
     Pinball,
-    /// The raw score above which the positive class is predicted.
+    /// Whether the class is wrong. Constant: the raw score above which the positive class is predicted.
     Misclassified,
     SoftmaxMisclassified,
-    /// The link.
+    /// The negative Poisson log likelihood. Constant: the link.
     PoissonLoss,
-    /// The link.
+    /// The negative gamma log likelihood. Constant: the link.
     GammaLoss,
-    /// The link.
+    /// The gamma deviance. Constant: the link.
     GammaDeviance,
-    /// The link and the variance power.
+    /// The negative Tweedie log likelihood. Constants: the link and the variance power.
     TweedieLoss,
     /// A product of powers of `sqrt(|residual|)` and `sqrt(|raw score|)`. Constants: the output, the
     /// first power (0 or 1), and the second (0, 1 or 2).
@@ -235,7 +236,7 @@ fn softmax_log_loss(rows: &RowBlock, out: &mut [f32]) {
     }
 }
 
-/// Of equal margins, the first is the prediction.
+/// Whether the class with the largest margin is wrong. Of equal margins, the first counts.
 #[inline(always)]
 fn softmax_misclassified(rows: &RowBlock, row: usize) -> f32 {
     let mut best = 0;
@@ -247,7 +248,8 @@ fn softmax_misclassified(rows: &RowBlock, row: usize) -> f32 {
     f32::from(best as f64 != rows.labels[row])
 }
 
-/// The sum over the outputs. Predictions are sorted, so a margin's level is that of its rank.
+/// The pinball loss, summed over the outputs. Predictions are sorted, so a margin's level is that of
+/// its rank.
 #[inline(always)]
 fn pinball(rows: &RowBlock, row: usize, levels: &[f64]) -> f32 {
     let margins = || rows.margins.iter().map(|margins| margins[row]).enumerate();

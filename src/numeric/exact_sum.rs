@@ -28,7 +28,7 @@ impl ExactSum {
         }
     }
 
-    /// Infinite, with the term's sign, if any term was infinite or NaN.
+    /// The sum. It is infinite, with the term's sign, if any term was infinite or NaN.
     pub fn value(&self) -> f64 {
         let (positive, negative) = self.0.split_at(256);
         match (positive[255], negative[255]) {

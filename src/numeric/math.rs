@@ -8,7 +8,7 @@ use std::{f32, f64};
 const LN_2_HIGH: f64 = 0.693_147_180_369_123_8;
 const LN_2_LOW: f64 = 1.908_214_929_270_587_7e-10;
 
-/// The larger value, or `floor` for NaN. Unlike `max`, it is one instruction everywhere.
+/// The larger of a value and `floor`, or `floor` for NaN. Unlike `max`, it is one instruction everywhere.
 #[inline(always)]
 pub(crate) fn at_least<T: PartialOrd>(x: T, floor: T) -> T {
     if x > floor { x } else { floor }

@@ -5,7 +5,7 @@
 
 use std::sync::LazyLock;
 
-/// Each includes those before it.
+/// A set of SIMD instructions. Each includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Instructions {
     /// What every processor of the architecture has, such as SSE2.
@@ -18,11 +18,11 @@ pub(crate) enum Instructions {
     Avx512,
 }
 
-/// The widest that this processor has.
+/// The widest instructions that this processor has.
 static WIDEST: LazyLock<Instructions> =
     LazyLock::new(|| present().last().unwrap_or(Instructions::Plain));
 
-/// Those that this processor has, in order.
+/// The sets of instructions that this processor has, narrowest first.
 fn present() -> impl Iterator<Item = Instructions> {
     #[cfg(target_arch = "x86_64")]
     macro_rules! has {
@@ -40,7 +40,7 @@ fn present() -> impl Iterator<Item = Instructions> {
     all.into_iter().map_while(|(instructions, has)| has.then_some(instructions))
 }
 
-/// Those to use.
+/// The instructions that vectorised loops are to use.
 #[inline]
 pub(crate) fn instructions() -> Instructions {
     #[cfg(test)]
@@ -105,7 +105,8 @@ pub(crate) mod tests {
 
     use super::*;
 
-    /// A position in [`present`]. Other tests follow it too, which cannot change their results.
+    /// The position in [`present`] of the instructions that a test has chosen. Other tests follow it
+    /// too, which cannot change their results.
     pub(crate) static CHOSEN: AtomicUsize = AtomicUsize::new(usize::MAX);
 
     /// Calls `test` with each kind of instructions that this processor has in force, the plain first.

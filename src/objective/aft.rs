@@ -33,7 +33,8 @@ impl AftDistribution {
         }
     }
 
-    /// Taken from the nearer tail, where it keeps its precision.
+    /// The probability that the noise is from `low` to `high`. It is taken from the nearer tail, where
+    /// it keeps its precision.
     fn between(self, low: f64, high: f64) -> f64 {
         if low > 0.0 {
             self.above(low) - self.above(high)

@@ -4,13 +4,13 @@ use rayon::prelude::*;
 
 use super::sorted_rows::{Derivatives, SortedRows};
 
-/// Keeps the square of a sum of hazards from underflowing.
+/// The least log hazard, which keeps the square of a sum of hazards from underflowing.
 const MIN_LOG_HAZARD: f64 = -250.0;
 
 struct Risks {
-    /// By row, relative to the largest.
+    /// Each row's log hazard, relative to the largest.
     log_hazards: Vec<f64>,
-    /// By row, times its weight.
+    /// Each row's hazard, times its weight.
     hazards: Vec<f64>,
     /// By time, the sum of `hazards` over the rows that last that long.
     at_risk: Vec<f64>,

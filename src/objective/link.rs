@@ -9,7 +9,7 @@ pub(crate) enum Link {
     Sigmoid,
     Exp,
     Softmax,
-    /// A row's outputs, in ascending order.
+    /// The predictions are a row's raw scores, in ascending order.
     Sorted,
 }
 

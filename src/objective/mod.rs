@@ -32,7 +32,7 @@ pub enum Objective {
     AbsoluteError,
     /// `reg:quantileerror`, with one output for each level, ascending.
     Quantile {
-        /// Each between 0 and 1.
+        /// The quantiles to predict, each between 0 and 1.
         levels: Vec<f64>,
     },
     /// `binary:logistic`
@@ -47,14 +47,14 @@ pub enum Objective {
     Gamma,
     /// `reg:tweedie`
     Tweedie {
-        /// Between 1 (Poisson) and 2 (gamma).
+        /// The power of the mean that the variance follows: between 1 (Poisson) and 2 (gamma).
         variance_power: f64,
     },
     /// `survival:cox`
     Cox,
     /// `survival:aft`
     Aft {
-        /// That of the noise in the logarithm of the time.
+        /// The distribution of the noise in the logarithm of the time.
         distribution: AftDistribution,
         /// What the noise is multiplied by.
         scale: f64,

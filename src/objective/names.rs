@@ -28,7 +28,7 @@ pub(crate) fn choose<T: Clone>(thing: &str, text: &str, choices: &[(&str, T)]) -
 }
 
 impl Objective {
-    /// XGBoost's name for it.
+    /// XGBoost's name for the objective.
     pub fn name(&self) -> &'static str {
         match self {
             Self::SquaredError => "reg:squarederror",

@@ -24,21 +24,21 @@ named!(PairMethod, "lambdarank_pair_method", "topk" => Topk, "mean" => Mean);
 
 /// How good an order of one group is.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Quality {
+pub(crate) enum RankMetric {
     Ndcg { exponential_gain: bool },
     AveragePrecision,
     Precision,
 }
 
 /// A group, best score first. Equal scores keep the sample's order.
-pub(crate) struct Ranked {
-    /// Positions within the group.
+pub(crate) struct RankedGroup {
+    /// The rows' positions within the group, by rank.
     rows: Vec<usize>,
     pub labels: Vec<f64>,
     pub scores: Vec<f64>,
 }
 
-impl Ranked {
+impl RankedGroup {
     pub fn new(sample: &SortedRows, scores: &[f64], run: &Range<usize>) -> Self {
         let (labels, scores) = (&sample.labels[run.clone()], &scores[run.clone()]);
         let rows = descending(scores);
@@ -76,27 +76,27 @@ pub(crate) fn running_sums(terms: impl Iterator<Item = f64>) -> Vec<f64> {
 }
 
 /// By how much a group's quality changes when two ranks with different labels are swapped.
-enum Swaps {
+enum SwapEffects {
     Equal,
     Ndcg { gains: Vec<f64>, discounts: Vec<f64> },
     AveragePrecision { hits: Vec<f64>, reciprocal_ranks: Vec<f64> },
 }
 
-impl Swaps {
-    fn new(quality: Option<Quality>, labels: &[f64], top: usize) -> Self {
+impl SwapEffects {
+    fn new(quality: Option<RankMetric>, labels: &[f64], top: usize) -> Self {
         match quality {
-            Some(Quality::Ndcg { exponential_gain }) => Self::Ndcg {
+            Some(RankMetric::Ndcg { exponential_gain }) => Self::Ndcg {
                 gains: relative_gains(labels, exponential_gain, top)
                     .unwrap_or_else(|| vec![0.0; labels.len()]),
                 discounts: (0..labels.len()).map(discount).collect(),
             },
-            Some(Quality::AveragePrecision) => Self::AveragePrecision {
+            Some(RankMetric::AveragePrecision) => Self::AveragePrecision {
                 hits: running_sums(labels.iter().copied()),
                 reciprocal_ranks: running_sums(
                     labels.iter().zip(1..).map(|(y, n)| y / f64::from(n)),
                 ),
             },
-            Some(Quality::Precision) | None => Self::Equal,
+            Some(RankMetric::Precision) | None => Self::Equal,
         }
     }
 
@@ -119,21 +119,21 @@ impl Swaps {
 
 /// A ranking objective.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Lambda {
-    /// What weighs a pair. Without it, all count the same.
-    pub quality: Option<Quality>,
+pub(crate) struct LambdaRank {
+    /// The metric whose change weighs a pair. Without it, all pairs count the same.
+    pub quality: Option<RankMetric>,
     pub method: PairMethod,
     /// The ranks that are paired, or the pairs drawn for each row.
     pub pairs: usize,
 }
 
-impl Lambda {
+impl LambdaRank {
     /// How many rows of a group the objective looks at, if not all.
     pub fn top(self) -> Option<usize> {
         (self.method == PairMethod::Topk).then_some(self.pairs)
     }
 
-    /// `draw(row, n)` is the `n`th random number of a row of the sample.
+    /// Each row's derivatives. `draw(row, n)` is the `n`th random number of a row of the sample.
     pub fn gradients(
         self,
         sample: &SortedRows,
@@ -143,7 +143,7 @@ impl Lambda {
         let mean_weight =
             weighted_mean(sample.runs.iter().map(|run| (sample.run_weight(run), 1.0)));
         let of_group = |run: &Range<usize>| {
-            let ranked = Ranked::new(sample, scores, run);
+            let ranked = RankedGroup::new(sample, scores, run);
             let weight = sample.run_weight(run) / mean_weight;
             self.group_gradients(&ranked, weight, |rank, n| draw(run.start + rank, n))
         };
@@ -152,12 +152,12 @@ impl Lambda {
 
     fn group_gradients(
         self,
-        ranked: &Ranked,
+        ranked: &RankedGroup,
         weight: f64,
         draw: impl Fn(usize, usize) -> u64,
     ) -> Vec<Derivatives> {
-        let Ranked { rows, labels, scores } = ranked;
-        let swaps = Swaps::new(self.quality, labels, self.top().unwrap_or(usize::MAX));
+        let RankedGroup { rows, labels, scores } = ranked;
+        let swaps = SwapEffects::new(self.quality, labels, self.top().unwrap_or(usize::MAX));
         let scores_differ = scores.first() != scores.last();
         let (mut pairs, mut total_pull) = (vec![(0.0, 0.0); rows.len()], 0.0);
         self.each_pair(labels, draw, |upper, lower| {
@@ -217,9 +217,9 @@ impl Lambda {
 mod tests {
     use super::*;
 
-    const NDCG: Quality = Quality::Ndcg { exponential_gain: true };
+    const NDCG: RankMetric = RankMetric::Ndcg { exponential_gain: true };
 
-    impl Quality {
+    impl RankMetric {
         pub fn untied(self, labels: &[f64], top: usize) -> f64 {
             let scores: Vec<f64> = (0..labels.len()).map(|rank| -(rank as f64)).collect();
             self.of(labels, &scores, top)
@@ -229,13 +229,13 @@ mod tests {
     #[test]
     fn a_swap_changes_the_quality_by_what_is_predicted() {
         let mut random = fastrand::Rng::with_seed(5);
-        for (quality, grades) in [(NDCG, 4), (Quality::AveragePrecision, 2)] {
+        for (quality, grades) in [(NDCG, 4), (RankMetric::AveragePrecision, 2)] {
             let labels: Vec<f64> = (0..12).map(|_| random.u8(..grades).into()).collect();
-            let swaps = Swaps::new(Some(quality), &labels, usize::MAX);
+            let swaps = SwapEffects::new(Some(quality), &labels, usize::MAX);
             for method in [PairMethod::Topk, PairMethod::Mean] {
                 let mut visits = 0;
                 let draw = |rank, n| (rank * 7 + n * 3) as u64;
-                Lambda { quality: None, method, pairs: 5 }.each_pair(
+                LambdaRank { quality: None, method, pairs: 5 }.each_pair(
                     &labels,
                     draw,
                     |upper, lower| {

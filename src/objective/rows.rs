@@ -21,30 +21,30 @@ pub(crate) struct GradientPair {
 pub(crate) struct RowBlock<'a> {
     pub labels: &'a [f64],
     pub weights: &'a [f32],
-    /// A slice for each output.
+    /// The rows' raw scores: a slice for each output.
     pub margins: &'a [&'a [f64]],
 }
 
-/// A variant's comment lists its constants.
+/// The losses whose gradients a back end computes. Each variant's comment lists its constants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum LossKind {
     SquaredError,
-    /// The factor on the weight of a label of 1.
+    /// Log loss. Constant: the factor on the weight of a label of 1.
     Logistic,
     Softmax,
-    /// 1 for a bound on the curvature, or 0 for the hessian itself.
+    /// The squared error in `ln(1 + y)`. Constant: 1 for a bound on the curvature, or 0 for the hessian.
     SquaredLogError,
-    /// The slope.
+    /// The pseudo-Huber loss. Constant: the slope.
     PseudoHuber,
-    /// The residuals' scale.
+    /// Smoothed absolute error. Constant: the residuals' scale.
     AbsoluteError,
     /// The smoothed pinball loss. Constants: those of each output's
     /// [`Smoothing`](super::quantile::Smoothing::constants).
     Quantile,
-    /// The factor on the hessian.
+    /// The Poisson loss. Constant: the factor on the hessian.
     Poisson,
     Gamma,
-    /// The variance power.
+    /// The Tweedie loss. Constant: the variance power.
     Tweedie,
 }
 
@@ -72,7 +72,7 @@ pub(crate) struct RowLoss {
 }
 
 impl RowLoss {
-    /// Fills `out`, a slice for each output.
+    /// Fills `out` with the gradients of `rows`: a slice for each output.
     pub fn gradients(&self, rows: &RowBlock, out: &mut [&mut [GradientPair]]) {
         gradients::fill(self.kind, &self.constants, rows, out);
     }

@@ -15,16 +15,16 @@ pub(crate) const WAYS: usize = 1 << LEVELS;
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C, align(128))]
 pub(crate) struct Block {
-    /// From 1, with the children of `i` at `2i` and `2i + 1`. The first has a bit for each end that
-    /// is a block.
+    /// The bit that each split tests, from 1, with the children of `i` at `2i` and `2i + 1`. Entry 0
+    /// has a bit for each end that is a block.
     pub tests: [u32; WAYS],
-    /// The next block, or the bits of a leaf's value.
+    /// Where each path through the block ends: the next block, or the bits of a leaf's value.
     pub ends: [u32; WAYS],
 }
 
 /// One slot's tests. A numeric slot has two for each threshold: with missing to the right, and to the left.
 #[derive(Debug, Default)]
-struct Tests {
+struct SlotTests {
     first_word: usize,
     words: usize,
     /// For a categorical slot: the words of each code in turn.
@@ -32,14 +32,14 @@ struct Tests {
 }
 
 #[derive(Debug)]
-pub(crate) struct Blocked {
-    /// Those at the tops of the trees come first, in the order of the forest's roots.
+pub(crate) struct BlockedForest {
+    /// The trees' blocks. Those at the tops of the trees come first, in the order of the forest's roots.
     pub blocks: Vec<Block>,
-    /// By slot.
-    tests: Vec<Tests>,
+    /// Each slot's tests.
+    tests: Vec<SlotTests>,
 }
 
-impl Blocked {
+impl BlockedForest {
     pub fn new(forest: &Forest) -> Self {
         let slots = &forest.coding.slots;
         let mut categorical = vec![0_usize; slots.len()];
@@ -49,7 +49,7 @@ impl Blocked {
         for (slot, splits) in slots.iter().zip(categorical) {
             let words = if slot.is_categorical() { splits } else { 2 * slot.codes() }.div_ceil(64);
             let by_code = vec![0; words * slot.codes() * usize::from(slot.is_categorical())];
-            blocked.tests.push(Tests { first_word: blocked.words(), words, by_code });
+            blocked.tests.push(SlotTests { first_word: blocked.words(), words, by_code });
         }
 
         let mut used = vec![0; slots.len()];
@@ -94,7 +94,7 @@ impl Blocked {
         (64 * tests.first_word + *used - 1) as u32
     }
 
-    /// The words that hold a row's bits.
+    /// How many words hold a row's bits.
     pub fn words(&self) -> usize {
         self.tests.last().map_or(0, |tests| tests.first_word + tests.words)
     }

@@ -26,7 +26,7 @@ const MAX_CATEGORIES: usize = 65_535;
 pub(crate) struct Slot {
     /// The feature's position among those that the trees use.
     pub cell: u32,
-    /// Where the thresholds start, or [`Self::CATEGORICAL`].
+    /// Where the slot's thresholds start, or [`Self::CATEGORICAL`].
     first: u32,
     /// How many thresholds or categories there are. Later categories share the last code.
     len: u32,
@@ -83,9 +83,9 @@ pub(crate) enum LeftCodes {
 /// How a model's features are coded.
 #[derive(Debug, Default)]
 pub(crate) struct Coding {
-    /// In the order of their features.
+    /// The slots of a row's codes, in the order of their features.
     pub slots: Vec<Slot>,
-    /// Ascending within each slot.
+    /// The thresholds of all slots, ascending within each.
     pub thresholds: Vec<f64>,
     /// The features that the trees use, ascending: one for each cell.
     pub features: Vec<FeatureId>,

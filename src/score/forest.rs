@@ -5,9 +5,9 @@ use std::sync::OnceLock;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::blocked::Blocked;
+use super::blocked::BlockedForest;
 use super::codes::{Coding, Interval, LeftCodes, in_set};
-use super::sliced::Sliced;
+use super::sliced::SlicedForest;
 use crate::error::{Result, bail};
 use crate::model::Ensemble;
 use crate::model::tree::{NodeKind, Tree};
@@ -63,7 +63,7 @@ impl Step {
 pub(crate) struct Root {
     pub node: u32,
     pub nodes: u32,
-    /// The splits on the longest path.
+    /// How many splits the tree's longest path has.
     pub depth: u32,
     /// The tree's position in the model.
     pub position: u32,
@@ -74,26 +74,26 @@ pub(crate) struct Root {
 pub(crate) struct Forest {
     pub coding: Coding,
     pub roots: Vec<Root>,
-    /// Output `k` owns `roots[starts[k]..starts[k + 1]]`.
+    /// Where each output's trees start: output `k` owns `roots[starts[k]..starts[k + 1]]`.
     pub starts: Vec<u32>,
-    /// This and the next four are by node.
+    /// By node: its test and children.
     pub steps: Vec<Step>,
-    /// A leaf's value, or the cover-weighted mean of the leaves below a split.
+    /// By node: a leaf's value, or the cover-weighted mean of the leaves below a split.
     pub values: Vec<f32>,
-    /// The node's id in its tree.
+    /// By node: its id in its tree.
     pub ids: Vec<i32>,
-    /// The left child's share of a split's cover.
+    /// By node: the left child's share of a split's cover.
     pub shares: Vec<f64>,
-    /// Where a categorical split's set starts.
+    /// By node: where a categorical split's set starts in `sets`.
     pub set_starts: Vec<u32>,
     /// The codes that categorical splits send left.
     pub sets: Vec<u32>,
     /// By output: the sum of the trees' cover-weighted means.
     pub means: Vec<f64>,
-    /// No output's trees add more than this to a raw score, or take more from it.
+    /// The most that any output's trees add to a raw score, or take more from it.
     pub reach: f64,
-    sliced: OnceLock<Sliced>,
-    blocked: OnceLock<Blocked>,
+    sliced: OnceLock<SlicedForest>,
+    blocked: OnceLock<BlockedForest>,
 }
 
 impl Forest {
@@ -196,12 +196,12 @@ impl Forest {
         &self.roots[self.trees_of(output)]
     }
 
-    pub fn sliced(&self) -> &Sliced {
-        self.sliced.get_or_init(|| Sliced::new(self))
+    pub fn sliced(&self) -> &SlicedForest {
+        self.sliced.get_or_init(|| SlicedForest::new(self))
     }
 
-    pub fn blocked(&self) -> &Blocked {
-        self.blocked.get_or_init(|| Blocked::new(self))
+    pub fn blocked(&self) -> &BlockedForest {
+        self.blocked.get_or_init(|| BlockedForest::new(self))
     }
 
     pub fn depth(&self) -> usize {

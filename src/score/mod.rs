@@ -19,7 +19,7 @@ use crate::model::Ensemble;
 use crate::model::tree::Tree;
 use crate::parallel::get_or_make;
 use forest::Forest;
-use shap::pairs::Pairs;
+use shap::pairs::FeaturePairs;
 use shap::walks::Walks;
 
 /// The forms that a model's first trees are scored in, each made when it is first needed.
@@ -29,7 +29,7 @@ pub(crate) struct PreparedModel {
     used: OnceLock<Vec<bool>>,
     forest: OnceLock<Arc<Forest>>,
     walks: OnceLock<Arc<Walks>>,
-    pairs: OnceLock<Arc<Pairs>>,
+    pairs: OnceLock<Arc<FeaturePairs>>,
 }
 
 impl PreparedModel {
@@ -59,8 +59,8 @@ impl PreparedModel {
         get_or_make(&self.walks, || Walks::new(self.forest()?).map(Arc::new))
     }
 
-    pub fn pairs(&self) -> Result<&Arc<Pairs>> {
-        get_or_make(&self.pairs, || Pairs::new(self.forest()?, self.walks()?).map(Arc::new))
+    pub fn pairs(&self) -> Result<&Arc<FeaturePairs>> {
+        get_or_make(&self.pairs, || FeaturePairs::new(self.forest()?, self.walks()?).map(Arc::new))
     }
 }
 

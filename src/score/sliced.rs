@@ -13,13 +13,13 @@ use super::forest::{Forest, Root};
 pub(crate) const LEVELS: usize = 8;
 pub(crate) const PATHS: usize = 1 << LEVELS;
 
-/// The table's first entry is the empty set.
+/// The table's entry for the empty set of rows.
 const EMPTY: u32 = 0;
 
-/// A split. Its children are the next two nodes of its tree that no earlier split has.
+/// A split in the sliced levels. Its children are the next two nodes of its tree that no earlier split has.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Cut {
-    /// Counted from the tree's root.
+pub(crate) struct SlicedSplit {
+    /// The split's node, counted from the tree's root.
     pub node: u16,
     /// The two entries of the table whose rows go left.
     pub left: [u32; 2],
@@ -27,8 +27,8 @@ pub(crate) struct Cut {
 
 /// An entry of the table that is made for one categorical split, from those of single categories.
 #[derive(Debug)]
-pub(crate) struct Union {
-    /// In [`Sliced::members`].
+pub(crate) struct CategoryUnion {
+    /// The entries that are joined, as a range of [`SlicedForest::members`].
     pub members: Range<usize>,
     /// Whether the members go right.
     pub inverted: bool,
@@ -36,31 +36,31 @@ pub(crate) struct Union {
 
 #[derive(Debug)]
 pub(crate) struct SlicedTree {
-    /// Level `k` owns `cuts[levels[k]..levels[k + 1]]`.
+    /// Where each level's splits start: level `k` owns `splits[levels[k]..levels[k + 1]]`.
     pub levels: [usize; LEVELS + 1],
-    /// These take the table's entries after those of the slots.
+    /// The tree's unions, which take the table's entries after those of the slots.
     pub unions: Range<usize>,
-    /// Where its paths start in [`Sliced::nodes`] and [`Sliced::values`].
+    /// Where the tree's paths start in [`SlicedForest::nodes`] and [`SlicedForest::values`].
     pub paths: usize,
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Sliced {
+pub(crate) struct SlicedForest {
     /// Slot `k` owns the table's entries `entries[k]..entries[k + 1]`, one for each code. An entry has
     /// the rows with that code; a number's also has those with lower codes, unless they are missing.
     pub entries: Vec<usize>,
-    /// By the forest's root.
+    /// The trees, in the order of the forest's roots.
     pub trees: Vec<SlicedTree>,
-    pub cuts: Vec<Cut>,
-    pub unions: Vec<Union>,
+    pub splits: Vec<SlicedSplit>,
+    pub unions: Vec<CategoryUnion>,
     pub members: Vec<u32>,
     /// By path, whose bit `k` is set for right at level `k`: where it ends, from the tree's root.
     pub nodes: Vec<u16>,
-    /// That node's value.
+    /// By path: the value of the node where it ends.
     pub values: Vec<f32>,
 }
 
-impl Sliced {
+impl SlicedForest {
     pub fn new(forest: &Forest) -> Self {
         let mut sliced = Self { entries: vec![EMPTY as usize + 1], ..Self::default() };
         for (position, slot) in forest.coding.slots.iter().enumerate() {
@@ -73,7 +73,7 @@ impl Sliced {
         sliced
     }
 
-    /// The table's entries that are not unions.
+    /// How many of the table's entries are not unions.
     pub fn slot_entries(&self) -> usize {
         self.entries[self.entries.len() - 1]
     }
@@ -81,7 +81,7 @@ impl Sliced {
     fn add_tree(&mut self, forest: &Forest, root: &Root) {
         let (first, first_union, paths) = (root.node as usize, self.unions.len(), self.nodes.len());
         self.nodes.resize(paths + (1 << LEVELS.min(root.depth as usize)), 0);
-        let (mut levels, mut level) = ([self.cuts.len(); LEVELS + 1], vec![(0, 0)]);
+        let (mut levels, mut level) = ([self.splits.len(); LEVELS + 1], vec![(0, 0)]);
         for depth in 0..LEVELS {
             for (node, path) in std::mem::take(&mut level) {
                 let step = forest.steps[first + node];
@@ -97,7 +97,7 @@ impl Sliced {
                     let highest = missing + u32::from(codes.low + codes.span - 1);
                     [highest, if codes.contains(0) { missing } else { EMPTY }]
                 };
-                self.cuts.push(Cut { node: node as u16, left });
+                self.splits.push(SlicedSplit { node: node as u16, left });
                 for (child, path) in
                     [(step.left(node), path), (step.left(node) + 1, path | 1 << depth)]
                 {
@@ -105,7 +105,7 @@ impl Sliced {
                     level.push((child, path));
                 }
             }
-            levels[depth + 1] = self.cuts.len();
+            levels[depth + 1] = self.splits.len();
         }
         let values =
             self.nodes[paths..].iter().map(|&node| forest.values[first + usize::from(node)]);
@@ -113,7 +113,7 @@ impl Sliced {
         self.trees.push(SlicedTree { levels, unions: first_union..self.unions.len(), paths });
     }
 
-    /// Lists the categories of the side that has fewer.
+    /// Adds the union of the split `node`, from the categories of the side that has fewer.
     fn add_union(&mut self, forest: &Forest, node: usize) {
         let slot = forest.steps[node].slot();
         let (first, codes) = (self.entries[slot], 0..forest.coding.slots[slot].codes());
@@ -122,6 +122,6 @@ impl Sliced {
         let start = self.members.len();
         self.members
             .extend(codes.filter(|code| left(code) != inverted).map(|code| (first + code) as u32));
-        self.unions.push(Union { members: start..self.members.len(), inverted });
+        self.unions.push(CategoryUnion { members: start..self.members.len(), inverted });
     }
 }

@@ -12,8 +12,8 @@ const COUNTED_THRESHOLDS: usize = 2 * WAYS;
 /// Ascending thresholds as a tree of [`WAYS`] branches, in the type of the values.
 #[derive(Debug)]
 pub(super) struct ThresholdSearch<T> {
-    /// Level by level, from the thresholds themselves. A level has the last of each full node of the
-    /// one before, and is filled up with NaN, which no value reaches.
+    /// The tree's keys level by level, from the thresholds themselves. A level has the last of each
+    /// full node of the one before, and is filled up with NaN, which no value reaches.
     keys: Vec<T>,
     /// The node at which each level starts. Empty if the thresholds are counted.
     levels: Vec<usize>,
@@ -89,7 +89,8 @@ fn reached<T: Float>(node: &[T; WAYS], value: T) -> u32 {
     node.iter().map(|&step| u32::from(step <= value)).sum()
 }
 
-/// Left to itself, the compiler adds up a comparison's bits one by one.
+/// A step of the search in x86 intrinsics. Left to itself, the compiler adds up a comparison's bits one
+/// by one.
 #[cfg(target_arch = "x86_64")]
 mod x86 {
     use std::arch::x86_64::*;

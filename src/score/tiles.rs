@@ -12,7 +12,7 @@ pub(crate) const TILE_ROWS: usize = 512;
 /// The values that go down a [`ThresholdSearch`] together.
 const GROUP: usize = 64;
 
-/// A column is fetched while so many before it are coded.
+/// How many columns ahead of the one being coded a column is fetched into the cache.
 const COLUMNS_AHEAD: usize = 2;
 
 /// The codes of up to [`TILE_ROWS`] rows. Those past the last row are missing.
@@ -27,7 +27,7 @@ pub(crate) struct Tile<'a> {
 pub(crate) struct Tiles<'a> {
     coding: &'a Coding,
     table: &'a FeatureTable,
-    /// By slot. `None` for a sparse feature.
+    /// Each slot's column. `None` for a sparse feature.
     columns: Vec<Option<&'a Column>>,
     codes: Vec<[u16; TILE_ROWS]>,
     next_row: usize,
@@ -94,7 +94,7 @@ struct SlotValues<'a> {
 }
 
 impl SlotValues<'_> {
-    /// `values` is scratch space.
+    /// Fills `codes` with the codes of these values. `values` is scratch space.
     fn code<T: Float>(
         &self,
         search: Option<&ThresholdSearch<T>>,

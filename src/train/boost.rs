@@ -68,7 +68,7 @@ impl History {
         self.scores.push(scores.wait()?);
         let badness = |round| {
             let score = self.watched(round)?;
-            score.validation.map(|value| if score.metric.rises() { -value } else { value })
+            score.validation.map(|value| if score.metric.is_maximised() { -value } else { value })
         };
         if self.best == 0 || badness(self.rounds()) < badness(self.best) {
             self.best = self.rounds();

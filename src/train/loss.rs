@@ -12,8 +12,8 @@ use crate::numeric::random::derive;
 use crate::objective::aft::Aft;
 use crate::objective::custom::CustomObjective;
 use crate::objective::quantile::Smoothing;
-use crate::objective::ranking::Lambda;
-use crate::objective::ranking::Quality;
+use crate::objective::ranking::LambdaRank;
+use crate::objective::ranking::RankMetric;
 use crate::objective::rows::{LossKind, RowLoss};
 use crate::objective::sorted_rows::{Derivatives, SortedRows};
 use crate::objective::{Objective, cox};
@@ -34,7 +34,7 @@ pub(super) enum Loss {
 pub(super) enum HostLoss {
     Cox,
     Aft(Aft),
-    Ranking { lambda: Lambda, seed: u64 },
+    Ranking { lambda: LambdaRank, seed: u64 },
     Custom(Arc<dyn CustomObjective>),
 }
 
@@ -49,7 +49,7 @@ impl Loss {
         let ranking = |quality| {
             let (method, pairs) = (params.lambdarank_pair_method(), params.pairs());
             Self::Host(HostLoss::Ranking {
-                lambda: Lambda { quality, method, pairs },
+                lambda: LambdaRank { quality, method, pairs },
                 seed: params.seed(),
             })
         };
@@ -76,9 +76,9 @@ impl Loss {
             }
             Objective::RankPairwise => ranking(None),
             Objective::RankNdcg => {
-                ranking(Some(Quality::Ndcg { exponential_gain: params.ndcg_exp_gain() }))
+                ranking(Some(RankMetric::Ndcg { exponential_gain: params.ndcg_exp_gain() }))
             }
-            Objective::RankMap => ranking(Some(Quality::AveragePrecision)),
+            Objective::RankMap => ranking(Some(RankMetric::AveragePrecision)),
             Objective::Custom => match custom {
                 Some(custom) => Self::Host(HostLoss::Custom(custom.clone())),
                 None => bail!(Parameter, "a custom objective needs Trainer::custom_objective"),

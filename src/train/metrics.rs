@@ -3,12 +3,12 @@
 use crate::error::{Result, bail};
 use crate::labels::targets::Domain;
 use crate::metric::Metric;
-use crate::metric::auc::Area;
+use crate::metric::auc::AreaUnderCurve;
 use crate::metric::terms::{RowTerm, TermKind};
 use crate::objective::aft;
 use crate::objective::aft::Aft;
 use crate::objective::ranking::PairMethod;
-use crate::objective::ranking::Quality;
+use crate::objective::ranking::RankMetric;
 use crate::objective::sorted_rows::SortedRows;
 use crate::objective::{Link, Objective, cox};
 use crate::params::Params;
@@ -27,17 +27,19 @@ pub(crate) enum MetricSource {
 
 #[derive(Clone, Copy)]
 pub(crate) enum HostMetric {
-    Area(Area),
+    AreaUnderCurve(AreaUnderCurve),
     Cox,
     Aft(Aft),
     IntervalAccuracy,
-    Ranking(Quality, Option<usize>),
+    Ranking(RankMetric, Option<usize>),
 }
 
 impl HostMetric {
     pub fn of(self, sample: &SortedRows, scores: &[f64]) -> f64 {
         match self {
-            Self::Area(area) => area.of(sample, scores, scores.len() / sample.labels.len()),
+            Self::AreaUnderCurve(area) => {
+                area.of(sample, scores, scores.len() / sample.labels.len())
+            }
             Self::Cox => cox::loss(sample, scores),
             Self::Aft(aft) => aft.loss(sample, scores),
             Self::IntervalAccuracy => aft::interval_accuracy(sample, scores),
@@ -115,7 +117,8 @@ impl BoundMetric {
             MetricSource::Term(RowTerm { kind, constants: constants.into() })
         };
         let ranking = |quality, top| MetricSource::Host(HostMetric::Ranking(quality, top));
-        let area = if metric == M::Auc { Area::Roc } else { Area::PrecisionRecall };
+        let area =
+            if metric == M::Auc { AreaUnderCurve::Roc } else { AreaUnderCurve::PrecisionRecall };
         let exponential_gain = params.ndcg_exp_gain();
         let slope = if let Objective::PseudoHuber { slope } = objective { *slope } else { 1.0 };
 
@@ -136,7 +139,7 @@ impl BoundMetric {
             }
             (M::Auc | M::AucPr, _) if single || multi => {
                 let domain = if multi { D::Classes(outputs) } else { D::Probability };
-                (domain, MetricSource::Host(HostMetric::Area(area)))
+                (domain, MetricSource::Host(HostMetric::AreaUnderCurve(area)))
             }
             (M::PoissonNloglik, _) if single => (D::NotNegative, term(T::PoissonLoss, &[link])),
             (M::GammaNloglik, _) if single => (D::Positive, term(T::GammaLoss, &[link])),
@@ -153,10 +156,10 @@ impl BoundMetric {
             }
             (M::Ndcg(top), _) if single => {
                 let domain = D::of(&Objective::RankNdcg, exponential_gain);
-                (domain, ranking(Quality::Ndcg { exponential_gain }, top))
+                (domain, ranking(RankMetric::Ndcg { exponential_gain }, top))
             }
-            (M::Map(top), _) if single => (D::Binary, ranking(Quality::AveragePrecision, top)),
-            (M::Precision(top), _) if single => (D::Binary, ranking(Quality::Precision, top)),
+            (M::Map(top), _) if single => (D::Binary, ranking(RankMetric::AveragePrecision, top)),
+            (M::Precision(top), _) if single => (D::Binary, ranking(RankMetric::Precision, top)),
             _ => return None,
         };
         Some(Self { metric, domain, source })

@@ -11,7 +11,7 @@ use super::loss::Loss;
 use super::metrics::BoundMetric;
 use crate::collective::Communicator;
 use crate::data::bind::{Binding, Unseen};
-use crate::data::discover::Selection;
+use crate::data::discover::FeatureSelection;
 use crate::data::feature::{Categories, Feature};
 use crate::data::field_metadata::TEXT_FORMAT;
 use crate::data::fields::ValueKind;
@@ -122,8 +122,8 @@ impl TrainPlan {
         self.setup.init.as_ref().map(|init| &*init.model)
     }
 
-    pub fn selection(&self) -> Selection<'_> {
-        Selection {
+    pub fn selection(&self) -> FeatureSelection<'_> {
+        FeatureSelection {
             columns: &self.feature_columns,
             is_explicit: self.params.features.is_some(),
             categorical: &self.params.categorical,

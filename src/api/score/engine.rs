@@ -20,7 +20,7 @@ use crate::score::PreparedModel;
 use crate::score::shap::background::Background;
 use crate::score::shap::method::Method;
 use crate::score::shap::pairs;
-use crate::score::shap::top_k::Top;
+use crate::score::shap::top_k::TopK;
 use crate::score::tiles::Tiles;
 
 /// Roughly what uploading a model and making the round trips of one call cost.
@@ -78,7 +78,7 @@ impl ChunkScorer {
                 .then(|| prepared.ensemble().objective.link()),
             leaves: request.has(&[Leaves]),
             values,
-            top: explanation.as_ref().filter(|_| ranks).map(|explanation| Top {
+            top: explanation.as_ref().filter(|_| ranks).map(|explanation| TopK {
                 count: request.top_k.min(explanation.cells()),
                 direction: request.direction,
             }),

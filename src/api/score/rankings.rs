@@ -9,14 +9,14 @@ use super::engine::ChunkScorer;
 use super::results::floats;
 use crate::backend::score::Algorithm;
 use crate::score::shap::method::Direction;
-use crate::score::shap::top_k::Ranked;
+use crate::score::shap::top_k::RankedCell;
 
 /// The length of each row's list, and the columns of their entries.
 pub(super) fn rankings(
     scorer: &Scorer,
     engine: &ChunkScorer,
     rows: usize,
-    ranked: &[Ranked],
+    ranked: &[RankedCell],
 ) -> (Vec<usize>, Vec<ArrayRef>) {
     let (request, features) = (&scorer.request, scorer.prepared.ensemble().features.len() as u32);
     // A feature is written as its pair with itself.

@@ -10,14 +10,14 @@ use crate::data::table::FeatureTable;
 use crate::error::Result;
 use crate::score::tiles::{TILE_ROWS, Tiles};
 
-/// A chunk's results take about this much at most.
+/// About the most bytes that a chunk's results take.
 const CHUNK_BYTES: usize = 16 << 20;
 const CHUNK_ROWS: usize = 8192;
 
-/// Less work than this is not worth waking a thread for.
+/// The least work in a chunk. Less is not worth waking a thread for.
 const SHORTEST_CHUNK_SECONDS: f64 = 2e-4;
 
-/// A chunk's work should also outweigh binding each of its columns.
+/// The least work in a chunk for each column, so that it outweighs binding each of its columns.
 const COLUMN_SECONDS: f64 = 2e-6;
 
 pub(crate) struct CpuScorer(pub Arc<ScoreJob>);

@@ -27,7 +27,7 @@ impl DeviceCodes {
     }
 }
 
-/// `SlotSource` in codes.cu.
+/// Where one slot's values and thresholds are: `SlotSource` in codes.cu.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct SlotSource {
@@ -91,7 +91,8 @@ impl Coder {
         Ok(codes)
     }
 
-    /// Sparse entries are coded on the host, where the features that no tree uses are dropped.
+    /// Writes the codes of the sparse entries. They are coded on the host, where the features that no
+    /// tree uses are dropped.
     fn scatter(
         &self,
         stream: &Stream,

@@ -20,11 +20,12 @@ use predict::Predictor;
 /// The most chunks on the card at once, for one call.
 const WORKERS: usize = 16;
 
-/// All of them together take about this share of the card's memory at most.
+/// The chunks of one call together take at most about the card's memory over this.
 const MEMORY_SHARE: usize = 16;
 const CHUNK_BYTES: usize = 128 << 20;
 
-/// A shorter chunk is mostly launches, and a longer one delays cancelling.
+/// The least and the most work in a chunk. A shorter one is mostly launches, and a longer one delays
+/// cancelling.
 const CHUNK_SECONDS: [f64; 2] = [4e-4, 2e-2];
 
 /// The rows of a block of the explaining kernels.

@@ -28,7 +28,7 @@ pub(super) struct DeviceForest {
     sets: Buffer<u32>,
 }
 
-/// `Forest` in forest.cuh.
+/// The addresses of a forest's arrays on the card: `Forest` in forest.cuh.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(transparent)]
 pub(super) struct ForestArgument([Address; 6]);
@@ -64,7 +64,7 @@ impl DeviceForest {
 pub(super) struct Predictor {
     forest: DeviceForest,
     intercepts: Buffer<f64>,
-    /// Empty unless leaves are wanted.
+    /// Each node's id in its tree. Empty unless leaves are wanted.
     ids: Buffer<i32>,
     kernel: Kernel,
     tile_bytes: usize,

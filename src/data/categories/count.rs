@@ -4,20 +4,20 @@ use std::ops::Range;
 
 use super::lookup::{Key, KeyMap, OwnedKey, map_keys};
 use crate::collective::Communicator;
-use crate::data::fields::{Cells, Leaf, Shape, ValueKind};
+use crate::data::fields::{Cells, ColumnShape, LeafColumn, ValueKind};
 use crate::data::limits::{MAX_CATEGORIES, MAX_FEATURES};
 use crate::data::row_ranges::{RANGE_ROWS, RowRange, pieces};
-use crate::data::sparse::Entries;
+use crate::data::sparse::MapEntries;
 use crate::error::{Result, bail};
 use crate::parallel::{self, try_map};
 
 #[derive(Default)]
-struct Tally {
+struct ValueCounts {
     slots: KeyMap,
     counts: Vec<u64>,
 }
 
-impl Tally {
+impl ValueCounts {
     #[inline(always)]
     fn slot(&mut self, key: Key) -> u32 {
         match self.slots.get(key) {
@@ -34,7 +34,7 @@ impl Tally {
         slot
     }
 
-    fn add(&mut self, leaf: &Leaf, cells: &Cells, rows: Range<usize>) -> Result<()> {
+    fn add(&mut self, leaf: &LeafColumn, cells: &Cells, rows: Range<usize>) -> Result<()> {
         let slots = map_keys(
             &leaf.name,
             cells,
@@ -52,9 +52,9 @@ impl Tally {
     }
 }
 
-fn check_count(leaf: &Leaf, count: usize) -> Result<()> {
+fn check_count(leaf: &LeafColumn, count: usize) -> Result<()> {
     let (limit, what) = match leaf.shape {
-        Shape::Map(_) => (MAX_FEATURES, "keys"),
+        ColumnShape::Map(_) => (MAX_FEATURES, "keys"),
         _ => (MAX_CATEGORIES, "values"),
     };
     if count > limit {
@@ -65,35 +65,35 @@ fn check_count(leaf: &Leaf, count: usize) -> Result<()> {
 }
 
 /// Each distinct value of a scalar leaf, or key of a map, with its count. They ascend.
-pub(in crate::data) fn tally(
-    leaf: &Leaf,
+pub(in crate::data) fn count_values(
+    leaf: &LeafColumn,
     kind: ValueKind,
     cells: &[Cells],
     communicator: &Communicator,
 ) -> Result<Vec<(OwnedKey, u64)>> {
     let count = |pieces: &[RowRange]| {
-        let mut tally = Tally::default();
+        let mut counts = ValueCounts::default();
         for RowRange { batch, rows } in pieces {
-            if let Shape::Map(_) = leaf.shape {
-                let entries = Entries::new(&cells[*batch], rows.clone());
-                tally.add(leaf, &entries.keys(), 0..entries.len())?;
+            if let ColumnShape::Map(_) = leaf.shape {
+                let entries = MapEntries::new(&cells[*batch], rows.clone());
+                counts.add(leaf, &entries.keys(), 0..entries.len())?;
             } else {
-                tally.add(leaf, &cells[*batch], rows.clone())?;
+                counts.add(leaf, &cells[*batch], rows.clone())?;
             }
         }
-        Ok(tally)
+        Ok(counts)
     };
     let lengths = || cells.iter().map(|cells| cells.array.len());
     let (pieces, large) = (pieces(lengths()), lengths().sum::<usize>() > RANGE_ROWS);
     let threads = if large { parallel::threads() } else { 1 };
     let shares = pieces.chunks(pieces.len().div_ceil(threads).max(1));
-    let mut tallies = try_map(shares, large, count)?;
+    let mut partial_counts = try_map(shares, large, count)?;
 
-    let mut total = tallies.pop().unwrap_or_default();
-    for tally in tallies {
-        for (key, slot) in tally.slots.iter() {
+    let mut total = partial_counts.pop().unwrap_or_default();
+    for counts in partial_counts {
+        for (key, slot) in counts.slots.iter() {
             let merged = total.slot(key);
-            total.counts[merged as usize] += tally.counts[slot as usize];
+            total.counts[merged as usize] += counts.counts[slot as usize];
         }
         check_count(leaf, total.counts.len())?;
     }

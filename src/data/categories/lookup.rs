@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::data::chunk::Chunk;
 use crate::data::column::numbers;
-use crate::data::encoding::{NOWHERE, decode};
+use crate::data::encoding::{NULL_POSITION, decode};
 use crate::data::fields::{Cells, ValueKind};
 use crate::data::uuids::{self, UUID};
 use crate::error::{Result, bail};
@@ -55,7 +55,8 @@ impl<'a> Key<'a> {
         Self::within(text.as_bytes(), 0, text.len())
     }
 
-    /// The text at `start..end`. A short one is cut from a load of fixed size, where there is room.
+    /// The key of the text at `start..end` of `bytes`. A short one is cut from a load of fixed size,
+    /// where there is room.
     #[inline(always)]
     fn within(bytes: &'a [u8], start: usize, end: usize) -> Self {
         let len = end - start;
@@ -117,7 +118,7 @@ impl KeyMap {
         }
     }
 
-    /// In no particular order.
+    /// Each key with its number, in no particular order.
     pub fn iter(&self) -> impl Iterator<Item = (Key<'_>, u32)> {
         let table = (0..).zip(self.table.iter().copied()).filter(|&(_, value)| value != u32::MAX);
         let short = table.chain(self.short.iter().map(|(&key, &value)| (key, value)));
@@ -160,7 +161,7 @@ impl<'a> KeyReader<'a> {
         })
     }
 
-    /// `None` for a NaN.
+    /// The key in `row` of the column `name`, or `None` for a NaN.
     #[inline(always)]
     fn key(&self, name: &str, row: usize) -> Result<Option<Key<'a>>> {
         Ok(Some(match self {
@@ -214,8 +215,8 @@ pub(crate) fn map_keys<T: Copy>(
     if size > 4 * rows.len() {
         return look_up(name, &plain, positions.into_iter(), missing, f);
     }
-    let mut used = vec![NOWHERE; size];
-    for &position in positions.iter().filter(|&&position| position != NOWHERE) {
+    let mut used = vec![NULL_POSITION; size];
+    for &position in positions.iter().filter(|&&position| position != NULL_POSITION) {
         used[position] = position;
     }
     let values = look_up(name, &plain, used.into_iter(), missing, f)?;
@@ -231,7 +232,7 @@ fn look_up<T: Copy>(
     mut f: impl FnMut(Key) -> Result<T>,
 ) -> Result<Vec<T>> {
     if *plain.array.data_type() == UUID {
-        let value = |position| match position != NOWHERE && !plain.is_null(position) {
+        let value = |position| match position != NULL_POSITION && !plain.is_null(position) {
             true => uuids::with_text(plain.array, position, |text| f(Key::text(text))),
             false => Ok(missing),
         };
@@ -240,7 +241,7 @@ fn look_up<T: Copy>(
     let reader = KeyReader::new(name, plain)?;
     let mut out = vec![missing; positions.len()];
     for (out, position) in out.iter_mut().zip(positions) {
-        if position != NOWHERE
+        if position != NULL_POSITION
             && !plain.is_null(position)
             && let Some(key) = reader.key(name, position)?
         {

@@ -10,7 +10,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Schema};
 
 use super::field_metadata;
-use super::fields::{Leaf, Shape, ValueKind, decoded};
+use super::fields::{ColumnShape, LeafColumn, ValueKind, decoded};
 use crate::collective::Communicator;
 use crate::error::Result;
 pub(super) use naming::is_named_like_an_id;
@@ -38,8 +38,8 @@ struct Candidate {
 }
 
 impl Candidate {
-    fn of(leaf: &Leaf, schema: &Schema) -> Option<Self> {
-        let Shape::Scalar(kind @ (ValueKind::Number | ValueKind::Text)) = leaf.shape else {
+    fn of(leaf: &LeafColumn, schema: &Schema) -> Option<Self> {
+        let ColumnShape::Scalar(kind @ (ValueKind::Number | ValueKind::Text)) = leaf.shape else {
             return None;
         };
         let (name, data_type) = (&leaf.name, decoded(leaf.data_type()));
@@ -66,7 +66,7 @@ impl Identifier {
     /// Why `leaf` is an identifier, if it is. The answer is the same on every shard, and does not depend
     /// on the order of the rows.
     pub fn of(
-        leaf: &Leaf,
+        leaf: &LeafColumn,
         schema: &Schema,
         batches: &[RecordBatch],
         communicator: &Communicator,
@@ -95,7 +95,7 @@ impl Identifier {
 
 /// The names of the columns and struct fields that some rows could show to be identifiers.
 pub(crate) fn candidates(schema: &Schema) -> Vec<String> {
-    let leaves = Leaf::all(schema, 0..schema.fields().len()).into_iter();
+    let leaves = LeafColumn::all(schema, 0..schema.fields().len()).into_iter();
     leaves.filter(|leaf| Candidate::of(leaf, schema).is_some()).map(|leaf| leaf.name).collect()
 }
 
@@ -105,7 +105,7 @@ pub(crate) fn is_identifier(
     position: usize,
     batches: &[RecordBatch],
 ) -> Result<bool> {
-    Ok(match &Leaf::all(schema, [position])[..] {
+    Ok(match &LeafColumn::all(schema, [position])[..] {
         [leaf] => Identifier::of(leaf, schema, batches, Communicator::LOCAL)?.is_some(),
         _ => false,
     })

@@ -14,7 +14,7 @@ use arrow::datatypes::DataType;
 
 use super::bind::{Binding, Unseen};
 use super::column::Column;
-use super::discover::Selection;
+use super::discover::FeatureSelection;
 use super::feature::Feature;
 use super::table::FeatureTable;
 use crate::collective::Communicator;
@@ -40,7 +40,7 @@ fn discover_with(
 ) -> Result<(Vec<Feature>, Vec<String>)> {
     let columns: Vec<_> = (0..batches[0].num_columns()).collect();
     let categorical: Vec<_> = categorical.iter().map(|&name| name.to_owned()).collect();
-    let selection = Selection {
+    let selection = FeatureSelection {
         columns: &columns,
         is_explicit: true,
         categorical: &categorical,

@@ -43,16 +43,16 @@ pub(crate) struct Turn {
 pub(crate) struct Pattern {
     /// The path's features that these background rows fail.
     pub failed: u64,
-    /// Their share of the background.
+    /// These rows' share of the background.
     pub share: f32,
     /// The share over the number of features failed, or 0 if there is none.
     pub share_each: f32,
 }
 
-/// Each range is a start and an end in its tree's arrays.
+/// A leaf, with its path and its background. Each range is a start and an end in its tree's arrays.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
-pub(crate) struct Leaf {
+pub(crate) struct CountedLeaf {
     pub value: f32,
     pub turns: [u32; 2],
     /// The cells of the path's features, by bit.
@@ -62,7 +62,7 @@ pub(crate) struct Leaf {
 
 #[derive(Debug, Default)]
 pub(crate) struct CountedTree {
-    pub leaves: Vec<Leaf>,
+    pub leaves: Vec<CountedLeaf>,
     pub turns: Vec<Turn>,
     pub cells: Vec<u32>,
     pub patterns: Vec<Pattern>,
@@ -72,14 +72,14 @@ pub(crate) struct CountedTree {
 
 #[derive(Debug)]
 pub(crate) struct Background {
-    /// By explained output.
+    /// The counted trees of each explained output.
     pub trees: Vec<Vec<CountedTree>>,
-    /// `c`, by |A| and then |B|.
+    /// The weight `c` of the module's formula, by |A| and then |B|.
     pub weights: Vec<[f32; MAX_FEATURES + 1]>,
 }
 
-/// The background's rows.
-struct Codes {
+/// The codes of the background's rows.
+struct BackgroundCodes {
     rows: usize,
     tiles: Vec<Vec<[u16; TILE_ROWS]>>,
 }
@@ -92,10 +92,10 @@ impl Background {
         tiles: Tiles,
         cancel: &Cancel,
     ) -> Result<Self> {
-        let codes = &Codes { rows: tiles.rows(), tiles: tiles.all() };
+        let codes = &BackgroundCodes { rows: tiles.rows(), tiles: tiles.all() };
         let entries = AtomicUsize::new(0);
         let count = |tree: usize| {
-            let mut counter = Counter::new(walks, codes, &entries, cancel);
+            let mut counter = PatternCounter::new(walks, codes, &entries, cancel);
             if walks.trees[tree].is_empty() {
                 counter.tree.mean = forest.values[forest.roots[tree].node as usize].into();
             } else {
@@ -116,16 +116,16 @@ impl Background {
         self.trees.iter().map(|trees| trees.iter().map(|tree| tree.mean).sum()).collect()
     }
 
-    /// The patterns that each row is compared with.
+    /// How many patterns each row is compared with.
     pub fn patterns(&self) -> usize {
         self.trees.iter().flatten().map(|tree| tree.patterns.len()).sum()
     }
 }
 
 /// Takes the background down one tree.
-struct Counter<'a> {
+struct PatternCounter<'a> {
     walks: &'a Walks,
-    codes: &'a Codes,
+    codes: &'a BackgroundCodes,
     entries: &'a AtomicUsize,
     cancel: &'a Cancel,
     turns: Vec<Turn>,
@@ -135,10 +135,10 @@ struct Counter<'a> {
     tree: CountedTree,
 }
 
-impl<'a> Counter<'a> {
+impl<'a> PatternCounter<'a> {
     fn new(
         walks: &'a Walks,
-        codes: &'a Codes,
+        codes: &'a BackgroundCodes,
         entries: &'a AtomicUsize,
         cancel: &'a Cancel,
     ) -> Self {
@@ -210,7 +210,7 @@ impl<'a> Counter<'a> {
             let share_each = if failed == 0 { 0.0 } else { share / failed.count_ones() as f32 };
             Pattern { failed, share, share_each }
         });
-        tree.leaves.push(Leaf {
+        tree.leaves.push(CountedLeaf {
             value,
             turns: append(&mut tree.turns, self.turns.iter().copied()),
             cells: append(&mut tree.cells, self.cells.iter().copied()),
@@ -230,6 +230,6 @@ fn append<T>(all: &mut Vec<T>, more: impl Iterator<Item = T>) -> [u32; 2] {
 crate::shared_with_kernels! { "interventional.cu";
     struct Turn { fork, bit, branch }
     struct Pattern { failed, share, share_each }
-    struct Leaf { value, turns, cells, patterns }
+    struct CountedLeaf { value, turns, cells, patterns }
     const MAX_FEATURES => "MAX_FEATURES";
 }

@@ -25,19 +25,19 @@ pub enum Method {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Direction {
-    /// All of them.
+    /// Contributions of either sign.
     #[default]
     Both,
-    /// Those above zero.
+    /// Contributions above zero.
     Up,
-    /// Those below zero.
+    /// Contributions below zero.
     Down,
 }
 
 impl FromStr for Method {
     type Err = Error;
 
-    /// `shap`, `interventional`, `approximate` or `taylor`.
+    /// Parses `shap`, `interventional`, `approximate` or `taylor`.
     fn from_str(text: &str) -> Result<Self> {
         match text.to_ascii_lowercase().as_str() {
             "shap" => Ok(Self::Shap),
@@ -56,7 +56,7 @@ impl FromStr for Method {
 impl FromStr for Direction {
     type Err = Error;
 
-    /// `both`, `up` or `down`.
+    /// Parses `both`, `up` or `down`.
     fn from_str(text: &str) -> Result<Self> {
         match text.to_ascii_lowercase().as_str() {
             "both" => Ok(Self::Both),

@@ -12,12 +12,12 @@ use crate::data::feature::FeatureId;
 use crate::error::{Result, bail};
 use crate::score::forest::Forest;
 
-/// The most entries in [`Pairs::links`].
+/// The most entries in [`FeaturePairs::links`].
 const MAX_LINKS: usize = 1 << 29;
 
 #[derive(Debug)]
-pub(crate) struct Pairs {
-    /// By cell, ascending, with the earlier feature first.
+pub(crate) struct FeaturePairs {
+    /// The pair of features of each cell, ascending, with the earlier feature first.
     pub features: Vec<(FeatureId, FeatureId)>,
     /// For each fork, the cell of its pair with each fork on its path, from the root to itself.
     pub links: Vec<u32>,
@@ -25,7 +25,7 @@ pub(crate) struct Pairs {
     pub starts: Vec<u32>,
 }
 
-impl Pairs {
+impl FeaturePairs {
     pub fn new(forest: &Forest, walks: &Walks) -> Result<Self> {
         let count: usize = walks.forks.iter().map(|fork| fork.depth() + 1).sum();
         if count > MAX_LINKS {

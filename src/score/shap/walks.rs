@@ -35,7 +35,8 @@ const MAX_DEPTH: usize = 1 << 10;
 /// A subtree of at most this many levels is short.
 pub(crate) const SHORT_HEIGHT: usize = 8;
 
-/// A split. Its first branch is the taller one, so that is a leaf only if both are.
+/// A split as a walk visits it, called a fork. Its first branch is the taller one, so that is a leaf
+/// only if both are.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct Fork {
@@ -112,13 +113,13 @@ pub(crate) struct Pass {
 
 #[derive(Debug, Default)]
 pub(crate) struct Walks {
-    /// Tree by tree; in a tree, a fork, its first branch, then its second.
+    /// The forks, tree by tree; in a tree, a fork, its first branch, then its second.
     pub forks: Vec<Fork>,
     /// The codes that take the first branch of categorical forks.
     pub sets: Vec<u32>,
     /// By the forest's root: the tree's forks.
     pub trees: Vec<Range<usize>>,
-    /// By output.
+    /// Each output's passes.
     pub passes: Vec<Vec<Pass>>,
 }
 

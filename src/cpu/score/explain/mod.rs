@@ -21,7 +21,7 @@ type Sums = [f64; LANES];
 #[derive(Clone, Copy)]
 struct LaneCodes<'a> {
     slots: &'a [[u16; TILE_ROWS]],
-    /// Which lanes of the tile.
+    /// Which group of [`LANES`] rows of the tile these are.
     group: usize,
 }
 

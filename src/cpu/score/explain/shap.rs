@@ -2,7 +2,7 @@
 
 use super::{LANES, LaneCodes, Sums};
 use crate::numeric::simd::vectorised;
-use crate::score::shap::pairs::Pairs;
+use crate::score::shap::pairs::FeaturePairs;
 use crate::score::shap::walks::{Fork, POINTS, Pass, Walks};
 
 type Lanes = [f32; LANES];
@@ -78,7 +78,7 @@ vectorised!(
 vectorised!(
     pub(super) fn interactions(
         walks: &Walks,
-        pairs: &Pairs,
+        pairs: &FeaturePairs,
         taylor: bool,
         output: usize,
         codes: LaneCodes,
@@ -97,7 +97,7 @@ struct Walk<'a> {
     walks: &'a Walks,
     pass: &'a Pass,
     /// For interactions: the pairs, and their weight at each point over its square.
-    pairs: Option<(&'a Pairs, [f32; POINTS])>,
+    pairs: Option<(&'a FeaturePairs, [f32; POINTS])>,
     codes: LaneCodes<'a>,
     frames: &'a mut [Frame],
     sums: &'a mut [Sums],

@@ -4,7 +4,7 @@ use crate::numeric::simd::{prefetch, vectorised};
 use crate::score::blocked::{Block, LEVELS, WAYS};
 use crate::score::forest::Forest;
 
-/// So many trees go down a block at a time, so that their loads overlap.
+/// How many trees go down a block at a time, so that their loads overlap.
 const TREES_TOGETHER: usize = 64;
 
 /// The scratch space that [`add_leaves`] takes. A block may read a bit even if no tree splits.

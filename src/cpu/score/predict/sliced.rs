@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::numeric::simd::vectorised;
 use crate::score::forest::Forest;
-use crate::score::sliced::{LEVELS, PATHS, Sliced};
+use crate::score::sliced::{LEVELS, PATHS, SlicedForest};
 use crate::score::tiles::{TILE_ROWS, Tile};
 
 /// A set of a tile's rows. Row `r` is bit `r / BYTES` of byte `r % BYTES`, so that transposing the bits
@@ -33,14 +33,14 @@ impl RowSet {
 }
 
 pub(super) struct Router<'a> {
-    pub sliced: &'a Sliced,
+    pub sliced: &'a SlicedForest,
     table: Vec<RowSet>,
     /// By node of the tree at hand: the rows that come there.
     reached: Box<[RowSet; 2 * PATHS]>,
 }
 
 impl<'a> Router<'a> {
-    /// `None` if following each of a tile's `rows` down the trees is faster.
+    /// A router for `forest`, or `None` if following each of a tile's `rows` down the trees is faster.
     pub fn new(forest: &'a Forest, rows: usize) -> Option<Self> {
         // Costs are in rough processor cycles.
         let steps: usize = forest.roots.iter().map(|root| LEVELS.min(root.depth as usize)).sum();
@@ -49,7 +49,8 @@ impl<'a> Router<'a> {
             return None;
         }
         let sliced = forest.sliced();
-        let combined = 2 * sliced.slot_entries() + 5 * sliced.cuts.len() + 2 * sliced.members.len();
+        let combined =
+            2 * sliced.slot_entries() + 5 * sliced.splits.len() + 2 * sliced.members.len();
         (scattered + combined < followed).then(|| Self {
             sliced,
             table: bytemuck::zeroed_vec(sliced.slot_entries() + PATHS),
@@ -101,9 +102,9 @@ vectorised!(
         reached[0] = RowSet::ALL;
         for (level, out) in rights.iter_mut().enumerate() {
             let mut all_right = RowSet::default();
-            for cut in &sliced.cuts[tree.levels[level]..tree.levels[level + 1]] {
-                let rows = reached[usize::from(cut.node) % (2 * PATHS)];
-                let left = table[cut.left[0] as usize].or(table[cut.left[1] as usize]);
+            for split in &sliced.splits[tree.levels[level]..tree.levels[level + 1]] {
+                let rows = reached[usize::from(split.node) % (2 * PATHS)];
+                let left = table[split.left[0] as usize].or(table[split.left[1] as usize]);
                 let right = rows.with(left, |rows, left| rows & !left);
                 reached[child % (2 * PATHS)] = rows.with(left, |rows, left| rows & left);
                 reached[(child + 1) % (2 * PATHS)] = right;

@@ -6,18 +6,18 @@ use super::{Sums, THREADS};
 use crate::cuda::runtime::{Address, Buffer, Grid, Kernel, Program, Stream};
 use crate::cuda::score::codes::DeviceCodes;
 use crate::error::Result;
-use crate::score::shap::background::{Background, CountedTree, Leaf, Pattern, Turn};
+use crate::score::shap::background::{Background, CountedLeaf, CountedTree, Pattern, Turn};
 use crate::score::shap::walks::{Fork, Walks};
 
 /// The leaves that one block takes.
 const RUN_LEAVES: usize = 32;
 
-/// For paths of at most this many distinct features.
+/// The kernel's program, for paths of at most this many distinct features.
 pub(super) fn program(features: usize) -> Program {
     Program::new("interventional.cu").define("FEATURES", features.next_power_of_two().max(8))
 }
 
-/// `Run` in interventional.cu.
+/// The leaves of one tree that a block takes: `Run` in interventional.cu.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Run {
@@ -32,7 +32,7 @@ struct Run {
 /// One of the arrays of each tree, end to end.
 struct Joined<T> {
     buffer: Buffer<T>,
-    /// By tree.
+    /// Where each tree's part of the array starts.
     starts: Vec<usize>,
 }
 
@@ -65,8 +65,8 @@ impl<T: Pod + Sync> Joined<T> {
 
 pub(super) struct Interventional {
     runs: Buffer<Run>,
-    /// What the runs point into.
-    _arrays: (Joined<Leaf>, Joined<Turn>, Joined<u32>, Joined<Pattern>),
+    /// The arrays that the runs point into.
+    _arrays: (Joined<CountedLeaf>, Joined<Turn>, Joined<u32>, Joined<Pattern>),
     forks: Buffer<Fork>,
     sets: Buffer<u32>,
     weights: Buffer<f32>,

@@ -16,7 +16,7 @@ use crate::cuda::runtime::{Address, Buffer, Grid, Kernel, Program, Stream};
 use crate::error::Result;
 use crate::score::forest::Forest;
 use crate::score::shap::method::Direction;
-use crate::score::shap::top_k::{Ranked, Top};
+use crate::score::shap::top_k::{RankedCell, TopK};
 use interventional::Interventional;
 use shap::Shap;
 
@@ -29,7 +29,7 @@ fn program() -> Program {
     Program::new("contributions.cu")
 }
 
-/// `Sums` in sums.cuh.
+/// The integer sums that an algorithm adds to: `Sums` in sums.cuh.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Sums {
@@ -163,7 +163,8 @@ impl Explainer {
         }
     }
 
-    /// `values` must be large enough for `places` at `strides`.
+    /// Converts the sums to the result's layout in `values`, which must be large enough for `places` at
+    /// `strides`.
     fn arrange(
         &self,
         stream: &Stream,
@@ -184,7 +185,13 @@ impl Explainer {
         }
     }
 
-    fn select(&self, stream: &Stream, sums: Sums, outputs: usize, top: Top) -> Result<Vec<Ranked>> {
+    fn select(
+        &self,
+        stream: &Stream,
+        sums: Sums,
+        outputs: usize,
+        top: TopK,
+    ) -> Result<Vec<RankedCell>> {
         let (rows, cells) = (sums.rows as usize, sums.cells as usize);
         if top.count > MOST_SELECTED {
             let values = stream.alloc(rows * outputs * cells)?;
@@ -197,7 +204,7 @@ impl Explainer {
             }
             return Ok(ranked);
         }
-        let ranked = stream.zeros::<Ranked>(rows * outputs * top.count)?;
+        let ranked = stream.zeros::<RankedCell>(rows * outputs * top.count)?;
         let sign: i32 = match top.direction {
             Direction::Both => 0,
             Direction::Up => 1,

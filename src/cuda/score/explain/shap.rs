@@ -9,7 +9,7 @@ use crate::cuda::runtime::{Buffer, Grid, Kernel, Program, Stream};
 use crate::cuda::score::codes::DeviceCodes;
 use crate::error::Result;
 use crate::score::forest::Forest;
-use crate::score::shap::pairs::Pairs;
+use crate::score::shap::pairs::FeaturePairs;
 use crate::score::shap::walks::{Fork, Pass, SHORT_HEIGHT, Walks};
 
 /// A block keeps its rows' codes and sums in shared memory if they take no more than this.
@@ -46,7 +46,7 @@ impl Variant {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Group {
-    /// Among the explained outputs.
+    /// The passes' output, as a position among the explained ones.
     output: u32,
     first_pass: u32,
     end_pass: u32,
@@ -65,12 +65,13 @@ pub(super) struct Shap {
 }
 
 impl Shap {
-    /// For interactions, `pairs` also says whether they are Shapley-Taylor's.
+    /// Uploads the walks of the explained outputs. For interactions, `pairs` also says whether they are
+    /// Shapley-Taylor's.
     pub fn new(
         stream: &Stream,
         forest: &Forest,
         walks: &Walks,
-        pairs: Option<(&Pairs, bool)>,
+        pairs: Option<(&FeaturePairs, bool)>,
         outputs: Range<usize>,
     ) -> Result<Self> {
         let coding = &forest.coding;
