@@ -37,6 +37,8 @@ pub use plan::using_keys::without_repeated_keys;
 #[doc(hidden)]
 pub use reference::reference;
 pub use register::Gbdt;
+#[doc(hidden)]
+pub use relations::refuse_unread_side_effects;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/embedding.md")]

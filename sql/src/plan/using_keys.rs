@@ -7,10 +7,11 @@
 
 use std::ptr;
 
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema, ExprSchema, JoinConstraint, JoinType, Result};
 use datafusion::functions::core::expr_fn::coalesce;
 use datafusion::logical_expr::type_coercion::binary::comparison_coercion;
-use datafusion::logical_expr::{Distinct, Expr, ExprSchemable, Join, LogicalPlan};
+use datafusion::logical_expr::{DdlStatement, Distinct, Expr, ExprSchemable, Join, LogicalPlan};
 
 use crate::expr::project;
 
@@ -84,6 +85,11 @@ impl UsingKey {
             && owner().is_some_and(|(own, written)| ptr::eq(own.table(), written.table()))
     }
 
+    /// Whether `column` is the one that DataFusion gives the key's bare name, and is not the key.
+    pub fn is_misnamed(&self, column: &Column) -> bool {
+        self.columns[0] == *column && !self.equal.contains(column)
+    }
+
     /// The key's value, to stand where DataFusion has put `column`. It keeps that column's type,
     /// which the rest of the statement was planned with, unless that cannot hold it.
     pub fn value(&self, column: &Column, schema: &DFSchema) -> Result<Expr> {
@@ -107,6 +113,12 @@ impl UsingKey {
 /// `plan` with each key of a join once. Where three tables share a key, DataFusion's `*` can give it
 /// twice. Outside the compatibility promise.
 pub fn without_repeated_keys(plan: LogicalPlan) -> Result<LogicalPlan> {
+    use DdlStatement::{CreateMemoryTable, CreateView};
+    if let LogicalPlan::Copy(_) | LogicalPlan::Ddl(CreateMemoryTable(_) | CreateView(_)) = plan {
+        return Ok(plan
+            .map_children(|query| without_repeated_keys(query).map(Transformed::yes))?
+            .data);
+    }
     let repeats = repeats(&plan);
     if !repeats.contains(&true) {
         return Ok(plan);

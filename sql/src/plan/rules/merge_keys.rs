@@ -1,10 +1,10 @@
 //! The rule that gives `*` and a bare name the key of `JOIN ... USING` that SQL defines.
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{Column, DFSchema, JoinConstraint, Result, plan_err};
+use datafusion::common::{Column, DFSchema, ExprSchema, HashMap, JoinConstraint, Result, plan_err};
 use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Projection};
 use datafusion::optimizer::{AnalyzerRule, OptimizerConfig, OptimizerRule};
 
 use crate::expr::keeping_name;
@@ -24,7 +24,7 @@ impl AnalyzerRule for MergeUsingKeys {
     }
 
     fn analyze(&self, plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
-        Ok(merge_keys(plan, options)?.data)
+        Ok(merge_keys(plan, options, false)?.data)
     }
 }
 
@@ -38,17 +38,24 @@ impl OptimizerRule for MergeUsingKeys {
         plan: LogicalPlan,
         config: &dyn OptimizerConfig,
     ) -> Result<Transformed<LogicalPlan>> {
-        merge_keys(plan, &config.options())
+        merge_keys(plan, &config.options(), true)
     }
 }
 
-fn merge_keys(plan: LogicalPlan, options: &ConfigOptions) -> Result<Transformed<LogicalPlan>> {
+fn merge_keys(
+    plan: LogicalPlan,
+    options: &ConfigOptions,
+    keeps_types: bool,
+) -> Result<Transformed<LogicalPlan>> {
     // From the top down, so that each node finds the joins below it as they were written.
     plan.transform_down_with_subqueries(|mut plan| {
+        if let LogicalPlan::Projection(projection) = &plan {
+            refuse_conflated_calls(projection)?;
+        }
         let keys: Vec<_> = plan.inputs().into_iter().flat_map(UsingKey::all_in).collect();
         let mut changed = !keys.is_empty();
         if changed {
-            let scope = Scope { keys, schema: merge_schema(&plan.inputs()), options };
+            let scope = Scope { keys, schema: merge_schema(&plan.inputs()), options, keeps_types };
             let merge = |expr| keeping_name(&plan, expr, &mut |expr| scope.rewrite(expr));
             plan = plan.clone().map_expressions(merge)?.data;
         }
@@ -60,11 +67,47 @@ fn merge_keys(plan: LogicalPlan, options: &ConfigOptions) -> Result<Transformed<
     })
 }
 
+/// Refuses an aggregate or window function that `projection` selects twice, if it reads the left
+/// column of a `RIGHT` or `FULL` join's key. DataFusion has made `count(k)` and `count(a.k)` one
+/// call, though they differ, and nothing tells them from one call that was written twice.
+fn refuse_conflated_calls(projection: &Projection) -> Result<()> {
+    let mut mentions = HashMap::new();
+    projection.expr.iter().for_each(|expr| expr.add_column_ref_counts(&mut mentions));
+    let mut below = &projection.input;
+    loop {
+        let calls: &[Expr];
+        (calls, below) = match &**below {
+            LogicalPlan::Aggregate(aggregate) => (&aggregate.aggr_expr[..], &aggregate.input),
+            LogicalPlan::Window(window) => (&window.window_expr[..], &window.input),
+            LogicalPlan::Filter(filter) => (&[][..], &filter.input),
+            _ => return Ok(()),
+        };
+        let keys = UsingKey::all_in(below);
+        for call in calls.iter().filter(|_| !keys.is_empty()) {
+            let name = Column::from_name(call.schema_name().to_string());
+            let mut read = call.column_refs().into_iter();
+            if mentions.get(&name).is_some_and(|&count| count > 1)
+                && let Some(column) =
+                    read.find(|column| keys.iter().any(|key| key.is_misnamed(column)))
+            {
+                return plan_err!(
+                    "{} is selected twice, and in a RIGHT or FULL join with USING it cannot be told \
+                     whether each means {column} or the key '{}': join with ON",
+                    name.name,
+                    column.name
+                );
+            }
+        }
+    }
+}
+
 /// The columns that one node's expressions can name, and the keys among them.
 struct Scope<'a> {
     keys: Vec<UsingKey>,
     schema: DFSchema,
     options: &'a ConfigOptions,
+    /// Whether no column may change its type, as in the optimiser.
+    keeps_types: bool,
 }
 
 impl Scope<'_> {
@@ -94,7 +137,19 @@ impl Scope<'_> {
                 column.name
             );
         }
-        Ok(value)
+        let (planned, own) = (self.schema.data_type(&column)?, value.get_type(&self.schema)?);
+        if !self.keeps_types || *planned == own {
+            Ok(value)
+        } else if planned.is_integer() && own.is_integer() {
+            // A key that does not fit is an error.
+            value.cast_to(planned, &self.schema)
+        } else {
+            plan_err!(
+                "in a prepared statement, the key '{}' of an outer join with USING cannot be both \
+                 {planned} and {own}: cast it to one type",
+                column.name
+            )
+        }
     }
 
     /// What one argument of a scalar call of ours stands for. Features are found by name, so a key
