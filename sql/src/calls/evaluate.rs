@@ -16,6 +16,7 @@ use crate::arguments::value::{FromValue, Value};
 use crate::catalog::ModelRef;
 use crate::error::Phase;
 use crate::memory::SessionPool;
+use crate::plan::random_splits::picks_by_drawn_column;
 use crate::plan::score::ScoreNode;
 use crate::plan::task::{Job, Task};
 use crate::plan::{final_schema, into_plan};
@@ -31,6 +32,12 @@ pub fn plan(call: &mut Call, question: Question, threshold: Option<f64>) -> Resu
     let by = if let Question::Metrics { by, .. } = &question { by.len() } else { 0 };
     let prefix = if by > 0 { call.optional(&["prefix"])? } else { None };
     call.finish()?;
+    if picks_by_drawn_column(&input)? {
+        return Err(call.error(
+            "the input is picked by a random column, which each statement draws anew, so it would \
+             overlap training's rows; keep one draw with CREATE TABLE ... AS, and use it for both",
+        ));
+    }
 
     let evaluator = Evaluator::new(model.model(), &final_schema(&input)?, &truth, question.clone());
     let evaluator = evaluator.map_err(|why| call.error(why))?;

@@ -6,6 +6,7 @@
 pub mod input;
 pub mod memory_scan;
 pub mod planner;
+pub mod random_splits;
 pub mod rules;
 pub mod run_once;
 pub mod score;

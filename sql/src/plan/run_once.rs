@@ -9,7 +9,6 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{Distinct, Expr, LogicalPlan, SubqueryAlias};
 
 use super::task::{Job, Task, TaskNode};
@@ -60,33 +59,6 @@ pub fn share_unrepeatable(inputs: Vec<LogicalPlan>) -> Result<Vec<LogicalPlan>> 
     inputs.into_iter().map(|input| Ok(input.transform_down_with_subqueries(share)?.data)).collect()
 }
 
-/// Whether `first` and `second` each pick rows at random from the same rows, so that some are in
-/// both. A draw that they share does not count.
-pub fn are_separate_samples(first: &LogicalPlan, second: &LogicalPlan) -> Result<bool> {
-    let (first, second) = (populations(first)?, populations(second)?);
-    Ok(first.iter().any(|population| second.contains(population)))
-}
-
-/// The rows that each random filter or sort in `plan` picks from: its input, and its other conditions.
-fn populations(plan: &LogicalPlan) -> Result<Vec<(Arc<LogicalPlan>, Vec<Expr>)>> {
-    let mut found = Vec::new();
-    plan.apply_with_subqueries(|plan| {
-        match plan {
-            LogicalPlan::Filter(filter) if is_random(&filter.predicate) => {
-                let others =
-                    split_conjunction(&filter.predicate).into_iter().filter(|it| !is_random(it));
-                found.push((Arc::clone(&filter.input), others.cloned().collect()));
-            }
-            LogicalPlan::Sort(sort) if sort.expr.iter().any(|key| is_random(&key.expr)) => {
-                found.push((Arc::clone(&sort.input), Vec::new()));
-            }
-            _ => {}
-        }
-        Ok(if is_task(plan) { TreeNodeRecursion::Jump } else { TreeNodeRecursion::Continue })
-    })?;
-    Ok(found)
-}
-
 /// Calls `visitor` on each node of `plan` and of its subqueries, outside recursive queries, whose
 /// parts run once for each step.
 fn visit(plan: &LogicalPlan, mut visitor: impl FnMut(&LogicalPlan)) -> Result<()> {
@@ -114,7 +86,7 @@ fn needs_sharing(query: &LogicalPlan) -> Result<bool> {
 }
 
 /// Whether `plan` is a task, with the limit that stands above it. All copies of one share its result.
-fn is_task(plan: &LogicalPlan) -> bool {
+pub(super) fn is_task(plan: &LogicalPlan) -> bool {
     let node = if let LogicalPlan::Limit(limit) = plan { &limit.input } else { plan };
     as_node::<TaskNode>(node).is_some()
 }
@@ -133,7 +105,7 @@ fn node_repeats(plan: &LogicalPlan) -> bool {
 }
 
 /// Whether `expr` calls a volatile function. Ours are declared volatile, but repeat within a statement.
-fn is_random(expr: &Expr) -> bool {
+pub(super) fn is_random(expr: &Expr) -> bool {
     expr.exists(|expr| Ok(expr.is_volatile_node() && ScalarCall::of(expr).is_none()))
         .unwrap_or(false)
 }
