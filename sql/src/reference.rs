@@ -8,6 +8,7 @@ const INTRODUCTION: &str = "\
 
 # Function reference
 
+A table function stands in `FROM`, and gives rows. A scalar function stands in an expression, and gives a value for each row.
 [sql.md](sql.md) says how arguments are written, and makes the tables that these examples use.
 ";
 
@@ -22,9 +23,11 @@ pub fn reference() -> String {
     for kind in scalar::ScalarKind::ALL {
         page += &format!("| `{}(model, ...)` | {} |\n", kind.name(), kind.summary());
     }
-    let sections = FUNCTIONS.iter().map(|function| (function.name, function.details));
-    for (title, details) in sections.chain([("Scalar functions", scalar::DETAILS)]) {
-        page += &format!("\n## {title}\n\n{}\n", details.trim());
+    let sections = FUNCTIONS.iter().map(|it| (it.name, it.summary, it.details));
+    for (title, summary, details) in
+        sections.chain([("Scalar functions", scalar::SUMMARY, scalar::DETAILS)])
+    {
+        page += &format!("\n## {title}\n\n{summary}\n\n{}\n", details.trim());
     }
     page
 }

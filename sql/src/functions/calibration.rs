@@ -28,8 +28,14 @@ SELECT bucket, rows, predicted, observed FROM gbdt_calibration('late', flights, 
 | `buckets` | how many: 10 by default, and at most 10,000 |
 | `strategy` | `'uniform'` for equal widths, the default for probabilities; `'quantile'` for equal counts of rows, the default otherwise |
 
-A row for each `output`, and each `bucket` (from 1) that has any `rows`. A bucket holds the predictions above `lower`
-and up to `upper`; the first holds `lower` too. `predicted` is their weighted mean, and `observed` the class's share, the
-mean label or, for a quantile, that quantile of the labels. Survival and ranking models have none. The other arguments are
-[`gbdt_roc`](#gbdt_roc)'s.
+In a well calibrated model, `predicted` and `observed` are close in every bucket. The result has a row for each `output`, and each bucket that is not empty:
+
+| column | meaning |
+|---|---|
+| `bucket`, `rows` | its number, from 1, and how many rows it has |
+| `lower`, `upper` | it holds the predictions above `lower` and up to `upper`; the first holds `lower` too |
+| `predicted` | the weighted mean of those predictions |
+| `observed` | the class's share of the rows, the mean label or, for a quantile, that quantile of the labels |
+
+The other arguments are [`gbdt_roc`](#gbdt_roc)'s. Survival and ranking models have no calibration.
 ";

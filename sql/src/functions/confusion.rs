@@ -22,7 +22,7 @@ const DETAILS: &str = r"
 SELECT * FROM gbdt_confusion('late', flights, threshold => 0.3);
 ```
 
-A row for each pair of the classes that occur, as a label or as a prediction: `actual` and `predicted`, in the label's
+The result has a row for each pair of the classes that occur, as a label or as a prediction: `actual` and `predicted`, in the label's
 own type, the number of `rows`, and their total `weight`. It takes `threshold`, and `label`, `weight`, `rounds`,
 `unseen`, `offset` and `device` as [`gbdt_evaluate`](#gbdt_evaluate) does.
 ";

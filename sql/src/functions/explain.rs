@@ -27,6 +27,9 @@ FROM gbdt_explain('late', schedule, background => (SELECT * FROM flights WHERE m
 GROUP BY feature;
 ```
 
+A feature's *contribution* is how far it moved the row's raw score from the *baseline*, which is the score of an average row.
+[Methods](scoring.md#methods) says how it is computed.
+
 The result has a row for each input row, output and feature: the input's columns, those below, and
 `gbdt_predict`'s, where `raw_score` is that output's.
 
@@ -42,8 +45,8 @@ The result has a row for each input row, output and feature: the input's columns
 |---|---|
 | `method` | `'shap'` (exact, the default), `'interventional'` (the default with a background) or `'approximate'` (Saabas) |
 | `background` | a relation: the rows that interventional SHAP compares with |
-| `top_k` | keeps the largest of each row and output |
-| `direction` | `'up'` or `'down'` keeps one sign, so a row may have fewer reasons, or none |
+| `top_k` | keeps only this many of the largest contributions, for each row and output |
+| `direction` | `'up'` keeps only the contributions that raise the score, and `'down'` those that lower it, so a row may have fewer than `top_k`, or none |
 | `output` | explains only this output |
 ";
 

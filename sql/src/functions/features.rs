@@ -19,5 +19,5 @@ const DETAILS: &str = r"
 SELECT feature, type, missing_fraction FROM gbdt_features('late');
 ```
 
-The result is `feature`, `type`, `min`, `max`, `missing_fraction` and `categories` (a count).
+The result has a row for each `feature`, with its `type`, `min`, `max`, `missing_fraction` and `categories` (a count).
 ";

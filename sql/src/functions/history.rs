@@ -19,5 +19,5 @@ const DETAILS: &str = r"
 SELECT round, value FROM gbdt_history('late') WHERE dataset = 'validation';
 ```
 
-The result is `round` (from 1), `dataset` (`'train'` or `'validation'`), `metric` and `value`.
+The result has a row for each `round` (from 1), `dataset` (`'train'` or `'validation'`) and `metric`, with its `value`.
 ";

@@ -30,8 +30,15 @@ const DETAILS: &str = r"
 SELECT feature, total_gain, mean_abs_shap FROM gbdt_importance('late', flights) ORDER BY mean_abs_shap DESC;
 ```
 
-A row for each `feature`, with the `total_gain`, `total_cover` and number of its `splits`. The input is optional, and
-adds `mean_abs_shap`, summed over the outputs. With one, `rounds`, `unseen`, `offset` and `device` are as for
+The result has a row for each `feature`:
+
+| column | meaning |
+|---|---|
+| `splits` | how many splits use it |
+| `total_gain`, `total_cover` | by how much those splits reduced training's loss, and how much of its data reached them |
+| `mean_abs_shap` | the mean size of its contribution in the input's rows, summed over the outputs |
+
+The input is optional; without one there is no `mean_abs_shap`. With one, `rounds`, `unseen`, `offset` and `device` are as for
 [`gbdt_predict`](#gbdt_predict).
 ";
 

@@ -23,9 +23,11 @@ const DETAILS: &str = r"
 SELECT flight_id, feature, other_feature, contribution FROM gbdt_interactions('late', schedule, top_k => 5);
 ```
 
-A row for each input row, output and unordered pair of features: the input's columns, `input_row`, `output`,
-`feature`, `other_feature`, `contribution`, `baseline` and `model_version`. A pair's row holds the whole of its
-effect, and `feature = other_feature` is the main effect. `method` is `'shap'` or `'taylor'` (Shapley-Taylor);
+The result has a row for each input row, output and unordered pair of features: the input's columns, `input_row`, `output`,
+`feature`, `other_feature`, `contribution`, `baseline` and `model_version`. A pair's row holds the whole of the
+effect that the two have together, and a row with `feature = other_feature` holds the effect of that feature alone.
+
+`method` is `'shap'` or `'taylor'` (Shapley-Taylor);
 `top_k`, `direction` and `output` are as for [`gbdt_explain`](#gbdt_explain).
 ";
 

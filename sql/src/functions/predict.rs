@@ -38,9 +38,9 @@ These arguments serve `gbdt_explain` and `gbdt_interactions` too:
 
 | argument | meaning |
 |---|---|
-| `rounds` | uses only the first rounds |
+| `rounds` | uses only the trees of this many first rounds |
 | `threshold` | with two classes, the least probability that predicts the positive one (not for interactions) |
-| `unseen` | what an unknown category is: `'missing'` (the default) or an `'error'` |
+| `unseen` | what a category that training did not see is: `'missing'` (the default) or an `'error'` |
 | `offset` | another column, or a number such as `0`, in place of the offset column of training |
 | `prefix` | goes before each result column's name; needed when the input has a column of that name |
 | `device` | overrides [`gbdt.device`](sql.md#settings) |

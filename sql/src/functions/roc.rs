@@ -19,8 +19,9 @@ const DETAILS: &str = r"
 SELECT threshold, tpr, precision FROM gbdt_roc('late', flights) WHERE fpr <= 0.1 ORDER BY tpr DESC LIMIT 1;
 ```
 
-For the positive `class`, or for each of several against the rest, a row for each distinct probability: that
-`threshold`, and the `tpr` (recall), `fpr` and `precision` of predicting the class at or above it. The first row's
-threshold is infinity, and its precision NULL. The other arguments are [`gbdt_confusion`](#gbdt_confusion)'s,
-without `threshold`.
+The result has a row for each distinct probability: that `threshold`, and the `tpr` (recall), `fpr` and `precision` of predicting the
+`class` at or above it. The class is the positive one or, with more than two, each in turn against the rest. A curve starts at a threshold
+of infinity, where precision is NULL.
+
+The other arguments are [`gbdt_confusion`](#gbdt_confusion)'s, without `threshold`.
 ";

@@ -19,7 +19,7 @@ const DETAILS: &str = r"
 SELECT node, feature, threshold, categories, leaf_value FROM gbdt_trees('late') WHERE tree = 0;
 ```
 
-The result is `tree`, `output`, `node`, `depth`, `feature`, `threshold`, `categories`, `left_node`, `right_node`,
+The result has a row for each node: `tree`, `output`, `node`, `depth`, `feature`, `threshold`, `categories`, `left_node`, `right_node`,
 `missing_node`, `gain`, `cover` and `leaf_value`. Trees and nodes count from 0. Values below `threshold` go left, as do
-the `categories`, which are a JSON array.
+the `categories`, which are a JSON array. A missing value goes to `missing_node`.
 ";

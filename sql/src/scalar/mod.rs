@@ -26,7 +26,11 @@ use crate::scoring::{Scoring, batch_of, named_columns};
 use crate::settings::Settings;
 pub use arguments::Arguments;
 
-/// The reference's section on the scalar functions.
+/// The first sentence of the reference's section on the scalar functions.
+pub const SUMMARY: &str =
+    "Each gives one result of a model for the current row, wherever an expression can stand.";
+
+/// The rest of the reference's section on the scalar functions.
 pub const DETAILS: &str = r"
 ```sql
 SELECT carrier, avg(gbdt_predict_proba('late', *)) AS risk FROM schedule GROUP BY carrier;
@@ -40,8 +44,10 @@ SELECT gbdt_predict('simple', {distance: 800 / 1.609, carrier: 'UA'});
 After the model's name come `*`, `t.*`, columns, or one struct. Features are found by name, never by position.
 In `ORDER BY`, `*` means only the selected columns.
 
-A call runs as the table functions do, in large batches on the session's device. The exceptions are scored
-on the CPU, a batch at a time: calls in a join's condition, a correlated subquery, `UPDATE` or `DELETE`, and calls with
+The fields of `gbdt_shap` add up to the raw score. If a feature is called `baseline`, it keeps that name, and the baseline is `_baseline`.
+
+A call runs as the table functions do, in large batches on the session's device. A few cannot, and are scored in place,
+on the CPU, with the same results: calls in a join's condition, a correlated subquery, `UPDATE` or `DELETE`, and calls with
 computed arguments or an offset under `CASE`, `AND`, `OR` or `coalesce`.
 ";
 
