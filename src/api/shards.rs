@@ -40,6 +40,11 @@ pub trait Shards {
 
     /// Says that a round of boosting has ended.
     fn round_ended(&mut self) {}
+
+    /// The error for parameters that shards cannot train with. It may add how to train without them.
+    fn refusal(&self, why: Error) -> Error {
+        why
+    }
 }
 
 /// The head of a request, which `init_model`'s file follows.
@@ -121,7 +126,7 @@ pub type ShardSummaries = Vec<Option<(usize, Device)>>;
 /// Has `shards` train as `trainer` would on all their rows. Their validation rows are their own.
 pub fn coordinate(trainer: &Trainer, shards: &mut dyn Shards) -> Result<(Trained, ShardSummaries)> {
     let init_model = trainer.init_model.as_ref();
-    refuse_unshardable(&effective_params(trainer, false))?;
+    refuse_unshardable(&effective_params(trainer, false)).map_err(|why| shards.refusal(why))?;
     let settings = RequestSettings {
         params: trainer.params.clone(),
         device: trainer.device.to_string(),

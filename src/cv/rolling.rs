@@ -63,7 +63,7 @@ pub(super) fn check(folds: &Folds, order: Option<&Role>) -> Result<()> {
             _ if parts == [0.0; 3] && name == "horizon" => bail!(Parameter, "horizon cannot be 0"),
             _ if parts == [0.0; 3] => continue,
             (TimeSpan::Difference(_), Some(ValueKind::Number)) => continue,
-            (TimeSpan::Difference(_), _) => "an interval, such as INTERVAL '7 days'",
+            (TimeSpan::Difference(_), _) => "an interval, such as '7 days'",
             (TimeSpan::Interval(_), Some(ValueKind::Number)) => "a number",
             (TimeSpan::Interval(it), _) if it.months == 0 || kind == Some(ValueKind::Instant) => {
                 continue;

@@ -131,8 +131,8 @@ impl ForeignModel {
             (None, Some(best)) if best < all => bail!(
                 Parameter,
                 "the model was stopped early, and the best of its {all} rounds is round {best}: \
-                 say rounds => 'best' to score as XGBoost's scikit-learn classes do, or \
-                 rounds => 'all' to score as Booster.predict does"
+                 set rounds to 'best' to score as XGBoost's scikit-learn classes do, or \
+                 to 'all' to score as Booster.predict does"
             ),
             (None | Some(ImportRounds::All), _) => all,
         })
@@ -167,8 +167,8 @@ impl ForeignModel {
             }
             (None, None) => bail!(
                 Parameter,
-                "the file does not name its {count} features: give their columns, in the order of \
-                 training, as features => ['a', 'b', ...]"
+                "the file does not name its {count} features: set features to a list of their \
+                 columns, in the order of training"
             ),
         }
     }

@@ -169,7 +169,7 @@ impl Parameter {
         let name = self.name();
         let objective = params.objective.as_ref().map(|objective| objective.name());
         if let Some(owner) = self.options.owner.filter(|&owner| Some(owner) != objective) {
-            bail!(Parameter, "{name} needs objective => '{owner}'");
+            bail!(Parameter, "{name} needs the objective '{owner}'");
         }
         if !self.accepts(value) {
             bail!(Parameter, "{name} must be {}, not {value}", self.expected());

@@ -20,11 +20,7 @@ pub(crate) fn refuse_unshardable(params: &Params) -> Result<()> {
             _ => return Ok(()),
         }
     };
-    bail!(
-        Parameter,
-        "{what} needs all rows on one machine, so workers cannot share this training: \
-         SET distributed.max_tasks_per_stage = 1 runs it on the coordinator"
-    )
+    bail!(Parameter, "{what} needs all rows on one machine, so workers cannot share this training")
 }
 
 /// Whether the back ends sum it, exactly.

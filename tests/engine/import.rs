@@ -165,7 +165,7 @@ fn strings<const N: usize>(values: [&str; N]) -> Vec<String> {
 fn features_without_names_bind_to_columns_or_to_one_list() {
     for file in ["xgboost-3.4.1/plain.json", "lightgbm-4.7.0/plain.txt"] {
         let case = Case::named(file);
-        assert_refused(case.import_with(|o| o.features = None), "features => [");
+        assert_refused(case.import_with(|o| o.features = None), "set features to a list");
         assert_refused(case.import_with(|o| o.features = Some(strings(["a", "b"]))), "2 names");
         assert_refused(
             case.import_with(|o| o.features = Some(strings(["a", "b", "a"]))),

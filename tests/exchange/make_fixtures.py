@@ -165,7 +165,7 @@ class XGBoost(Fixtures):
         limit: Json = {"iteration_range": kept} if self.version >= (1, 4) else {}
         if stop:
             assert model.best_iteration + 1 < model.num_boosted_rounds()
-            self.refusal(file, {}, "rounds => 'best'")
+            self.refusal(file, {}, "set rounds to 'best'")
 
         def predict(**how: bool) -> NDArray[Any]:
             scores = model.predict(self.matrix(rows, options), **limit, **how)

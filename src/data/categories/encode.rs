@@ -68,8 +68,8 @@ impl Codes {
     #[cold]
     fn unseen(&self, key: Key) -> Error {
         Error::Data(format!(
-            "column '{}' has the category '{}', which training did not see; unseen => 'missing' \
-             scores it as a missing value",
+            "column '{}' has the category '{}', which training did not see; set unseen to \
+             'missing' to score it as a missing value",
             self.name,
             key.to_owned(self.kind).into_string()
         ))

@@ -37,7 +37,7 @@ fn a_wrong_name_or_type_is_explained() {
         ("max_depth", (-1).into(), "max_depth must be a whole number, 0 or more, not -1"),
         ("weight", vec!["w"].into(), "weight must be a string, not ['w']"),
         ("grow_policy", "lossguid".into(), "did you mean 'lossguide'?"),
-        ("huber_slope", 2.into(), "huber_slope needs objective => 'reg:pseudohubererror'"),
+        ("huber_slope", 2.into(), "huber_slope needs the objective 'reg:pseudohubererror'"),
     ];
     for (name, value, words) in cases {
         let error = Params::new("y").set(name, value).unwrap_err().to_string();

@@ -156,6 +156,12 @@ impl Shards for ShardChannels<'_> {
         Ok((shard, Bytes::copy_from_slice(message)))
     }
 
+    fn refusal(&self, why: Error) -> Error {
+        Error::Parameter(format!(
+            "{why}: SET distributed.max_tasks_per_stage = 1 runs it on the coordinator"
+        ))
+    }
+
     fn round_ended(&mut self) {
         let Traffic { total, rounds, after_first, after_last } = &mut self.traffic;
         (*rounds, *after_last) = (*rounds + 1, *total);
