@@ -17,6 +17,7 @@ use datafusion_cli::cli_context::CliSessionContext;
 use datafusion_cli::exec::exec_from_commands;
 use datafusion_cli::print_format::PrintFormat;
 use datafusion_cli::print_options::PrintOptions;
+use datafusion_gbdt::{refuse_unread_side_effects, without_repeated_keys};
 
 use crate::{csv, files};
 
@@ -28,6 +29,7 @@ pub async fn execute(
 ) -> Result<()> {
     let session = PrintingSession::new(context, printing);
     for text in texts {
+        refuse_unread_side_effects(&text, context.copied_config().options())?;
         files::in_script(text.clone(), exec_from_commands(&session, vec![text], printing)).await?;
     }
     Ok(())
@@ -77,6 +79,7 @@ impl CliSessionContext for PrintingSession {
     }
 
     async fn execute_logical_plan(&self, mut plan: LogicalPlan) -> Result<DataFrame> {
+        plan = without_repeated_keys(plan)?;
         // DataFusion would take the brackets of `data [1].csv` for a pattern.
         if let LogicalPlan::Copy(copy) = &mut plan
             && ListingTableUrl::parse(&copy.output_url)?.get_glob().is_some()

@@ -5,6 +5,7 @@ mod files;
 mod manual;
 mod order;
 mod report;
+mod statements;
 #[cfg(unix)]
 mod terminal;
 mod warnings;
