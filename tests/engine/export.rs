@@ -183,8 +183,9 @@ fn a_ranker_goes_to_every_release() {
 
 #[test]
 fn categories_have_the_codes_that_pandas_gives_them() {
-    let bytes = train("amount", |_| {}).export(Format::Xgboost).unwrap().bytes;
-    let document: Value = serde_json::from_slice(&bytes).unwrap();
+    let exported = train("amount", |_| {}).export(Format::Xgboost).unwrap();
+    assert!(exported.warnings.concat().contains("'town': XGBoost 3.1 to 3.3 misread"));
+    let document: Value = serde_json::from_slice(&exported.bytes).unwrap();
     let encodings = &document["learner"]["gradient_booster"]["model"]["cats"]["enc"];
     let towns: Vec<i8> = serde_json::from_value(encodings[2]["values"].clone()).unwrap();
     let towns = String::from_utf8(towns.into_iter().map(|byte| byte as u8).collect()).unwrap();

@@ -260,6 +260,10 @@ fn warn_of_features(ensemble: &Ensemble, writer: &TreeWriter, warnings: &mut Vec
         "give XGBoost these as pandas or Arrow categories of 64-bit integers, because it takes \
          plain numbers for positions in the list of categories",
     );
+    warn(
+        &|_, feature| feature.category_values().any(|name| !name.is_ascii()),
+        "XGBoost 3.1 to 3.3 misread categories that are not ASCII, so use 3.4 or later",
+    );
     if writer.renumbered {
         warnings.push("some nodes are renumbered, so leaf ids differ in XGBoost".to_owned());
     }
