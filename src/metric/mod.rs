@@ -96,7 +96,7 @@ impl Metric {
     }
 
     /// Whether a larger value is the better one.
-    pub fn is_maximised(self) -> bool {
+    pub fn rises(self) -> bool {
         matches!(
             self,
             Self::Auc
