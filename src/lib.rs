@@ -117,14 +117,4 @@ pub mod internal {
         EvalWeight as Weight, Fold, Folds, LabelColumns as Truth, Spacing, TimeSpan as Stretch,
     };
     pub use {ShardRequest as Order, Transport as Link};
-
-    pub fn cross_validate(
-        trainer: &crate::Trainer,
-        all: &CrossValidation,
-        batches: impl IntoIterator<Item: crate::IntoBatch>,
-        each: impl FnMut(Fold) -> crate::Result<()>,
-    ) -> crate::Result<crate::Device> {
-        let result = trainer.cross_validate(all, batches, Ok)?;
-        result.folds.into_iter().try_for_each(each).map(|()| result.device)
-    }
 }

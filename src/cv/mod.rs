@@ -19,6 +19,7 @@ const VALIDATION_FRACTION: f64 = 0.1;
 
 /// How a cross-validation divides the rows. With [`Params::order_by`] the folds roll forward in time.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Folds {
     /// The number of folds.
     pub count: usize,

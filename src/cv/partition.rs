@@ -8,7 +8,7 @@ use super::{CrossValidation, shuffled};
 use crate::backend::train::TrainBackend;
 use crate::collective::Communicator;
 use crate::error::{Result, bail};
-use crate::labels::holdout::{self, keep_groups_whole, unit_times};
+use crate::labels::holdout::{self, Draw, keep_groups_whole, unit_times};
 use crate::labels::roles::Role;
 use crate::labels::scan::{self, Numbers};
 use crate::labels::subset::RowUse;
@@ -127,12 +127,11 @@ impl Partition {
                 let times = rows.iter().map(|&row| times[row]).collect();
                 holdout::latest(times, units.as_deref(), fraction, Communicator::LOCAL)?
             }
-            Assignment::Shuffled(_) => holdout::draw(
-                &units.unwrap_or_else(|| own(&self.keys)),
-                fraction,
-                seed,
-                Communicator::LOCAL,
-            )?,
+            Assignment::Shuffled(_) => {
+                let keys = units.unwrap_or_else(|| own(&self.keys));
+                let draw = Draw { fraction, seed, earlier: None };
+                draw.of(&keys, Communicator::LOCAL)?.map(|(held, _)| held)
+            }
         };
         let Some(chosen) = chosen else {
             bail!(Data, "there are too few rows, groups or times to hold any out for validation");

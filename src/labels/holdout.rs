@@ -7,11 +7,13 @@ use rayon::prelude::*;
 
 use super::ranks::Ranks;
 use super::roles::{Role, Roles};
+use super::row_keys::row_keys;
 use super::scan;
 use super::scan::Numbers;
 use super::targets::{Targets, present};
 use crate::collective::Communicator;
 use crate::data::sketch::ordered_key;
+use crate::data::table::FeatureTable;
 use crate::error::{Result, bail};
 use crate::numeric::random::{derive, mix};
 use crate::params::Params;
@@ -19,8 +21,8 @@ use crate::params::Params;
 /// Keeps these draws apart from those of the trees.
 const STREAM: u64 = 0x686f_6c64_6f75_7421;
 
-/// The leading bits of a draw, by which rows are counted.
-const BUCKET_BITS: u32 = 16;
+/// The last bucket that a [`Draw`] holds out.
+pub(crate) type DrawCut = u16;
 
 /// The columns that say which rows are held out.
 #[derive(Clone)]
@@ -37,38 +39,42 @@ impl Holdout {
         })
     }
 
-    /// The rows held out, if columns decide them. Otherwise the rows' own keys do, in [`draw`].
-    pub fn by_columns(
+    /// The rows that are held out, and the cut if they were drawn at random.
+    pub fn choose(
         &self,
-        (fraction, seed): (f64, u64),
+        draw: Draw,
         roles: &Roles,
         batches: &[RecordBatch],
-        targets: &Targets,
-    ) -> Result<Option<Vec<bool>>> {
+        (table, targets): (&FeatureTable, &Targets),
+    ) -> Result<(Vec<bool>, Option<DrawCut>)> {
         let by = self.by.as_ref().map(|role| scan::identities(role, batches)).transpose()?;
-        let units = by.as_deref().or(targets.groups.as_deref());
-        let (held, decider) = match (&self.order, units, self.by.as_ref().or(roles.group.as_ref()))
-        {
-            (Some(order), ..) => {
+        let (units, communicator) =
+            (by.as_deref().or(targets.groups.as_deref()), &targets.communicator);
+        let drawn = |keys: &[u64]| -> Result<_> {
+            Ok(draw.of(keys, communicator)?.map(|(held, cut)| (held, Some(cut))))
+        };
+        let chosen = match (&self.order, units) {
+            (Some(order), _) => {
                 let times = Numbers::read(order, batches)?;
                 present(order, times.span.missing)?;
-                (latest(times.to_vec(), units, fraction, &targets.communicator)?, order)
+                latest(times.to_vec(), units, draw.fraction, communicator)?.map(|held| (held, None))
             }
-            (None, Some(units), Some(role)) => {
-                (draw(units, fraction, seed, &targets.communicator)?, role)
-            }
-            _ => return Ok(None),
+            (None, Some(units)) => drawn(units)?,
+            (None, None) => drawn(&row_keys(table, targets))?,
         };
-        let Some(held) = held else {
-            bail!(
-                Data,
-                "no rows can be held out for validation, as {decider} does not divide them"
-            );
+        let Some((held, cut)) = chosen else {
+            match [&self.order, &self.by, &roles.group].into_iter().flatten().next() {
+                Some(decider) => bail!(
+                    Data,
+                    "no rows can be held out for validation, as {decider} does not divide them"
+                ),
+                None => bail!(Data, "there are too few rows to hold any out for validation"),
+            }
         };
         if let Some(by) = &self.by {
             keep_groups_whole(by, roles, targets, &held)?;
         }
-        Ok(Some(held))
+        Ok((held, cut))
     }
 }
 
@@ -95,32 +101,48 @@ fn best_cut<T>(cuts: impl Iterator<Item = (T, u64)>, rows: u64, fraction: f64) -
     cuts.min_by(|a, b| miss(a.1).total_cmp(&miss(b.1))).map(|(cut, _)| cut)
 }
 
-/// Holds out `fraction` of the rows at random, keeping those with equal keys together.
-pub(crate) fn draw(
-    keys: &[u64],
-    fraction: f64,
-    seed: u64,
-    communicator: &Communicator,
-) -> Result<Option<Vec<bool>>> {
-    let stream = derive(STREAM, seed);
-    let bucket = |key: u64| (mix(key ^ stream) >> (64 - BUCKET_BITS)) as usize;
-    let count = |keys: &[u64]| {
-        let mut counts = vec![0_u64; 1 << BUCKET_BITS];
-        keys.iter().for_each(|&key| counts[bucket(key)] += 1);
-        counts
-    };
-    let add = |a: Vec<u64>, b: Vec<u64>| a.iter().zip(b).map(|(a, b)| a + b).collect();
-    let counts = keys.par_chunks(1 << 20).map(count).reduce_with(add);
-    let mut counts = counts.unwrap_or_else(|| count(&[]));
-    communicator.all_reduce_sum(&mut counts)?;
-    let mut so_far = 0;
-    let cuts = counts.iter().enumerate().map(|(bucket, count)| {
-        so_far += count;
-        (bucket, so_far)
-    });
-    let held =
-        |last| keys.par_iter().with_min_len(1 << 16).map(|&key| bucket(key) <= last).collect();
-    Ok(best_cut(cuts, counts.iter().sum(), fraction).map(held))
+/// A random draw of a fraction of the rows. Their keys put them in buckets, and the first are held out.
+#[derive(Clone, Copy)]
+pub(crate) struct Draw {
+    pub fraction: f64,
+    pub seed: u64,
+    /// The fraction and the cut of an earlier draw, beyond which a model has learned the rows.
+    pub earlier: Option<(f64, DrawCut)>,
+}
+
+impl Draw {
+    /// The rows that are held out, and the cut, unless none divides them. Rows with equal `keys`
+    /// stay together.
+    pub fn of(
+        self,
+        keys: &[u64],
+        communicator: &Communicator,
+    ) -> Result<Option<(Vec<bool>, DrawCut)>> {
+        let stream = derive(STREAM, self.seed);
+        let bucket = |key: u64| (mix(key ^ stream) >> (u64::BITS - DrawCut::BITS)) as DrawCut;
+        let count = |keys: &[u64]| {
+            let mut counts = vec![0_u64; 1 << DrawCut::BITS];
+            keys.iter().for_each(|&key| counts[usize::from(bucket(key))] += 1);
+            counts
+        };
+        let add = |a: Vec<u64>, b: Vec<u64>| a.iter().zip(b).map(|(a, b)| a + b).collect();
+        let counts = keys.par_chunks(1 << 20).map(count).reduce_with(add);
+        let mut counts = counts.unwrap_or_else(|| count(&[]));
+        communicator.all_reduce_sum(&mut counts)?;
+        let mut so_far = 0;
+        let cuts = (0..=DrawCut::MAX).zip(&counts).map(|(bucket, count)| {
+            so_far += count;
+            (bucket, so_far)
+        });
+        let cuts = cuts.filter(|&(cut, _)| match self.earlier {
+            Some((fraction, earlier)) if fraction == self.fraction => cut == earlier,
+            Some((_, earlier)) => cut <= earlier,
+            None => true,
+        });
+        let held =
+            |cut| keys.par_iter().with_min_len(1 << 16).map(|&key| bucket(key) <= cut).collect();
+        Ok(best_cut(cuts, counts.iter().sum(), self.fraction).map(|cut| (held(cut), cut)))
+    }
 }
 
 /// Makes a unit's rows all as late as its last.
@@ -154,7 +176,8 @@ mod tests {
     use super::*;
 
     fn draw(keys: &[u64], fraction: f64, seed: u64) -> Option<Vec<bool>> {
-        super::draw(keys, fraction, seed, Communicator::LOCAL).unwrap()
+        let draw = Draw { fraction, seed, earlier: None };
+        draw.of(keys, Communicator::LOCAL).unwrap().map(|(held, _)| held)
     }
 
     fn latest(times: Vec<f64>, units: Option<&[u64]>, fraction: f64) -> Option<Vec<bool>> {

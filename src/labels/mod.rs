@@ -5,6 +5,7 @@ pub(crate) mod holdout;
 pub(crate) mod host;
 pub(crate) mod ranks;
 pub(crate) mod roles;
+mod row_keys;
 pub(crate) mod scale;
 pub(crate) mod scan;
 pub(crate) mod subset;

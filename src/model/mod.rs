@@ -43,6 +43,8 @@ pub(crate) struct TrainingRecord {
     /// Counts from 1. Set by early stopping, which also drops the later trees.
     pub best_round: Option<usize>,
     pub history: Vec<Curve>,
+    /// Where the random draw of the validation rows was cut, so that it can be drawn again.
+    pub validation_cut: Option<u16>,
 }
 
 /// One metric on one set of rows, after each round.

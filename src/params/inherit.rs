@@ -18,7 +18,10 @@ impl Params {
         if self.event.is_some() || self.label_upper.is_some() {
             (first.event, first.label_upper) = (None, None);
         }
-        if has_validation_rows || self.named.contains("validation") {
+        if has_validation_rows
+            || self.named.contains("validation")
+            || !first.can_repeat_holdout(model)
+        {
             first.validation_fraction = None;
         }
         if self.validation_fraction.or(first.validation_fraction).is_none() {
@@ -32,6 +35,13 @@ impl Params {
             }
         }
         params
+    }
+
+    /// Whether the rows that these parameters held out of `model` can be told again. Columns always
+    /// tell them; a draw of single rows does so only if the model has its cut.
+    pub(crate) fn can_repeat_holdout(&self, model: &Ensemble) -> bool {
+        let columns = [&self.validation_by, &self.order_by, &self.group];
+        model.record.validation_cut.is_some() || columns.iter().any(|column| column.is_some())
     }
 
     /// Refuses an `input` that lacks a column which these parameters name, and `given` did not.

@@ -19,9 +19,8 @@ use crate::params::record;
 /// A training in progress, which advances a round at a time.
 pub(crate) struct Boosting {
     history: History,
-    /// The rounds that the back end has been given and that are not yet in the history. Each is its
-    /// trees and the scores after them.
-    enqueued: VecDeque<(Vec<Pending<Tree>>, Pending<Vec<Score>>)>,
+    /// The rounds that the back end has been given and that are not yet in the history.
+    enqueued: VecDeque<PendingRound>,
     /// The next round to enqueue, if there is one. Round 0 has no trees: it scores the intercepts.
     next: Option<usize>,
     /// Whether the caller said what each row is for.
@@ -30,6 +29,9 @@ pub(crate) struct Boosting {
     gradient_step: GradientStep,
     cancel: Cancel,
 }
+
+/// A round's trees, and the scores after them.
+type PendingRound = (Vec<Pending<Tree>>, Pending<Vec<Score>>);
 
 /// A training's result so far.
 pub(crate) struct Outcome {
@@ -61,14 +63,14 @@ impl History {
         self.scores.get(round)?.last().copied()
     }
 
-    fn add(&mut self, trees: Vec<Pending<Tree>>, scores: Pending<Vec<Score>>) -> Result<()> {
+    fn add(&mut self, (trees, scores): PendingRound) -> Result<()> {
         for tree in trees {
             self.trees.push(tree.wait()?);
         }
         self.scores.push(scores.wait()?);
         let badness = |round| {
             let score = self.watched(round)?;
-            score.validation.map(|value| if score.metric.is_maximised() { -value } else { value })
+            score.validation.map(|value| if score.metric.rises() { -value } else { value })
         };
         if self.best == 0 || badness(self.rounds()) < badness(self.best) {
             self.best = self.rounds();
@@ -107,8 +109,8 @@ impl Boosting {
                 let Some(round) = self.next else { break };
                 self.enqueue(round)?;
             }
-            let Some((trees, scores)) = self.enqueued.pop_front() else { return Ok(None) };
-            self.history.add(trees, scores)?;
+            let Some(pending) = self.enqueued.pop_front() else { return Ok(None) };
+            self.history.add(pending)?;
             let (round, params) = (self.history.rounds(), &self.input().plan.params);
             let progress =
                 Progress { round, rounds: params.rounds(), score: self.history.watched(round) };
@@ -176,6 +178,7 @@ impl Boosting {
                 group,
                 text_formats: plan.text_formats(&task.features)?,
                 best_round: best.map(|best| self.earlier_rounds() + best),
+                validation_cut: input.rows.validation_cut.filter(|_| !self.has_own_rows),
                 history: self.curves(history.scores.get(1..).unwrap_or_default()),
             },
         };

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
+use super::continued;
 use super::input::{InputRows, TrainInput};
 use super::intercept;
 use super::loss::Loss;
@@ -12,7 +13,6 @@ use super::report::Score;
 use crate::backend::train::TrainBackend;
 use crate::error::{Result, bail};
 use crate::job::Pending;
-use crate::labels::holdout;
 use crate::labels::host::HostRows;
 use crate::labels::scale;
 use crate::labels::subset::{RowUse, Subset};
@@ -65,26 +65,19 @@ impl GradientStep {
         let terms: Vec<_> = terms.map(|term| term.for_values_up_to(largest)).collect();
         let on_host = matches!(loss, Loss::Host(_)) || terms.len() < task.metrics.len();
 
+        continued::refuse_learned_rows(&input, backend.features())?;
         let uses = rows.uses.or(input.rows.uses.as_deref());
         uses.map_or(Ok(()), |uses| backend.set_row_uses(uses))?;
-        let undrawn = params.validation_fraction.filter(|_| uses.is_none());
-        let (reads_keys, samples) = (on_host || undrawn.is_some(), params.subsample() < 1.0);
+        let samples = params.subsample() < 1.0;
         match rows.keys {
             Some(keys) if samples => backend.set_keys(keys)?,
-            None if samples || reads_keys => {
+            None if samples || on_host => {
                 backend.assign_keys(distinctions(&input.rows, rows.uses).as_deref())?
             }
             _ => {}
         }
-        let own_keys = if reads_keys && rows.keys.is_none() { backend.keys()? } else { Vec::new() };
+        let own_keys = if on_host && rows.keys.is_none() { backend.keys()? } else { Vec::new() };
         let keys = rows.keys.unwrap_or(&own_keys);
-        let draw = |fraction| holdout::draw(keys, fraction, params.seed(), &targets.communicator);
-        let drawn: Option<Vec<_>> = match undrawn.map(draw).transpose()? {
-            Some(None) => bail!(Data, "there are too few rows to hold any out for validation"),
-            drawn => drawn.flatten().map(|held| held.into_iter().map(RowUse::of_held).collect()),
-        };
-        drawn.as_ref().map_or(Ok(()), |uses| backend.set_row_uses(uses))?;
-        let uses = drawn.as_deref().or(uses);
 
         let subset = |with_use| Subset { targets, uses, with_use };
         let intercepts = match plan.init_model() {

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use arrow::datatypes::Schema;
 
-use super::leak;
 use super::metrics::BoundMetric;
 use super::plan::{TrainPlan, bind, in_validation};
+use super::{continued, leak};
 use crate::backend::cost::TrainingSize;
 use crate::backend::train::{Budget, TrainingData};
 use crate::data::feature::Feature;
@@ -16,6 +16,7 @@ use crate::data::table::FeatureTable;
 use crate::error::Result;
 use crate::job::Cancel;
 use crate::labels::classes::{Labels, confirm_positive};
+use crate::labels::holdout::DrawCut;
 use crate::labels::roles::Roles;
 use crate::labels::subset::RowUse;
 use crate::labels::targets::{Domain, Targets, UsableRows};
@@ -41,8 +42,10 @@ pub(crate) struct InputRows {
     pub input_rows: usize,
     /// For each row that the caller gave, whether it is among these; `None` if all are.
     pub kept: Option<Vec<bool>>,
-    /// Each row's use, unless there are no validation rows or they are still to be drawn by their keys.
+    /// Each row's use, unless there are no validation rows.
     pub uses: Option<Vec<RowUse>>,
+    /// Where the random draw of the validation rows was cut, if there was one.
+    pub validation_cut: Option<DrawCut>,
     /// The initial model's raw scores, with a row's adjacent.
     pub initial_scores: Option<Vec<f64>>,
     /// A feature that gives the label away.
@@ -80,11 +83,11 @@ impl TrainInput {
         let input_rows = targets.rows();
         let leak = leak::in_sample(&table, &targets.labels.column, task.classes.is_some());
 
-        let mut uses = None;
+        let (mut uses, mut validation_cut) = (None, None);
         if let Some(fraction) = plan.params.validation_fraction {
-            let draw = (fraction, plan.params.seed());
-            let held = plan.holdout.by_columns(draw, &plan.roles, &rows.batches, &targets)?;
-            uses = held.map(|held| held.into_iter().map(RowUse::of_held).collect());
+            let (draw, held) = (continued::draw(&plan, fraction), &plan.holdout);
+            let (held, cut) = held.choose(draw, &plan.roles, &rows.batches, (&table, &targets))?;
+            (uses, validation_cut) = (Some(held.into_iter().map(RowUse::of_held).collect()), cut);
         }
         if let (Some(schema), Some(roles)) = (&plan.setup.validation, &plan.validation_roles) {
             let (batches, communicator) = (validation.to_vec(), &plan.setup.communicator);
@@ -105,7 +108,15 @@ impl TrainInput {
             uses.insert(vec![RowUse::Learn; input_rows]).resize(targets.rows(), RowUse::Validate);
         }
         let kept = rows.kept.clone();
-        let rows = Arc::new(InputRows { targets, input_rows, kept, uses, initial_scores, leak });
+        let rows = Arc::new(InputRows {
+            targets,
+            input_rows,
+            kept,
+            uses,
+            validation_cut,
+            initial_scores,
+            leak,
+        });
         Ok((Self { plan, task, rows }, table))
     }
 

@@ -4,6 +4,7 @@
 //! the rows, and [`boost::Boosting`] runs the rounds, one at a time, on a back end's quantised data.
 
 pub(crate) mod boost;
+mod continued;
 pub(crate) mod gradient_step;
 pub(crate) mod grow;
 pub(crate) mod input;

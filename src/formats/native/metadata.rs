@@ -192,28 +192,56 @@ struct StoredTraining {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     text_formats: BTreeMap<String, String>,
     best_round: Option<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    validation_cut: Option<u16>,
     /// A dataset, a metric, and its value after each round.
     history: Vec<(String, String, Vec<JsonFloat>)>,
 }
 
 impl StoredTraining {
     fn of(record: &TrainingRecord) -> Self {
-        let TrainingRecord { rows, parameters, weight, group, text_formats, best_round, history } =
-            record.clone();
+        let TrainingRecord {
+            rows,
+            parameters,
+            weight,
+            group,
+            text_formats,
+            best_round,
+            history,
+            validation_cut,
+        } = record.clone();
         let curve = |curve: Curve| (curve.dataset, curve.metric, convert(&curve.values));
         let history = history.into_iter().map(curve).collect();
-        Self { rows, parameters, weight, group, text_formats, best_round, history }
+        Self { rows, parameters, weight, group, text_formats, best_round, history, validation_cut }
     }
 
     fn into_record(self) -> TrainingRecord {
-        let Self { rows, parameters, weight, group, text_formats, best_round, history } = self;
+        let Self {
+            rows,
+            parameters,
+            weight,
+            group,
+            text_formats,
+            best_round,
+            history,
+            validation_cut,
+        } = self;
         let curve = |(dataset, metric, values): (_, _, Vec<JsonFloat>)| Curve {
             dataset,
             metric,
             values: convert(&values),
         };
         let history = history.into_iter().map(curve).collect();
-        TrainingRecord { rows, parameters, weight, group, text_formats, best_round, history }
+        TrainingRecord {
+            rows,
+            parameters,
+            weight,
+            group,
+            text_formats,
+            best_round,
+            history,
+            validation_cut,
+        }
     }
 }
 

@@ -103,7 +103,7 @@ fn validation_is_kept_as_far_as_the_call_leaves_room_for_it() {
     };
     let with = |edit: Edit| continuing(Device::Cpu, &first.model, edit);
     assert_eq!(settings(with(|_| {})), r#"0.25 "day" 3 ["mae"]"#);
-    assert_eq!(settings(with(|p| p.set("validation", 0.5).unwrap())), r#"0.5 "day" 3 ["mae"]"#);
+    assert_eq!(settings(with(|p| p.set("validation", 0.1).unwrap())), r#"0.1 "day" 3 ["mae"]"#);
     assert_eq!(settings(with(|_| {}).validation([data.clone()])), r#"null null 3 ["mae"]"#);
     assert_eq!(settings(with(|p| p.clear("validation").unwrap())), r#"null null null ["mae"]"#);
 }

@@ -13,6 +13,7 @@ mod determinism;
 mod evaluation;
 mod field_metadata;
 mod folds;
+mod held_out;
 mod identifiers;
 mod labels;
 mod memory;
