@@ -6,11 +6,11 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 use serde::{Deserialize, Serialize};
 
-use super::categories::encode::Codes;
+use super::categories::encode::CategoryEncoder;
 use super::categories::lookup::{Key, KeyMap};
 use super::column::Column;
-use super::feature::{Feature, FeatureId, Part, Sentinel};
-use super::fields::{Cells, ColumnShape, LeafColumn, ValueKind};
+use super::feature::{ColumnPart, Feature, FeatureId, Sentinel};
+use super::fields::{ColumnShape, LeafArray, LeafColumn, ValueKind};
 use super::names::Names;
 use super::row_ranges::RANGE_ROWS;
 use super::sparse::MapColumns;
@@ -38,7 +38,7 @@ type BoundFeature = (usize, Option<Sentinel>);
 #[derive(Debug)]
 enum LeafReader {
     Numbers(BoundFeature),
-    Categories(usize, Box<Codes>),
+    Categories(usize, Box<CategoryEncoder>),
     /// Each feature's position in the list.
     Elements(Vec<(usize, BoundFeature)>),
 }
@@ -78,12 +78,14 @@ impl Binding {
         let (mut elements, mut keys) = (Vec::new(), None::<KeyMap>);
         for &LeafFeature { id, feature, part } in bound {
             let position = match *part {
-                Part::Element(index) => Some(i128::from(index)),
-                Part::IntegerKey(key) => Some(key),
-                Part::Whole | Part::TextKey(_) => None,
+                ColumnPart::Element(index) => Some(i128::from(index)),
+                ColumnPart::IntegerKey(key) => Some(key),
+                ColumnPart::Whole | ColumnPart::TextKey(_) => None,
             };
             let key = match (leaf.shape, part) {
-                (ColumnShape::Map(ValueKind::Text), Part::TextKey(key)) => Some(Key::text(key)),
+                (ColumnShape::Map(ValueKind::Text), ColumnPart::TextKey(key)) => {
+                    Some(Key::text(key))
+                }
                 (ColumnShape::Map(ValueKind::Number), _) => position.map(Key::integer),
                 _ => None,
             };
@@ -94,19 +96,20 @@ impl Binding {
                 continue;
             }
             match (leaf.shape, part) {
-                (ColumnShape::Scalar(kind), Part::Whole) if kind == feature.source.kind => {
+                (ColumnShape::Scalar(kind), ColumnPart::Whole) if kind == feature.source.kind => {
                     let reader = match feature.categories() {
                         None => LeafReader::Numbers((id, feature.missing)),
-                        Some(all) => {
-                            LeafReader::Categories(id, Codes::new(feature, all, unseen).into())
-                        }
+                        Some(all) => LeafReader::Categories(
+                            id,
+                            CategoryEncoder::new(feature, all, unseen).into(),
+                        ),
                     };
                     self.readers.push((leaf.clone(), reader));
                 }
-                (ColumnShape::List, &Part::Element(index)) => {
+                (ColumnShape::List, &ColumnPart::Element(index)) => {
                     elements.push((index as usize, (id, feature.missing)));
                 }
-                (ColumnShape::Null, Part::IntegerKey(_) | Part::TextKey(_)) => {
+                (ColumnShape::Null, ColumnPart::IntegerKey(_) | ColumnPart::TextKey(_)) => {
                     self.maps.get_or_insert_default();
                 }
                 (shape, _) if shape == ColumnShape::Null || had_no_values(feature) => {
@@ -130,7 +133,7 @@ impl Binding {
     }
 
     /// By feature: its values as `batch` has them, if they are a column or a struct's field.
-    pub fn originals<'a>(&self, batch: &'a RecordBatch) -> Result<Vec<Option<Cells<'a>>>> {
+    pub fn originals<'a>(&self, batch: &'a RecordBatch) -> Result<Vec<Option<LeafArray<'a>>>> {
         let mut originals: Vec<_> = (0..self.required.len()).map(|_| None).collect();
         for (leaf, reader) in &self.readers {
             if let LeafReader::Numbers((id, _)) | LeafReader::Categories(id, _) = reader {
@@ -215,7 +218,7 @@ impl LeafReader {
 struct LeafFeature<'a> {
     id: usize,
     feature: &'a Feature,
-    part: &'a Part,
+    part: &'a ColumnPart,
 }
 
 /// The features that each leaf holds. A list's element or a map's key may also come as a column of
@@ -232,7 +235,7 @@ fn match_names<'a>(
         let (leaf, part) = match names.find(column, role)? {
             Some(leaf) => (leaf, &feature.part),
             None => match names.find(&feature.name, role)? {
-                Some(leaf) => (leaf, &Part::Whole),
+                Some(leaf) => (leaf, &ColumnPart::Whole),
                 None => match null_struct(&names, leaves, column) {
                     Some(leaf) => (leaf, &feature.part),
                     None if !required[id] => continue,
@@ -274,7 +277,11 @@ fn null_struct(names: &Names, leaves: &[LeafColumn], column: &str) -> Option<usi
 impl<'a> LeafFeature<'a> {
     /// The name that the feature's column was looked up by.
     fn column(&self) -> &'a String {
-        if *self.part == Part::Whole { &self.feature.name } else { &self.feature.source.column }
+        if *self.part == ColumnPart::Whole {
+            &self.feature.name
+        } else {
+            &self.feature.source.column
+        }
     }
 }
 
@@ -284,12 +291,12 @@ fn had_no_values(feature: &Feature) -> bool {
         || feature.categories().is_some_and(|categories| categories.codes() == 0)
 }
 
-fn expectation(feature: &Feature, part: &Part) -> String {
+fn expectation(feature: &Feature, part: &ColumnPart) -> String {
     let what = match part {
-        Part::Whole => feature.source.kind.description(),
-        Part::Element(_) => "a list of numbers",
-        Part::IntegerKey(_) => "a map from integers to numbers",
-        Part::TextKey(_) => "a map from text to numbers",
+        ColumnPart::Whole => feature.source.kind.description(),
+        ColumnPart::Element(_) => "a list of numbers",
+        ColumnPart::IntegerKey(_) => "a map from integers to numbers",
+        ColumnPart::TextKey(_) => "a map from text to numbers",
     };
     match &feature.source.data_type {
         Some(data_type) => format!("{what} ({data_type} in training)"),
@@ -297,7 +304,7 @@ fn expectation(feature: &Feature, part: &Part) -> String {
     }
 }
 
-fn mismatch(leaf: &LeafColumn, feature: &Feature, part: &Part) -> Error {
+fn mismatch(leaf: &LeafColumn, feature: &Feature, part: &ColumnPart) -> Error {
     if let Some(message) = field_metadata::ambiguity(leaf.field()) {
         return Error::Data(message.into());
     }
@@ -310,7 +317,7 @@ fn mismatch(leaf: &LeafColumn, feature: &Feature, part: &Part) -> Error {
         {
             "give the codes, or name them with `categories` when importing".into()
         }
-        (_, kind) if *part == Part::Whole => kind.conversion_from(leaf.data_type()),
+        (_, kind) if *part == ColumnPart::Whole => kind.conversion_from(leaf.data_type()),
         _ => "build one from it".into(),
     };
     let (name, found, expected) = (&leaf.name, leaf.data_type(), expectation(feature, part));

@@ -12,7 +12,7 @@ use arrow::util::bit_chunk_iterator::BitChunks;
 
 use super::column::Float;
 use super::encoding::decode;
-use super::fields::Cells;
+use super::fields::LeafArray;
 use crate::numeric::simd::{prefetch, vectorised};
 
 /// How the bytes of a buffer become numbers.
@@ -115,7 +115,7 @@ impl NumberFormat {
 
 impl Chunk {
     /// The numbers in `cells`, or `None` if its values are not numbers, booleans or times.
-    pub fn new(cells: &Cells) -> Option<Self> {
+    pub fn new(cells: &LeafArray) -> Option<Self> {
         let (array, len) = (cells.array, cells.array.len());
         let values = match array.data_type() {
             DataType::Null => Values::Missing,

@@ -7,7 +7,7 @@ use bytemuck::Pod;
 
 use super::chunk::Chunk;
 use super::feature::Sentinel;
-use super::fields::Cells;
+use super::fields::LeafArray;
 use crate::error::{Result, bail};
 
 /// A type that values are read as: `f32` or `f64`.
@@ -62,11 +62,11 @@ pub(crate) struct Column {
 impl Column {
     /// The numbers in `arrays`, one array after another. `name` is for error messages.
     pub fn numbers(name: &str, arrays: &[ArrayRef]) -> Result<Self> {
-        let cells: Vec<_> = arrays.iter().map(|array| Cells::new(array.as_ref())).collect();
+        let cells: Vec<_> = arrays.iter().map(|array| LeafArray::new(array.as_ref())).collect();
         Self::from_cells(name, &cells)
     }
 
-    pub(super) fn from_cells(name: &str, cells: &[Cells]) -> Result<Self> {
+    pub(super) fn from_cells(name: &str, cells: &[LeafArray]) -> Result<Self> {
         let chunks = cells.iter().map(|cells| numbers(name, cells));
         Ok(Self::from_chunks(chunks.collect::<Result<Vec<_>>>()?))
     }
@@ -142,7 +142,7 @@ impl Column {
 }
 
 /// The numbers in `cells`, which are of the column `name`.
-pub(super) fn numbers(name: &str, cells: &Cells) -> Result<Chunk> {
+pub(super) fn numbers(name: &str, cells: &LeafArray) -> Result<Chunk> {
     match Chunk::new(cells) {
         Some(chunk) => Ok(chunk),
         None => bail!(Data, "column '{name}' is {}, but must be numeric", cells.array.data_type()),

@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, Schema};
 
 use super::categories::count::count_values;
 use super::categories::lookup::OwnedKey;
-use super::feature::{Categories, Feature, FeatureKind, Part, Source};
+use super::feature::{Categories, ColumnPart, Feature, FeatureKind, SourceColumn};
 use super::fields::{ColumnShape, LeafColumn, ValueKind, decoded};
 use super::identifiers::Identifier;
 use super::limits::{MAX_CATEGORY_CODES, MAX_FEATURES};
@@ -171,7 +171,7 @@ impl FeatureSelection<'_> {
         let kind =
             if let ColumnShape::Scalar(kind) = leaf.shape { kind } else { ValueKind::Number };
         let data_type = Some(leaf.value_type().to_string());
-        let source = Arc::new(Source { column: leaf.name.clone(), kind, data_type });
+        let source = Arc::new(SourceColumn { column: leaf.name.clone(), kind, data_type });
         let numeric = |part| Feature::new(source.clone(), part, FeatureKind::Numeric);
         Ok(match leaf.shape {
             ColumnShape::List => {
@@ -189,12 +189,12 @@ impl FeatureSelection<'_> {
                     // Nothing will read the column, so lists of other lengths are refused here.
                     embedding::columns(&leaf.name, &leaf.cells(batches)?, 0, 0..0)?;
                 }
-                (0..width as u32).map(Part::Element).map(numeric).collect()
+                (0..width as u32).map(ColumnPart::Element).map(numeric).collect()
             }
             ColumnShape::Map(keys) => {
                 let part = |(key, _)| match key {
-                    OwnedKey::Integer(key) => Part::IntegerKey(key),
-                    OwnedKey::Text(key) => Part::TextKey(key),
+                    OwnedKey::Integer(key) => ColumnPart::IntegerKey(key),
+                    OwnedKey::Text(key) => ColumnPart::TextKey(key),
                 };
                 count_values(leaf, keys, &leaf.cells(batches)?, self.communicator)?
                     .into_iter()
@@ -215,7 +215,7 @@ impl FeatureSelection<'_> {
                 let categories = categories(values, self.max_categories);
                 vec![Feature::new(
                     source.clone(),
-                    Part::Whole,
+                    ColumnPart::Whole,
                     FeatureKind::Categorical(categories),
                 )]
             }
@@ -223,7 +223,7 @@ impl FeatureSelection<'_> {
                 if decoded(leaf.data_type()).is_integer() {
                     warnings.extend(warnings::numbered_rows(leaf, batches)?);
                 }
-                vec![numeric(Part::Whole)]
+                vec![numeric(ColumnPart::Whole)]
             }
         })
     }

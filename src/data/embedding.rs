@@ -8,7 +8,7 @@ use arrow::datatypes::DataType;
 use super::chunk::Chunk;
 use super::column::{Column, numbers};
 use super::encoding::NULL_POSITION;
-use super::fields::Cells;
+use super::fields::LeafArray;
 use crate::error::{Result, bail};
 
 /// The elements of all rows, and those of each row among them.
@@ -39,7 +39,7 @@ fn rows(array: &dyn Array) -> (&dyn Array, Vec<Range<usize>>) {
 }
 
 /// The length of the first list that is not NULL.
-pub(super) fn width(cells: &[Cells]) -> Option<usize> {
+pub(super) fn width(cells: &[LeafArray]) -> Option<usize> {
     cells.iter().find_map(|cells| {
         let spans = rows(cells.array).1.into_iter().enumerate();
         spans.filter(|(row, _)| !cells.is_null(*row)).map(|(_, span)| span.len()).next()
@@ -50,14 +50,14 @@ pub(super) fn width(cells: &[Cells]) -> Option<usize> {
 struct Matrix<'a> {
     elements: Chunk,
     first: usize,
-    lists: &'a Cells<'a>,
+    lists: &'a LeafArray<'a>,
 }
 
 impl<'a> Matrix<'a> {
-    fn new(name: &str, lists: &'a Cells<'a>, width: usize) -> Result<Self> {
+    fn new(name: &str, lists: &'a LeafArray<'a>, width: usize) -> Result<Self> {
         let (elements, spans) = rows(lists.array);
         let first = spans.first().map_or(0, |span| span.start);
-        let elements = Cells::new(elements);
+        let elements = LeafArray::new(elements);
         let mut in_place = elements.nulls.is_none();
         for (row, span) in spans.iter().enumerate() {
             if span.len() != width && !lists.is_null(row) {
@@ -85,7 +85,7 @@ impl<'a> Matrix<'a> {
 /// A column for each of `elements`, from lists that must all have `width` of them.
 pub(super) fn columns(
     name: &str,
-    cells: &[Cells],
+    cells: &[LeafArray],
     width: usize,
     elements: impl Iterator<Item = usize>,
 ) -> Result<Vec<Column>> {

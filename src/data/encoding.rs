@@ -7,14 +7,17 @@ use arrow::datatypes::{
     ArrowNativeType, DataType, Int16Type, Int32Type, Int64Type, RunEndIndexType,
 };
 
-use super::fields::Cells;
+use super::fields::LeafArray;
 
 /// The position of a row that is NULL. It is beyond any array.
 pub(super) const NULL_POSITION: usize = usize::MAX;
 
 /// The plain array behind an encoded one, and where in it each of `rows` is. `None` if `cells` is
 /// plain already.
-pub(super) fn decode<'a>(cells: &Cells<'a>, rows: Range<usize>) -> Option<(Cells<'a>, Vec<usize>)> {
+pub(super) fn decode<'a>(
+    cells: &LeafArray<'a>,
+    rows: Range<usize>,
+) -> Option<(LeafArray<'a>, Vec<usize>)> {
     let (values, mut positions) = downcast_dictionary(cells.array, rows.clone())
         .or_else(|| runs::<Int16Type>(cells.array, rows.clone()))
         .or_else(|| runs::<Int32Type>(cells.array, rows.clone()))
@@ -24,7 +27,7 @@ pub(super) fn decode<'a>(cells: &Cells<'a>, rows: Range<usize>) -> Option<(Cells
             *position = if cells.is_null(row) { NULL_POSITION } else { *position };
         }
     }
-    let values = Cells::new(values);
+    let values = LeafArray::new(values);
     let Some((plain, inner)) = decode(&values, 0..values.array.len()) else {
         return Some((values, positions));
     };

@@ -14,8 +14,8 @@ pub(crate) struct Feature {
     /// The name that results show.
     pub name: String,
     pub kind: FeatureKind,
-    pub source: Arc<Source>,
-    pub part: Part,
+    pub source: Arc<SourceColumn>,
+    pub part: ColumnPart,
     /// The values that stand for missing, applied on input. Only imported models have any.
     pub missing: Option<Sentinel>,
     /// What training saw. Imported models have none.
@@ -24,7 +24,7 @@ pub(crate) struct Feature {
 
 /// The column that a feature reads. The features of a list or a map share one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct Source {
+pub(crate) struct SourceColumn {
     /// The column's name; for a field of a struct, `a.b`.
     pub column: String,
     pub kind: ValueKind,
@@ -35,7 +35,7 @@ pub(crate) struct Source {
 /// Which of the values in a cell is the feature's.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Part {
+pub(crate) enum ColumnPart {
     #[default]
     Whole,
     /// An element of a list, counting from 0.
@@ -94,21 +94,21 @@ pub(crate) struct Summary {
 }
 
 impl Feature {
-    pub fn new(source: Arc<Source>, part: Part, kind: FeatureKind) -> Self {
+    pub fn new(source: Arc<SourceColumn>, part: ColumnPart, kind: FeatureKind) -> Self {
         let column = &source.column;
         let name = match &part {
-            Part::Whole => column.clone(),
-            Part::Element(index) => format!("{column}[{index}]"),
-            Part::IntegerKey(key) => format!("{column}[{key}]"),
-            Part::TextKey(key) => format!("{column}[{key}]"),
+            ColumnPart::Whole => column.clone(),
+            ColumnPart::Element(index) => format!("{column}[{index}]"),
+            ColumnPart::IntegerKey(key) => format!("{column}[{key}]"),
+            ColumnPart::TextKey(key) => format!("{column}[{key}]"),
         };
         Self { name, kind, source, part, missing: None, summary: None }
     }
 
     /// A feature that reads the column `name`, whose type in training is not known.
     pub fn untyped(name: impl Into<String>, values: ValueKind, kind: FeatureKind) -> Self {
-        let source = Source { column: name.into(), kind: values, data_type: None };
-        Self::new(Arc::new(source), Part::Whole, kind)
+        let source = SourceColumn { column: name.into(), kind: values, data_type: None };
+        Self::new(Arc::new(source), ColumnPart::Whole, kind)
     }
 
     /// A numeric feature that reads the column `name`.

@@ -103,7 +103,7 @@ impl ColumnShape {
         if let Some(kind) = ValueKind::of(data_type) {
             return Self::Scalar(kind);
         }
-        match parts(data_type) {
+        match entry_types(data_type) {
             Some((_, values)) if ValueKind::of(values) != Some(ValueKind::Number) => Self::Unusable,
             Some((None, _)) => Self::List,
             Some((Some(DataType::Null), _)) => Self::Null,
@@ -115,7 +115,7 @@ impl ColumnShape {
 }
 
 /// The types of a map's keys and values, or of a list's elements.
-fn parts(data_type: &DataType) -> Option<(Option<&DataType>, &DataType)> {
+fn entry_types(data_type: &DataType) -> Option<(Option<&DataType>, &DataType)> {
     use DataType::*;
     match data_type {
         List(item) | LargeList(item) | ListView(item) | LargeListView(item) => {
@@ -143,13 +143,13 @@ pub(super) struct LeafColumn {
 }
 
 /// One batch's values of a leaf.
-pub(crate) struct Cells<'a> {
+pub(crate) struct LeafArray<'a> {
     pub array: &'a dyn Array,
     /// The rows that are NULL in `array` or in a struct around it.
     pub nulls: Option<NullBuffer>,
 }
 
-impl<'a> Cells<'a> {
+impl<'a> LeafArray<'a> {
     pub fn new(array: &'a dyn Array) -> Self {
         Self { array, nulls: array.nulls().filter(|nulls| nulls.null_count() > 0).cloned() }
     }
@@ -199,25 +199,25 @@ impl LeafColumn {
     /// The type of one feature's values, whatever their encoding.
     pub fn value_type(&self) -> &DataType {
         let data_type = self.data_type();
-        match decoded(parts(data_type).map_or(data_type, |(_, values)| values)) {
+        match decoded(entry_types(data_type).map_or(data_type, |(_, values)| values)) {
             text if text.is_string() || *text == UUID => &DataType::Utf8,
             other => other,
         }
     }
 
     /// The leaf's values in each of `batches`, which must hold it where the schema did.
-    pub fn cells<'a>(&self, batches: &'a [RecordBatch]) -> Result<Vec<Cells<'a>>> {
+    pub fn cells<'a>(&self, batches: &'a [RecordBatch]) -> Result<Vec<LeafArray<'a>>> {
         batches.iter().map(|batch| self.locate(batch)).collect()
     }
 
-    fn locate<'a>(&self, batch: &'a RecordBatch) -> Result<Cells<'a>> {
+    fn locate<'a>(&self, batch: &'a RecordBatch) -> Result<LeafArray<'a>> {
         let (mut fields, mut arrays) = (batch.schema_ref().fields(), batch.columns());
         let mut outer_nulls = None;
         for (depth, (position, field)) in self.path.iter().enumerate() {
             if fields.get(*position).is_none_or(|found| found.name() != field.name()) {
                 break;
             }
-            let mut cells = Cells::new(arrays[*position].as_ref());
+            let mut cells = LeafArray::new(arrays[*position].as_ref());
             if outer_nulls.is_some() {
                 cells.nulls = NullBuffer::union(outer_nulls.as_ref(), cells.nulls.as_ref());
             }

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use super::categories::lookup::{KeyMap, map_keys};
 use super::column::numbers;
 use super::feature::{FeatureId, Sentinel};
-use super::fields::{Cells, ColumnShape, LeafColumn, ValueKind};
+use super::fields::{ColumnShape, LeafArray, LeafColumn, ValueKind};
 use super::row_ranges::{RANGE_ROWS, RowRange, pieces};
 use super::table::SparseRows;
 use crate::error::{Error, Result};
@@ -28,7 +28,7 @@ pub(super) struct MapEntries<'a> {
 }
 
 impl<'a> MapEntries<'a> {
-    pub fn new(cells: &Cells<'a>, rows: Range<usize>) -> Self {
+    pub fn new(cells: &LeafArray<'a>, rows: Range<usize>) -> Self {
         let map = cells.array.as_map();
         let offsets = &map.value_offsets()[rows.start..=rows.end];
         let (first, len) = (offsets[0] as usize, (offsets[rows.len()] - offsets[0]) as usize);
@@ -47,9 +47,9 @@ impl<'a> MapEntries<'a> {
         self.keys.len()
     }
 
-    pub fn keys(&self) -> Cells<'_> {
+    pub fn keys(&self) -> LeafArray<'_> {
         let nulls = NullBuffer::union(self.keys.nulls(), self.hidden.as_ref());
-        Cells { array: self.keys.as_ref(), nulls: nulls.filter(|nulls| nulls.null_count() > 0) }
+        LeafArray { array: self.keys.as_ref(), nulls: nulls.filter(|nulls| nulls.null_count() > 0) }
     }
 
     /// The entries of the `row`th of the rows.
@@ -123,7 +123,7 @@ impl MapColumns {
     }
 
     /// Writes one piece's entries, and returns their count.
-    fn fill(&self, cells: &[Vec<Cells>], share: OutputRange) -> Result<usize> {
+    fn fill(&self, cells: &[Vec<LeafArray>], share: OutputRange) -> Result<usize> {
         let mut maps = Vec::new();
         for ((leaf, ids), cells) in self.leaves.iter().zip(cells) {
             let entries = MapEntries::new(&cells[share.piece.batch], share.piece.rows.clone());
@@ -136,7 +136,8 @@ impl MapColumns {
                 |key| Ok(ids.get(key).unwrap_or(UNKNOWN)),
             )?;
             let mut values = vec![0.0; entries.len()];
-            numbers(&leaf.name, &Cells::new(entries.values.as_ref()))?.read::<f64>(0, &mut values);
+            numbers(&leaf.name, &LeafArray::new(entries.values.as_ref()))?
+                .read::<f64>(0, &mut values);
             maps.push((entries, features, values));
         }
         let (mut used, mut present) = (0, Vec::<(FeatureId, f64)>::new());

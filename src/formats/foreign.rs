@@ -8,7 +8,7 @@ use arrow::compute::cast;
 
 use super::import::{ImportOptions, ImportRounds};
 use super::parameters::ForeignParameters;
-use crate::data::feature::{Categories, Feature, FeatureKind, Part, Sentinel, Source};
+use crate::data::feature::{Categories, ColumnPart, Feature, FeatureKind, Sentinel, SourceColumn};
 use crate::data::fields::{ValueKind, decoded};
 use crate::data::limits::MAX_FEATURES;
 use crate::data::names::{Names, repeated};
@@ -143,13 +143,18 @@ impl ForeignModel {
         let count = self.features;
         check_limit(count, MAX_FEATURES, "features")?;
         let numbers = |column: &str| {
-            Arc::new(Source { column: column.to_owned(), kind: ValueKind::Number, data_type: None })
+            Arc::new(SourceColumn {
+                column: column.to_owned(),
+                kind: ValueKind::Number,
+                data_type: None,
+            })
         };
         match (options.features.as_deref(), &self.names) {
             (Some([list]), _) if count > 1 => {
                 let source = numbers(list);
-                let element =
-                    |at| Feature::new(source.clone(), Part::Element(at), FeatureKind::Numeric);
+                let element = |at| {
+                    Feature::new(source.clone(), ColumnPart::Element(at), FeatureKind::Numeric)
+                };
                 Ok((0..count as u32).map(element).collect())
             }
             (Some(names), _) if names.len() != count => {
@@ -297,7 +302,7 @@ fn make_categorical(
     tested: BTreeSet<u32>,
 ) -> Result<Vec<u32>> {
     let name = &feature.name;
-    if feature.part != Part::Whole {
+    if feature.part != ColumnPart::Whole {
         bail!(
             Parameter,
             "'{name}' is categorical, so `features` must name a column for each feature"

@@ -5,7 +5,7 @@ use foldhash::HashSet;
 
 use super::Ensemble;
 use super::tables::type_name;
-use crate::data::feature::Part;
+use crate::data::feature::ColumnPart;
 use crate::data::field_metadata::TEXT_FORMAT;
 use crate::data::fields::parse_scalar_type;
 
@@ -13,7 +13,7 @@ impl Ensemble {
     /// See [`Model::input_fields`](crate::Model::input_fields).
     pub fn input_fields(&self) -> Vec<Field> {
         let (label, record) = (&self.label, &self.record);
-        let features = self.features.iter().filter(|feature| feature.part == Part::Whole);
+        let features = self.features.iter().filter(|feature| feature.part == ColumnPart::Whole);
         let features = features.map(|feature| {
             (&feature.name, parse_scalar_type(type_name(feature)).unwrap_or(DataType::Null))
         });

@@ -4,7 +4,7 @@ use arrow::array::Array;
 
 use super::Ensemble;
 use super::tree::{NodeKind, Rule, Tree};
-use crate::data::feature::{Categories, Feature, Part};
+use crate::data::feature::{Categories, ColumnPart, Feature};
 use crate::data::fields::ValueKind;
 use crate::data::limits::{MAX_CATEGORIES, MAX_FEATURES};
 use crate::data::names::repeated;
@@ -144,10 +144,10 @@ impl Ensemble {
 fn validate_feature(feature: &Feature) -> Result<()> {
     let (name, kind) = (&feature.name, feature.source.kind);
     let kind_fits = match (feature.categories(), &feature.part) {
-        (Some(_), Part::Whole) => matches!(kind, ValueKind::Number | ValueKind::Text),
+        (Some(_), ColumnPart::Whole) => matches!(kind, ValueKind::Number | ValueKind::Text),
         (Some(_), _) => false,
-        (None, Part::Whole) => kind != ValueKind::Text,
-        (None, Part::Element(index)) if *index as usize >= MAX_FEATURES => false,
+        (None, ColumnPart::Whole) => kind != ValueKind::Text,
+        (None, ColumnPart::Element(index)) if *index as usize >= MAX_FEATURES => false,
         (None, _) => kind == ValueKind::Number,
     };
     ensure!(kind_fits, "feature '{name}' does not fit the kind of column that it reads");

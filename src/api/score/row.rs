@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::api::model::Model;
 use crate::cpu::score::predict::row::{add_leaves, answers};
 use crate::data::bind::Unseen;
-use crate::data::categories::encode::Codes;
+use crate::data::categories::encode::CategoryEncoder;
 use crate::data::feature::Feature;
 use crate::data::fields::ValueKind;
 use crate::error::{Result, bail};
@@ -34,7 +34,7 @@ pub struct RowScorer {
     model: Model,
     forest: Arc<Forest>,
     /// By feature.
-    categories: Arc<[Option<Codes>]>,
+    categories: Arc<[Option<CategoryEncoder>]>,
     codes: Vec<u16>,
     answers: Vec<u64>,
     scores: Vec<f64>,
@@ -44,7 +44,8 @@ impl Model {
     /// A scorer for single rows. `unseen` says what a category that training did not see does.
     pub fn row_scorer(&self, unseen: Unseen) -> Result<RowScorer> {
         let (ensemble, forest) = (self.ensemble(), self.prepared().forest()?.clone());
-        let codes = |feature: &Feature| Some(Codes::new(feature, feature.categories()?, unseen));
+        let codes =
+            |feature: &Feature| Some(CategoryEncoder::new(feature, feature.categories()?, unseen));
         Ok(RowScorer {
             model: self.clone(),
             categories: ensemble.features.iter().map(codes).collect(),
@@ -96,7 +97,7 @@ impl RowScorer {
 }
 
 /// The value, or its category's code; NaN if it is missing.
-fn number(feature: &Feature, categories: Option<&Codes>, value: Value) -> Result<f64> {
+fn number(feature: &Feature, categories: Option<&CategoryEncoder>, value: Value) -> Result<f64> {
     let code = match (value, categories) {
         (Value::Missing, _) => return Ok(f64::NAN),
         (Value::Number(number), _) if number.is_nan() => return Ok(number),

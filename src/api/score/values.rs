@@ -9,7 +9,7 @@ use arrow::datatypes::{DataType, Float32Type, Float64Type, Int32Type, Int64Type}
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 
 use super::Scorer;
-use crate::data::fields::{Cells, ValueKind, decoded};
+use crate::data::fields::{LeafArray, ValueKind, decoded};
 use crate::data::table::FeatureTable;
 use crate::data::uuids::{self, UUID};
 use crate::error::Result;
@@ -85,7 +85,7 @@ pub fn feature_values(
 }
 
 /// Whether `microseconds` is a date or timestamp so far from today that Arrow may be unable to print it.
-fn is_beyond_the_calendar(cells: &Cells, microseconds: f64) -> bool {
+fn is_beyond_the_calendar(cells: &LeafArray, microseconds: f64) -> bool {
     /// About 250,000 years.
     const PRINTABLE: f64 = 8e18;
     microseconds.abs() > PRINTABLE

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::lookup::{Key, KeyMap, OwnedKey, map_keys};
 use crate::collective::Communicator;
-use crate::data::fields::{Cells, ColumnShape, LeafColumn, ValueKind};
+use crate::data::fields::{ColumnShape, LeafArray, LeafColumn, ValueKind};
 use crate::data::limits::{MAX_CATEGORIES, MAX_FEATURES};
 use crate::data::row_ranges::{RANGE_ROWS, RowRange, pieces};
 use crate::data::sparse::MapEntries;
@@ -34,7 +34,7 @@ impl ValueCounts {
         slot
     }
 
-    fn add(&mut self, leaf: &LeafColumn, cells: &Cells, rows: Range<usize>) -> Result<()> {
+    fn add(&mut self, leaf: &LeafColumn, cells: &LeafArray, rows: Range<usize>) -> Result<()> {
         let slots = map_keys(
             &leaf.name,
             cells,
@@ -68,7 +68,7 @@ fn check_count(leaf: &LeafColumn, count: usize) -> Result<()> {
 pub(in crate::data) fn count_values(
     leaf: &LeafColumn,
     kind: ValueKind,
-    cells: &[Cells],
+    cells: &[LeafArray],
     communicator: &Communicator,
 ) -> Result<Vec<(OwnedKey, u64)>> {
     let count = |pieces: &[RowRange]| {

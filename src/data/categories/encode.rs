@@ -5,7 +5,7 @@ use crate::data::bind::Unseen;
 use crate::data::chunk::Chunk;
 use crate::data::column::Column;
 use crate::data::feature::{Categories, Feature, Sentinel};
-use crate::data::fields::{Cells, ValueKind};
+use crate::data::fields::{LeafArray, ValueKind};
 use crate::data::row_ranges::{RANGE_ROWS, RowRange, pieces};
 use crate::error::{Error, Result};
 use crate::memory::Memory;
@@ -13,7 +13,7 @@ use crate::parallel::try_map;
 
 /// The code of each value of one categorical feature.
 #[derive(Debug)]
-pub(crate) struct Codes {
+pub(crate) struct CategoryEncoder {
     name: String,
     kind: ValueKind,
     known: KeyMap,
@@ -23,7 +23,7 @@ pub(crate) struct Codes {
     unseen: Unseen,
 }
 
-impl Codes {
+impl CategoryEncoder {
     pub fn new(feature: &Feature, categories: &Categories, unseen: Unseen) -> Self {
         let (kind, mut known, mut other) = (feature.source.kind, KeyMap::default(), None);
         for (position, value) in categories.common.iter().chain(&categories.rare).enumerate() {
@@ -75,7 +75,7 @@ impl Codes {
         ))
     }
 
-    pub(crate) fn column(&self, cells: &[Cells], memory: &Memory) -> Result<Column> {
+    pub(crate) fn column(&self, cells: &[LeafArray], memory: &Memory) -> Result<Column> {
         let lengths = || cells.iter().map(|cells| cells.array.len());
         let large = lengths().sum::<usize>() > 2 * RANGE_ROWS;
         let chunks = try_map(pieces(lengths()), large, |RowRange { batch, rows }| {

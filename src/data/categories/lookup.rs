@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::data::chunk::Chunk;
 use crate::data::column::numbers;
 use crate::data::encoding::{NULL_POSITION, decode};
-use crate::data::fields::{Cells, ValueKind};
+use crate::data::fields::{LeafArray, ValueKind};
 use crate::data::uuids::{self, UUID};
 use crate::error::{Result, bail};
 
@@ -139,7 +139,7 @@ enum KeyReader<'a> {
 }
 
 impl<'a> KeyReader<'a> {
-    fn new(name: &str, cells: &Cells<'a>) -> Result<Self> {
+    fn new(name: &str, cells: &LeafArray<'a>) -> Result<Self> {
         let array = cells.array;
         Ok(match array.data_type() {
             DataType::Utf8 => {
@@ -202,7 +202,7 @@ fn whole_number(name: &str, chunk: &Chunk, row: usize) -> Result<Option<i64>> {
 /// dictionary may share one call, and an entry that no row uses gets none.
 pub(crate) fn map_keys<T: Copy>(
     name: &str,
-    cells: &Cells,
+    cells: &LeafArray,
     rows: Range<usize>,
     missing: T,
     f: impl FnMut(Key) -> Result<T>,
@@ -226,7 +226,7 @@ pub(crate) fn map_keys<T: Copy>(
 /// `f` of the key at each of `positions` in an array that is not encoded.
 fn look_up<T: Copy>(
     name: &str,
-    plain: &Cells,
+    plain: &LeafArray,
     positions: impl ExactSizeIterator<Item = usize>,
     missing: T,
     mut f: impl FnMut(Key) -> Result<T>,

@@ -6,7 +6,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::collective::Communicator;
 use crate::data::categories::lookup::{Key, map_keys};
-use crate::data::fields::{Cells, LeafColumn};
+use crate::data::fields::{LeafArray, LeafColumn};
 use crate::data::row_ranges::{RANGE_ROWS, RowRange, pieces};
 use crate::error::Result;
 use crate::parallel::try_map;
@@ -47,7 +47,7 @@ pub(super) fn count_if_distinct(
 }
 
 /// A hash of each value in the first `rows`, or `None` if two are equal or one is a fraction.
-fn distinct_hashes(leaf: &LeafColumn, cells: &[Cells], mut rows: usize) -> Option<Vec<u64>> {
+fn distinct_hashes(leaf: &LeafColumn, cells: &[LeafArray], mut rows: usize) -> Option<Vec<u64>> {
     let pieces = pieces(cells.iter().map(|cells| {
         let taken = rows.min(cells.array.len());
         rows -= taken;

@@ -12,7 +12,9 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::damaged;
-use crate::data::feature::{Categories, Feature, FeatureKind, Part, Sentinel, Source, Summary};
+use crate::data::feature::{
+    Categories, ColumnPart, Feature, FeatureKind, Sentinel, SourceColumn, Summary,
+};
 use crate::data::fields::parse_scalar_type;
 use crate::data::limits::MAX_FEATURES;
 use crate::error::Result;
@@ -33,7 +35,7 @@ pub(super) struct Metadata<'a> {
     offset: Option<String>,
     intercepts: Vec<JsonFloat>,
     trees_per_round: usize,
-    columns: Vec<Source>,
+    columns: Vec<SourceColumn>,
     features: Vec<StoredFeature<'a>>,
     training: StoredTraining,
 }
@@ -87,7 +89,7 @@ struct StoredFeature<'a> {
     /// The position of the feature's column in [`Metadata::columns`].
     column: usize,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    part: Option<Part>,
+    part: Option<ColumnPart>,
     /// The common categories, and the rare ones.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     categories: Option<[Cow<'a, [String]>; 2]>,
@@ -104,7 +106,7 @@ impl<'a> StoredFeature<'a> {
         let lists = |all: &'a Categories| [&all.common, &all.rare].map(|list| list.into());
         Self {
             column,
-            part: Some(feature.part.clone()).filter(|part| *part != Part::Whole),
+            part: Some(feature.part.clone()).filter(|part| *part != ColumnPart::Whole),
             categories: feature.categories().map(lists),
             missing: feature.missing.map(|range| [range.low, range.high].map(JsonFloat::from)),
             summary: feature
@@ -113,7 +115,7 @@ impl<'a> StoredFeature<'a> {
         }
     }
 
-    fn into_feature(self, columns: &[Arc<Source>]) -> Result<Feature> {
+    fn into_feature(self, columns: &[Arc<SourceColumn>]) -> Result<Feature> {
         let source = columns.get(self.column).ok_or_else(|| damaged("a feature has no column"))?;
         let kind = self.categories.map_or(FeatureKind::Numeric, |[common, rare]| {
             FeatureKind::Categorical(Categories { common: common.into(), rare: rare.into() })
@@ -250,7 +252,7 @@ impl<'a> Metadata<'a> {
         let (mut columns, mut positions) = (Vec::new(), HashMap::default());
         let features = ensemble.features.iter().map(|feature| {
             let column = positions.entry(&feature.source).or_insert_with(|| {
-                columns.push(Source::clone(&feature.source));
+                columns.push(SourceColumn::clone(&feature.source));
                 columns.len() - 1
             });
             StoredFeature::of(feature, *column)

@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, Int64Array};
 use arrow::compute::cast;
 use arrow::util::display::array_value_to_string;
 
-use crate::data::feature::{Feature, Part, Sentinel, Summary};
+use crate::data::feature::{ColumnPart, Feature, Sentinel, Summary};
 use crate::model::label::Label;
 use crate::model::tree::{Node, NodeKind, Rule, Split, Tree};
 use crate::model::validate::{MAX_DEPTH, MAX_OUTPUTS};
@@ -54,7 +54,11 @@ fn a_file_keeps_every_field_and_floats_that_are_not_finite() {
     model.features[0].summary = Some(Summary { min, max, missing_fraction: 0.1 + 0.2 });
     model.features[0].missing = Some(Sentinel { low: -0.0, high: 5e-324 });
     let Feature { source, kind, .. } = Feature::numeric("m");
-    let parts = [Part::Element(3), Part::IntegerKey(u64::MAX.into()), Part::TextKey("k\n".into())];
+    let parts = [
+        ColumnPart::Element(3),
+        ColumnPart::IntegerKey(u64::MAX.into()),
+        ColumnPart::TextKey("k\n".into()),
+    ];
     model.features.extend(parts.map(|part| Feature::new(source.clone(), part, kind.clone())));
     let values = vec![f64::NAN, max, 1.0];
     model.record.history = vec![Curve { dataset: "train".into(), metric: "rmse".into(), values }];

@@ -163,11 +163,11 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
-    use crate::data::feature::{Source, Summary};
+    use crate::data::feature::{SourceColumn, Summary};
     use crate::numeric::float32::least_rounding_to;
 
     fn feature(data_type: &str) -> Feature {
-        let source = Source {
+        let source = SourceColumn {
             column: "x".into(),
             kind: ValueKind::Number,
             data_type: Some(data_type.into()),

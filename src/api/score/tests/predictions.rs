@@ -4,7 +4,7 @@ use arrow::compute::concat_batches;
 
 use super::definitions::raw_score;
 use super::*;
-use crate::data::feature::{FeatureKind, Part, Source};
+use crate::data::feature::{ColumnPart, FeatureKind, SourceColumn};
 use crate::data::fields::ValueKind;
 use crate::internal::feature_values;
 use crate::testing::on_every_device;
@@ -142,8 +142,10 @@ fn a_feature_may_have_more_thresholds_than_codes(device: Device) {
 fn sparse_input_scores_as_dense_does(device: Device) {
     let (mut rng, shape) = (Rng::with_seed(2), Shape { features: 2, ..SMALL });
     let (dense, rows) = (shape.model(&mut rng), shape.rows(&mut rng, 140));
-    let source = Arc::new(Source { column: "m".into(), kind: ValueKind::Number, data_type: None });
-    let keyed = |key| Feature::new(source.clone(), Part::IntegerKey(key), FeatureKind::Numeric);
+    let source =
+        Arc::new(SourceColumn { column: "m".into(), kind: ValueKind::Number, data_type: None });
+    let keyed =
+        |key| Feature::new(source.clone(), ColumnPart::IntegerKey(key), FeatureKind::Numeric);
     let sparse = Model::new(Ensemble {
         features: vec![keyed(0), keyed(1)],
         ..Ensemble::clone(dense.ensemble())
