@@ -3,6 +3,7 @@
 //! [`Gbdt::register`] adds them to a session.
 
 // A module imports only those that are declared before it, which a test checks.
+mod as_trained;
 mod bridge;
 mod error;
 mod expr;
@@ -32,6 +33,8 @@ mod register;
 pub use arrow_gbdt;
 pub use datafusion;
 
+#[doc(hidden)]
+pub use as_trained::TextReader;
 #[doc(hidden)]
 pub use plan::using_keys::without_repeated_keys;
 #[doc(hidden)]

@@ -13,11 +13,12 @@ use datafusion::object_store::path::Path;
 use datafusion::prelude::SessionContext;
 
 use crate::arguments::lookup;
+use crate::as_trained::TextReader;
 use crate::catalog::{Catalog, ModelName, Origin};
 use crate::plan::planner::Planner;
 use crate::plan::rules::{
     BeginStatement, FinalizeNodes, KeepVolatileFilters, LiftScalars, MergeUsingKeys, PruneScoring,
-    RunSideEffectsFirst,
+    RereadArguments, RunSideEffectsFirst,
 };
 use crate::relations::TableFunctions;
 use crate::scalar;
@@ -69,6 +70,14 @@ impl Gbdt {
     #[must_use]
     pub fn on_warning(mut self, handle: impl Fn(&str) + Send + Sync + 'static) -> Self {
         self.registration.warning_handler = Some(Arc::new(handle));
+        self
+    }
+
+    /// Lets a model have the application's text files read as its training file was.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn text_reader(mut self, reader: impl TextReader + 'static) -> Self {
+        self.registration.text_reader = Some(Arc::new(reader));
         self
     }
 
@@ -131,6 +140,7 @@ impl Gbdt {
             .get_or_insert_default()
             .extend(scalar::functions(&self.registration.catalog));
         let rules = &mut builder.analyzer().get_or_insert_default().rules;
+        rules.insert(0, Arc::new(RereadArguments));
         rules.insert(0, Arc::new(BeginStatement));
         rules.insert(0, Arc::new(MergeUsingKeys));
         // Arguments are bound by name, so this must see them before any rule renames them.

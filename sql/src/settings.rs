@@ -13,6 +13,7 @@ use datafusion::execution::memory_pool::MemoryPool;
 use datafusion::execution::object_store::ObjectStoreRegistry;
 use datafusion::prelude::SessionContext;
 
+use crate::as_trained::TextReader;
 use crate::catalog::Catalog;
 use crate::error::suggestion;
 use crate::files;
@@ -25,6 +26,7 @@ pub struct Registration {
     pub caps: MemoryCaps,
     pub watcher: Option<Arc<TrainingWatcher>>,
     pub warning_handler: Option<Arc<WarningHandler>>,
+    pub text_reader: Option<Arc<dyn TextReader>>,
 }
 
 /// A callback that is given a model's name, and prepares its trainer to report each round.

@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use datafusion::arrow::datatypes::FieldRef;
 use datafusion::common::{DataFusionError, Result, plan_err};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::logical_expr::planner::RelationPlannerContext;
@@ -12,6 +13,7 @@ use datafusion::sql::sqlparser::ast::{
 
 use super::lookup::plan_table;
 use super::value::{AsText, FromValue, Value};
+use crate::as_trained::{TrainedColumns, scored_fields};
 use crate::catalog::{Catalog, ModelName, ModelRef};
 use crate::error::suggestion;
 use crate::plan::random_splits::are_separate_samples;
@@ -208,6 +210,24 @@ impl<'a> Call<'a> {
     /// Plans the argument `name` as a relation: a table, view, CTE, file or subquery.
     pub fn relation(&mut self, name: &'static str) -> Result<Option<LogicalPlan>> {
         self.plan_relation(name)?.map(without_repeated_keys).transpose()
+    }
+
+    /// `input`, with its text files read as the columns of a training were, which are `trained`.
+    pub fn as_trained(&self, input: LogicalPlan, trained: &[FieldRef]) -> Result<LogicalPlan> {
+        match &Settings::of(self.context.context_provider().options())?.registration.text_reader {
+            Some(reader) => TrainedColumns::new(reader.as_ref(), trained).read(input),
+            None => Ok(input),
+        }
+    }
+
+    /// A relation whose rows `model` is to score.
+    pub fn relation_for(
+        &mut self,
+        name: &'static str,
+        model: &ModelRef,
+    ) -> Result<Option<LogicalPlan>> {
+        let relation = self.relation(name)?;
+        relation.map(|rows| self.as_trained(rows, &scored_fields(model.model()))).transpose()
     }
 
     fn plan_relation(&mut self, name: &'static str) -> Result<Option<LogicalPlan>> {

@@ -13,6 +13,7 @@ use super::result_names::rename_results;
 use super::score;
 use crate::arguments::Call;
 use crate::arguments::value::{FromValue, Value};
+use crate::as_trained::all_fields;
 use crate::catalog::ModelRef;
 use crate::error::Phase;
 use crate::memory::SessionPool;
@@ -27,6 +28,7 @@ use crate::scoring::{Scoring, batch_of, changed_schema};
 /// predicts the positive class.
 pub fn plan(call: &mut Call, question: Question, threshold: Option<f64>) -> Result<LogicalPlan> {
     let (model, input, truth) = (call.model()?, call.input()?, truth(call)?);
+    let input = call.as_trained(input, &all_fields(model.model()))?;
     let mut request = score::request(call)?;
     request.options.threshold = threshold;
     let by = if let Question::Metrics { by, .. } = &question { by.len() } else { 0 };

@@ -9,6 +9,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
 use super::result_names::check_name;
 use crate::arguments::Call;
 use crate::arguments::value::{AsText, FromValue, Value};
+use crate::as_trained::scored_fields;
 use crate::catalog::ModelRef;
 use crate::plan::into_plan;
 use crate::plan::run_once::share_unrepeatable;
@@ -28,6 +29,7 @@ pub struct ScoreCall {
 impl ScoreCall {
     pub fn read(call: &mut Call) -> Result<Self> {
         let (model, input) = (call.model()?, call.input()?);
+        let input = call.as_trained(input, &scored_fields(model.model()))?;
         Ok(Self { model, input, request: request(call)?, background: None, results: Vec::new() })
     }
 

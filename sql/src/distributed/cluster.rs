@@ -8,6 +8,7 @@ use datafusion::prelude::SessionContext;
 use datafusion_distributed::{
     DistributedExt, ScaleUpLeafNodeEvent, SessionStateBuilderExt, WorkerResolver,
 };
+use datafusion_proto::physical_plan::PhysicalExtensionCodec;
 use url::Url;
 
 use super::Access;
@@ -24,6 +25,7 @@ use crate::settings::Settings;
 pub struct Cluster {
     workers: Urls,
     access: Access,
+    codecs: Vec<Arc<dyn PhysicalExtensionCodec>>,
 }
 
 impl Cluster {
@@ -45,7 +47,15 @@ impl Cluster {
         if urls.is_empty() {
             return config_err!("a cluster needs at least one worker");
         }
-        Ok(Self { workers: Urls(urls), access })
+        Ok(Self { workers: Urls(urls), access, codecs: Vec::new() })
+    }
+
+    /// Sends the application's own plan nodes with `codec`. Each worker needs the same codecs, in
+    /// the same order. Nodes that none can send run on the coordinator.
+    #[must_use]
+    pub fn codec(mut self, codec: impl PhysicalExtensionCodec + 'static) -> Self {
+        self.codecs.push(Arc::new(codec));
+        self
     }
 
     /// Makes a session, on which [`Gbdt`](crate::Gbdt) is registered, run its queries on the workers.
@@ -56,7 +66,7 @@ impl Cluster {
             return config_err!("register Gbdt on the session before its cluster");
         }
         let (local, workers) = (Arc::clone(state.query_planner()), self.workers.0.len());
-        *state = SessionStateBuilder::new_from_existing(state.clone())
+        let builder = SessionStateBuilder::new_from_existing(state.clone())
             .with_session_id(state.session_id().to_owned())
             // For its settings and handlers. Our planner calls its planner.
             .with_distributed_planner()
@@ -71,7 +81,12 @@ impl Cluster {
             })
             // A stage of one task would stay on the coordinator, so a lone worker gets a second.
             .with_distributed_max_tasks_per_stage(workers.max(2))?
-            .with_distributed_compression(None)?
+            .with_distributed_compression(None)?;
+        *state = self
+            .codecs
+            .iter()
+            .cloned()
+            .fold(builder, DistributedExt::with_distributed_user_codec_arc)
             .build();
         Ok(())
     }

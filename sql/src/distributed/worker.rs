@@ -11,6 +11,7 @@ use datafusion_distributed::{
     DistributedConfig, DistributedExt, WorkerPlanRewriteEvent, WorkerPlanRewriteEventResponse,
     WorkerQueryContext,
 };
+use datafusion_proto::physical_plan::PhysicalExtensionCodec;
 use futures::future;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::server::TcpIncoming;
@@ -31,6 +32,7 @@ pub struct Worker {
     access: Access,
     identity: Option<Identity>,
     log: Log,
+    codecs: Vec<Arc<dyn PhysicalExtensionCodec>>,
 }
 
 impl Worker {
@@ -42,7 +44,7 @@ impl Worker {
         if Settings::of(session.config_options()).is_err() {
             return config_err!("register Gbdt on the session before making a worker of it");
         }
-        Ok(Self { session, access, identity: None, log: Log::default() })
+        Ok(Self { session, access, identity: None, log: Log::default(), codecs: Vec::new() })
     }
 
     /// Serves over TLS, with this certificate chain and private key in PEM.
@@ -57,6 +59,13 @@ impl Worker {
         Self { log: Log(Some(Arc::new(log))), ..self }
     }
 
+    /// Receives the plan nodes that [`Cluster::codec`](super::Cluster::codec) sends.
+    #[must_use]
+    pub fn codec(mut self, codec: impl PhysicalExtensionCodec + 'static) -> Self {
+        self.codecs.push(Arc::new(codec));
+        self
+    }
+
     /// Starts to listen, inside a tokio runtime. Gives the address, in which port 0 has become a
     /// free one, and the future that serves until it is dropped.
     ///
@@ -65,7 +74,7 @@ impl Worker {
         self,
         address: SocketAddr,
     ) -> Result<(SocketAddr, impl Future<Output = Result<()>> + Send + use<>)> {
-        let Self { session, access, identity, log } = self;
+        let Self { session, access, identity, log, codecs } = self;
         if !address.ip().is_loopback() && !access.has_token() {
             return config_err!(
                 "a worker that listens on {address}, not on loopback, needs a token"
@@ -87,7 +96,8 @@ impl Worker {
 
         let (runtime, channels) =
             (Arc::clone(session.runtime_env()), Channels::new(access.clone()));
-        let open = move |query| future::ready(open_session(query, &session, &channels, &log));
+        let open =
+            move |query| future::ready(open_session(query, &session, &channels, &log, &codecs));
         let worker = datafusion_distributed::Worker::from_session_builder(open);
         let admit = move |call: tonic::Request<()>| access.admit(call.metadata()).map(|()| call);
         let service = worker.with_runtime_env(runtime).into_worker_server();
@@ -111,6 +121,7 @@ fn open_session(
     own: &SessionState,
     channels: &Channels,
     log: &Log,
+    codecs: &[Arc<dyn PhysicalExtensionCodec>],
 ) -> Result<SessionState> {
     let config = builder.config().get_or_insert_default();
     config.set_extension(Arc::new(log.clone()));
@@ -122,12 +133,16 @@ fn open_session(
     let catch_panics = |stage: WorkerPlanRewriteEvent| {
         Ok(WorkerPlanRewriteEventResponse::new(Arc::new(CatchPanics(stage.plan))))
     };
-    Ok(builder
+    let builder = builder
         .with_scalar_functions(own.scalar_functions().values().cloned().collect())
         .with_aggregate_functions(own.aggregate_functions().values().cloned().collect())
         .with_window_functions(own.window_functions().values().cloned().collect())
         .with_distributed_channel_resolver(channels.clone())
         .with_distributed_user_codec(Codec)
-        .with_distributed_worker_plan_rewrite_handler(catch_panics)
+        .with_distributed_worker_plan_rewrite_handler(catch_panics);
+    Ok(codecs
+        .iter()
+        .cloned()
+        .fold(builder, DistributedExt::with_distributed_user_codec_arc)
         .build())
 }

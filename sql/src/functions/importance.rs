@@ -48,7 +48,7 @@ fn plan(call: &mut Call) -> Result<LogicalPlan> {
     let mut fields = table.schema().fields().to_vec();
     let mut request = ScoreRequest::default();
     let mut inputs = Vec::new();
-    if let Some(input) = call.relation("input")? {
+    if let Some(input) = call.relation_for("input", &model)? {
         fields.push(Arc::new(Field::new("mean_abs_shap", DataType::Float64, true)));
         request = score::request(call)?;
         request.options.columns = vec![ScoreColumn::Contributions];

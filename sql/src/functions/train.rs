@@ -15,6 +15,7 @@ use crate::arguments::Call;
 use crate::arguments::new_model::NewModel;
 use crate::arguments::parameters;
 use crate::arguments::resources::Resources;
+use crate::as_trained::all_fields;
 use crate::calls::summary::ModelRows;
 use crate::catalog::{ModelName, Origin};
 use crate::error::Phase;
@@ -68,6 +69,10 @@ fn plan(call: &mut Call) -> Result<LogicalPlan> {
     let init_model = call.optional::<String>(&["init_model"])?;
     let init_model =
         init_model.map(|name| call.catalog.get(&ModelName::parse(&name)?)).transpose()?;
+    let earlier = init_model.as_ref().map(|model| all_fields(model.model()));
+    let input = call.as_trained(input, &earlier.unwrap_or_default())?;
+    let validation =
+        validation.map(|rows| call.as_trained(rows, input.schema().fields())).transpose()?;
     let resources = Resources::read(call)?;
     let params = parameters::read_continuing(call, init_model.as_ref().map(|it| it.model()))?;
     target.check(&call.catalog)?;

@@ -9,6 +9,7 @@ use datafusion::functions::core::expr_fn::get_field;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
 
 use super::ScalarCall;
+use crate::as_trained::{TextReader, TrainedColumns, scored_fields};
 use crate::expr::string_literal;
 use crate::scoring::{Scoring, named_columns};
 
@@ -22,8 +23,16 @@ impl ScalarCall<'_> {
         scoring: &Scoring,
         plan: &LogicalPlan,
         schema: &DFSchema,
+        reader: Option<&dyn TextReader>,
     ) -> Result<Arguments> {
-        let select = |arguments: Arguments| {
+        let trained =
+            reader.map(|it| TrainedColumns::new(it, &scored_fields(scoring.model.model())));
+        let select = |mut arguments: Arguments| {
+            if let Some(trained) = &trained {
+                for (name, value) in &mut arguments {
+                    *value = trained.convert(name, value.clone(), &value.to_field(schema)?.1)?;
+                }
+            }
             let fields = arguments.iter().map(|(_, expr)| Ok(expr.to_field(schema)?.1));
             let fields = fields.collect::<Result<Vec<Arc<_>>>>()?;
             let names = arguments.iter().map(|(name, _)| name.as_str());
@@ -48,6 +57,14 @@ impl ScalarCall<'_> {
                 ),
                 (_, error) => error,
             }),
+        }
+    }
+
+    /// All the arguments that are written in the call, by name.
+    pub fn written(&self, schema: &DFSchema) -> Result<Arguments> {
+        match &self.args[1..] {
+            [only] if let Some(fields) = written_fields(only) => Ok(fields),
+            args => self.by_name(args, schema),
         }
     }
 

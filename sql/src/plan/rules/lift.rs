@@ -13,11 +13,13 @@ use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, LogicalPlan, WriteOp};
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 
+use crate::as_trained::TextReader;
 use crate::expr::{keeping_name, project};
 use crate::plan::into_plan;
 use crate::plan::score::ScoreNode;
 use crate::scalar::{Arguments, ScalarCall};
 use crate::scoring::Scoring;
+use crate::settings::Settings;
 
 /// Binds the arguments of each scalar call, and moves the call into a scoring node where it can.
 #[derive(Debug)]
@@ -41,9 +43,12 @@ impl OptimizerRule for LiftScalars {
             if !plan.expressions().iter().any(has_unbound_call) {
                 return Ok(Transformed::no(plan));
             }
+            let options = config.options();
+            let settings = Settings::of(&options)?;
             let mut lifter = Lifter {
                 schema: visible_columns(&plan)?,
                 can_lift: !edits_table && can_insert_node_below(&plan)?,
+                reader: settings.registration.text_reader.as_deref(),
                 aliases: config.alias_generator(),
                 lifted: Vec::new(),
                 plan: &plan,
@@ -83,6 +88,7 @@ struct Lifter<'a> {
     plan: &'a LogicalPlan,
     schema: DFSchema,
     can_lift: bool,
+    reader: Option<&'a dyn TextReader>,
     aliases: &'a AliasGenerator,
     /// The scoring nodes to add. Calls of one model on the same arguments share a node.
     lifted: Vec<(Scoring, Arguments)>,
@@ -118,7 +124,7 @@ impl Lifter<'_> {
         };
         let scoring = call.scoring()?;
         let (names, mut values): (Vec<_>, Vec<_>) =
-            call.bind(&scoring, self.plan, &self.schema)?.into_iter().unzip();
+            call.bind(&scoring, self.plan, &self.schema, self.reader)?.into_iter().unzip();
         let computed = values.iter().any(|value| value.try_as_col().is_none());
         let can_fail = computed || scoring.model.model().offset_column().is_some();
         let lifts = self.can_lift && !(guarded && can_fail);
