@@ -1,6 +1,5 @@
 //! The `gbdt` shell: DataFusion's, with the gbdt functions registered.
 
-mod csv;
 mod doctor;
 mod files;
 mod options;
@@ -10,6 +9,7 @@ mod prompt;
 mod report;
 mod session;
 mod statements;
+mod text;
 #[cfg(feature = "distributed")]
 mod workers;
 

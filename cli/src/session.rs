@@ -9,7 +9,7 @@ use datafusion::logical_expr::{LogicalPlan, SetVariable, Statement};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion_gbdt::Gbdt;
 
-use crate::{csv, files, order, progress};
+use crate::{files, order, progress, text};
 
 /// A session in which a file's path or URL can stand for a table.
 ///
@@ -27,9 +27,9 @@ pub async fn open(model_store: Option<&str>, has_workers: bool) -> Result<Sessio
         state = order::register(state)?;
     }
     let context = SessionContext::from(state.build());
-    csv::register(&context)?;
+    text::register(&context)?;
     files::register(&context)?;
-    let gbdt = Gbdt::new().on_warning(progress::warn);
+    let gbdt = Gbdt::new().on_warning(progress::warn).text_reader(text::AsTrained);
     let gbdt = if stderr().is_terminal() { gbdt.watch_training(progress::bar) } else { gbdt };
     gbdt.register(&context);
     if let Some(folder) = model_store {

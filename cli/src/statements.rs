@@ -19,7 +19,7 @@ use datafusion_cli::print_format::PrintFormat;
 use datafusion_cli::print_options::PrintOptions;
 use datafusion_gbdt::{refuse_unread_side_effects, without_repeated_keys};
 
-use crate::{csv, files};
+use crate::{files, text};
 
 /// Runs and prints the statements of `texts`, and stops at the first that fails.
 pub async fn execute(
@@ -28,9 +28,10 @@ pub async fn execute(
     printing: &PrintOptions,
 ) -> Result<()> {
     let session = PrintingSession::new(context, printing);
-    for text in texts {
-        refuse_unread_side_effects(&text, context.copied_config().options())?;
-        files::in_script(text.clone(), exec_from_commands(&session, vec![text], printing)).await?;
+    for script in texts.into_iter().map(text::with_options_passed_on) {
+        refuse_unread_side_effects(&script, context.copied_config().options())?;
+        files::in_script(script.clone(), exec_from_commands(&session, vec![script], printing))
+            .await?;
     }
     Ok(())
 }
@@ -87,7 +88,9 @@ impl CliSessionContext for PrintingSession {
             copy.output_url = files::literal_url(&copy.output_url)?;
         }
         if let LogicalPlan::Copy(copy) = &mut plan
-            && csv::EXTENSIONS.iter().any(|(extension, _)| *extension == copy.file_type.get_ext())
+            && text::CSV_EXTENSIONS
+                .iter()
+                .any(|(extension, _)| *extension == copy.file_type.get_ext())
         {
             copy.input = Arc::new(flat(LogicalPlan::clone(&copy.input))?);
         }

@@ -18,6 +18,8 @@ use datafusion_gbdt::arrow_gbdt::Device;
 use datafusion_gbdt::distributed::{Access, Cluster, Worker};
 use url::Url;
 
+use crate::text;
+
 /// The environment variable of the shared token. Other users could read it on a command line.
 const TOKEN: &str = "GBDT_TOKEN";
 
@@ -43,7 +45,9 @@ impl ClusterOptions {
     pub fn register(&self, context: &SessionContext) -> Result<()> {
         match self.workers.is_empty() {
             true => Ok(()),
-            false => Cluster::new(&self.workers, self.access()?)?.register(context),
+            false => {
+                Cluster::new(&self.workers, self.access()?)?.codec(text::Codec).register(context)
+            }
         }
     }
 
@@ -97,9 +101,10 @@ impl WorkerCommand {
             .with_config(SessionConfig::from_env()?)
             .with_runtime_env(runtime.build_arc()?);
         let context = SessionContext::from(Gbdt::new().register_on_builder(state).build());
+        context.register_udf(text::parse_function());
         context.sql(&format!("SET gbdt.device = '{}'", self.device)).await?;
 
-        let mut worker = Worker::new(&context, cluster.access()?)?.log(|line| {
+        let mut worker = Worker::new(&context, cluster.access()?)?.codec(text::Codec).log(|line| {
             use std::io::Write;
             // A worker outlives whatever reads its log.
             writeln!(std::io::stderr(), "{line}").ok();

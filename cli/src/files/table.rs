@@ -39,20 +39,11 @@ impl FileSet {
     ) -> Result<Self> {
         files.retain(|file| file.size > 0 && selection.contains(&file.location));
         let compression = |file: &ObjectMeta| compression_of(file_name(file), format);
-        if let Some(first) = files.first() {
-            let others = files.iter().filter(|file| compression(file) != compression(first));
-            let others: Vec<_> = others.collect();
-            if !others.is_empty() {
-                return plan_err!(
-                    "'{}' cannot be read with {}, whose compression differs. Read each kind by a \
-                     pattern, such as 'folder/**/*.{format}.gz', and join them with UNION ALL",
-                    file_name(first),
-                    some_names(&others)
-                );
-            }
-            if let Some(compression) = compression(first) {
-                options.entry(COMPRESSION.into()).or_insert(compression.to_string());
-            }
+        // The readers go by each file's name. This is for the files that `INSERT` adds.
+        if let Some(first) = files.first().and_then(compression)
+            && files.iter().all(|file| compression(file) == Some(first))
+        {
+            options.entry(COMPRESSION.into()).or_insert(first.to_string());
         }
         let factory = state.get_file_format_factory(format);
         let factory = factory.ok_or_else(|| plan_datafusion_err!("{format} has no reader"))?;

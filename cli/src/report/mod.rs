@@ -135,11 +135,13 @@ impl ReportSubject<'_> {
 
     /// Fills [`SAMPLE`], and returns the input's count of rows.
     async fn take_sample(&self) -> Result<String> {
-        let input = &self.input;
+        let (model, input) = (&self.model, &self.input);
+        // Scoring reads a text file as the model needs it.
         // Multiples of the golden ratio spread evenly, and keep step with no period in the rows.
         self.rows(&format!(
             "CREATE TABLE {SAMPLE} AS
-             SELECT *, row_number() OVER () * 2654435761 % 4294967296 AS {PREFIX}draw FROM {input}
+             SELECT *, row_number() OVER () * 2654435761 % 4294967296 AS {PREFIX}draw
+             FROM gbdt_predict({model}, {input}, prefix => '{PREFIX}sampled_')
              ORDER BY {PREFIX}draw LIMIT {SAMPLE_ROWS}"
         ))
         .await?;

@@ -97,7 +97,7 @@ fn endings_of_one_format_are_read_together() {
          OPTIONS ('format.compression' 'gzip')",
     );
     assert_eq!(folder.xs("d/c.csv.gz"), "2.5");
-    folder.assert_refuses("SELECT * FROM 'd'", &["'c.csv.gz'"]);
+    assert_eq!(folder.xs("d"), "0.0 1.0 2.5");
 }
 
 #[test]

@@ -149,3 +149,27 @@ async fn what_needs_all_rows_is_refused_with_a_remedy_that_works() {
     cluster.run(remedy).await;
     assert!(cluster.train(&input, cox).await == single.train(&input, cox).await);
 }
+
+#[test]
+fn workers_read_untidy_text_files_themselves() {
+    let folder = tempfile::tempdir().unwrap();
+    let rows = |row: fn(usize) -> String| (0..300).map(row).collect::<String>();
+    let csv = rows(|i| format!("{},5 €;{};{}\n", i % 11, ["NA", "x"][i % 2], i % 7));
+    let json = rows(|i| format!("{{\"a\":\"3/25/202{}\",\"y\":{}}}\n", i % 5, i % 7));
+    std::fs::write(folder.path().join("t.csv"), format!("a;b;y\n{csv}")).unwrap();
+    std::fs::write(folder.path().join("t.json"), json).unwrap();
+    let workers = [(); 2].map(|()| Worker::on_cpu());
+    let urls = format!("{},{}", workers[0].url, workers[1].url);
+    for file in ["t.csv", "t.json"] {
+        let script = format!(
+            "SELECT device LIKE '%workers%' AS shared FROM gbdt_train('m', '{file}', label => y, rounds => 2);
+             SELECT checksum FROM gbdt_models();
+             SELECT min(raw_score), count(a) FROM gbdt_predict('m', '{file}')"
+        );
+        let alone = crate::gbdt_in(folder.path(), &script, &["--format", "csv"]);
+        let shared =
+            crate::gbdt_in(folder.path(), &script, &["--format", "csv", "--workers", &urls]);
+        assert!(shared.stdout.starts_with("shared\ntrue\n"), "{}{}", shared.stdout, shared.stderr);
+        assert_eq!(shared.stdout.replace("true", "false"), alone.stdout);
+    }
+}

@@ -1,4 +1,10 @@
-//! CSV files as people save them.
+//! CSV and JSON files as people save them.
+
+mod as_trained;
+mod cells;
+mod json;
+mod layout;
+mod writing;
 
 use std::fmt::Write;
 use std::fs;
@@ -29,6 +35,31 @@ fn quietly(file: &str, script: &str) -> String {
     assert_eq!(outcome.stderr, "", "{file}");
     outcome.stdout
 }
+
+/// The error of a script on `t.csv`.
+#[track_caller]
+fn refusal(file: impl AsRef<[u8]>, script: &str) -> String {
+    let outcome = run(&[("t.csv", file)], script);
+    assert!(!outcome.succeeded, "{script}: {}", outcome.stdout);
+    outcome.stderr
+}
+
+/// The result of `query` on each file, for which `{}` stands. One process runs them all.
+#[track_caller]
+fn each(ending: &str, files: &[impl AsRef<[u8]>], query: &str) -> Vec<String> {
+    let names: Vec<_> = (0..files.len()).map(|i| format!("{i}.{ending}")).collect();
+    let query = |name: &String| query.replace("{}", &format!("'{name}'")) + "; SELECT 1 AS \"=\";";
+    let script: String = names.iter().map(query).collect();
+    let outcome = run(&Vec::from_iter(names.iter().map(String::as_str).zip(files)), &script);
+    assert!(outcome.succeeded, "{}", outcome.stderr);
+    outcome.stdout.split_terminator("=\n1\n").map(String::from).collect()
+}
+
+fn utf16(text: &str, bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
+    format!("\u{feff}{text}").encode_utf16().flat_map(bytes).collect()
+}
+
+const ALL: &str = "SELECT * FROM 't.csv'";
 
 fn external(options: &str) -> String {
     let options = if options.is_empty() { String::new() } else { format!("OPTIONS ({options})") };
@@ -111,21 +142,13 @@ fn a_file_is_split_among_threads_only_between_rows() {
 
 #[test]
 fn what_is_no_table_is_refused_with_the_cause() {
-    let utf16: Vec<u8> =
-        format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let cases: [(Vec<u8>, &str); 10] = [
-        (format!("Sales\n\n{CLEAN}").into(), "line 1 ('Sales'), has 1. If a title"),
-        (
-            format!("Sales\n{}", CLEAN.replace(',', ";")).into(),
-            "line 1 ('Sales'), has 1. If a title",
-        ),
-        (format!("Sales,,,,\n,,,,\n{CLEAN}").into(), "line 1 ('Sales'). If a title"),
-        (
-            format!("sep=;\n{}", CLEAN.replace(',', ";")).into(),
-            "line 1 ('sep='), has 2. If a title",
-        ),
+        (b"a,,c\nx,1,y\nz,2,w\n".into(), "column 2 has no name in the header, line 1"),
+        (b"a\nSmith, J\nDoe, J\n".into(), "line 1 ('a'), has 1. If a title"),
+        (b"a,b\r\n1,x\r\n2,y\r\n3\r\n4,z\r\n".into(), "line 4 ('3') has 1 cells"),
+        (b"a,b\r1,x\r\r3\r4,z\r".into(), "line 4 ('3') has 1 cells"),
         (b"a,b\n1,x\n2,Z\xfcrich\n".into(), "line 3 is not UTF-8 text. Save the file as UTF-8"),
-        (utf16, "line 1 is not UTF-8"),
+        (utf16(CLEAN, u16::to_le_bytes)[2..].into(), "'format.encoding'"),
         (b"a,b\n1,x\n2,Paris, FR\n".into(), "put quotes around each cell"),
         (b"a,b,c\n1,x,2\n3,y\n4,z,5\n".into(), "line 3 ('3 | y') has 2 cells"),
         (b"a,b\n1,\"x\n2,y\n3,z\n".into(), "a quote on line 2 is never closed"),
@@ -144,25 +167,28 @@ fn numbers_and_dates_that_stay_text_get_one_warning() {
     for (cells, cause) in [
         ("1\n2\nabout 3", "line 4 has 'about 3'. If it holds quantities"),
         ("kg\n1.5\n2.5", "line 2 has 'kg'. If it holds quantities"),
-        ("$1\n$2", "line 2 has '$1'. If it holds quantities"),
+        ("$1\n€2", "line 3 has '€2'. If it holds quantities"),
         ("5 kg\n6 kg", "line 2 has '5 kg'. If it holds quantities"),
         ("10001\n02134", "line 3 has '02134'. If it holds quantities"),
-        ("01/02/24\n31/01/24", "line 2 has '01/02/24'. If it holds dates"),
+        ("01/31/24\n31/01/24", "line 3 has '31/01/24'. If it holds dates"),
     ] {
         let outcome =
             run(&[("t.csv", format!("a\n{cells}\n"))], &"SELECT * FROM 't.csv';".repeat(2));
         assert_eq!(outcome.stdout, format!("a\n{cells}\n").repeat(2));
         assert_eq!(outcome.stderr.matches(cause).count(), 1, "{}", outcome.stderr);
     }
-    let outcome = run(&[("t.csv", "shop,n\nx,1\nTotal,1\n")], "SELECT * FROM 't.csv'");
-    assert!(outcome.stderr.contains("line 3 ('Total | 1') is read as data"), "{}", outcome.stderr);
 }
 
 #[test]
 fn both_readings_that_a_warning_offers_work() {
-    for (file, values) in
-        [("a;b\n01/02/2024;x\n", "2024-02-01,2024-01-02"), ("a;b\n1,234;x\n", "1234.0,1.234")]
-    {
+    for (file, values) in [
+        ("a;b\n01/02/2024;x\n", "2024-02-01,2024-01-02"),
+        ("a;b\n1,234;x\n", "1234.0,1.234"),
+        ("a;b\n12.500;x\n", "12.5,12500.0"),
+        ("a;b\n(1,234 €);x\n", "-1234.0,-1.234"),
+        ("a;b\n21-02-03;x\n", "2003-02-21,2021-02-03"),
+        ("a;b\n1/2/24 2:05 PM;x\n", "2024-02-01T14:05:00,2024-01-02T14:05:00"),
+    ] {
         let warning = run(&[("t.csv", file)], "SELECT * FROM 't.csv'").stderr;
         let (one, other) = warning.split_once("Use ").unwrap().1.split_once(" or ").unwrap();
         let outcome = run(&[("t.csv", file)], &format!("SELECT {one} p, {other} q FROM 't.csv'"));
@@ -172,10 +198,9 @@ fn both_readings_that_a_warning_offers_work() {
 
 #[test]
 fn other_columns_settle_what_a_separator_means() {
-    let all = "SELECT * FROM 't.csv'";
-    assert_eq!(quietly("a;b;c\n1,234;1.234;0,5\n", all), "a,b,c\n1.234,1234.0,0.5\n");
-    assert_eq!(quietly("a;b;c\n1,234;1.234;0.5\n", all), "a,b,c\n1234.0,1.234,0.5\n");
-    assert_eq!(quietly("a,b\n\"1,234\",1.234\n", all), "a,b\n1234.0,1.234\n");
+    assert_eq!(quietly("a;b;c\n1,234;1.234;0,5\n", ALL), "a,b,c\n1.234,1234.0,0.5\n");
+    assert_eq!(quietly("a;b;c\n1,234;1.234;0.5\n", ALL), "a,b,c\n1234.0,1.234,0.5\n");
+    assert_eq!(quietly("a,b\n\"1,234\",1.234\n", ALL), "a,b\n1234.0,1.234\n");
 }
 
 #[test]
@@ -211,7 +236,7 @@ fn declared_types_win() {
 #[test]
 fn a_table_follows_its_file() {
     let script = "SELECT * FROM t; COPY (SELECT 'NA' AS a, ' y' AS b) TO 't.csv'; SELECT * FROM t";
-    assert_eq!(quietly("a;b\n1;x\n", &(external("") + script)), "a,b\n1,x\ncount\n1\na,b\n,y\n");
+    assert_eq!(quietly("a;b\n1;x\n", &(external("") + script)), "a,b\n1,x\ncount\n1\na,b\n, y\n");
 }
 
 #[test]
@@ -229,5 +254,22 @@ fn a_compressed_file_is_read_alike() {
     let script = "COPY (SELECT '1,5' AS a, 'NA' AS b) TO 'z.csv.gz' STORED AS CSV
                   OPTIONS ('format.compression' 'gzip', 'format.delimiter' ';');
                   SELECT * FROM 'z.csv.gz'";
-    assert_eq!(quietly("", script), "count\n1\na,b\n1.5,\n");
+    assert_eq!(quietly("", script), "count\n1\na,b\n1.5,NA\n");
+}
+
+#[test]
+fn a_part_of_a_folder_is_read_as_the_whole_is() {
+    let files =
+        [("d/k=1/a.csv", "a;b\n0,5;25/03/2021\n"), ("d/k=2/a.csv", "a;b\n1.250;01/02/2021\n")];
+    let outcome = run(&files, "SELECT a, b FROM 'd/' WHERE k = '2'");
+    assert_eq!(outcome.stdout, "a,b\n1250.0,2021-02-01\n", "{}", outcome.stderr);
+}
+
+#[test]
+fn a_recursive_query_can_start_from_a_file_or_join_it() {
+    let script = "WITH RECURSIVE r AS (SELECT id FROM 't.csv' UNION ALL SELECT id + 1 FROM r WHERE id < 3)
+                  SELECT sum(id) n FROM r;
+                  WITH RECURSIVE r AS (SELECT 0 AS id UNION ALL SELECT t.id FROM 't.csv' t JOIN r ON boss = r.id)
+                  SELECT sum(id) n FROM r";
+    assert_eq!(quietly("id,boss\n1,0\n2,1\n", script), "n\n11\nn\n3\n");
 }
