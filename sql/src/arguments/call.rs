@@ -13,7 +13,7 @@ use datafusion::sql::sqlparser::ast::{
 
 use super::lookup::plan_table;
 use super::value::{AsText, FromValue, Value};
-use crate::as_trained::{TrainedColumns, scored_fields};
+use crate::as_trained::TrainedColumns;
 use crate::catalog::{Catalog, ModelName, ModelRef};
 use crate::error::suggestion;
 use crate::plan::random_splits::are_separate_samples;
@@ -185,6 +185,12 @@ impl<'a> Call<'a> {
         inputs: Vec<LogicalPlan>,
     ) -> Result<LogicalPlan> {
         self.finish()?;
+        TaskNode::plan(self.function, task, model, self.drawn_once(inputs)?)
+    }
+
+    /// The `inputs` of the call, sharing each draw that they have in common. It refuses an input and
+    /// validation rows that overlap by chance.
+    pub fn drawn_once(&self, inputs: Vec<LogicalPlan>) -> Result<Vec<LogicalPlan>> {
         let inputs = share_unrepeatable(inputs)?;
         if let [input, validation] = &inputs[..]
             && are_separate_samples(input, validation)?
@@ -194,7 +200,7 @@ impl<'a> Call<'a> {
                  overlap; say validation => 0.2, or draw once in a CTE and select both from it",
             ));
         }
-        TaskNode::plan(self.function, task, model, inputs)
+        Ok(inputs)
     }
 
     /// Reads a boolean argument, which is false unless it is given.
@@ -213,21 +219,16 @@ impl<'a> Call<'a> {
     }
 
     /// `input`, with its text files read as the columns of a training were, which are `trained`.
+    ///
+    /// That can make copies of one query differ, so [`Call::drawn_once`] must see them first.
     pub fn as_trained(&self, input: LogicalPlan, trained: &[FieldRef]) -> Result<LogicalPlan> {
         match &Settings::of(self.context.context_provider().options())?.registration.text_reader {
-            Some(reader) => TrainedColumns::new(reader.as_ref(), trained).read(input),
+            Some(reader) => {
+                let input = self.drawn_once(vec![input])?.remove(0);
+                TrainedColumns::new(reader.as_ref(), trained).read(input)
+            }
             None => Ok(input),
         }
-    }
-
-    /// A relation whose rows `model` is to score.
-    pub fn relation_for(
-        &mut self,
-        name: &'static str,
-        model: &ModelRef,
-    ) -> Result<Option<LogicalPlan>> {
-        let relation = self.relation(name)?;
-        relation.map(|rows| self.as_trained(rows, &scored_fields(model.model()))).transpose()
     }
 
     fn plan_relation(&mut self, name: &'static str) -> Result<Option<LogicalPlan>> {

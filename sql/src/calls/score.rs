@@ -29,7 +29,6 @@ pub struct ScoreCall {
 impl ScoreCall {
     pub fn read(call: &mut Call) -> Result<Self> {
         let (model, input) = (call.model()?, call.input()?);
-        let input = call.as_trained(input, &scored_fields(model.model()))?;
         Ok(Self { model, input, request: request(call)?, background: None, results: Vec::new() })
     }
 
@@ -73,13 +72,15 @@ impl ScoreCall {
             name.insert_str(0, &prefix);
             check_name(call, name, columns.iter().map(|column| &column.name))?;
         }
+        let trained = scored_fields(self.model.model());
+        let inputs = share_unrepeatable([self.input].into_iter().chain(self.background).collect())?;
+        let inputs = inputs.into_iter().map(|input| call.as_trained(input, &trained));
+        let mut inputs = inputs.collect::<Result<Vec<_>>>()?;
         let scoring = Scoring::new(self.model, Arc::new(self.request), self.results)?;
-        if let Some(background) = &self.background {
+        if let Some(background) = inputs.get(1) {
             scoring.check_background(background.schema().inner())?;
         }
         let offered = columns.into_iter().map(|column| (column.name.clone(), column)).collect();
-        let mut inputs =
-            share_unrepeatable([self.input].into_iter().chain(self.background).collect())?;
         let node = ScoreNode::new(scoring, inputs.remove(0), inputs.pop(), offered)?;
         node.columns_read()?;
         // The optimiser narrows this to what the query reads, and the node follows it.

@@ -53,7 +53,7 @@ The result has a row for each input row, output and feature: the input's columns
 fn plan(call: &mut Call) -> Result<LogicalPlan> {
     let mut score = ScoreCall::read(call)?;
     score.read_ranking(call, ScoreColumn::Reasons)?;
-    score.background = call.relation_for("background", &score.model)?;
+    score.background = call.relation("background")?;
     let method = &mut score.request.options.method;
     match (*method, score.background.is_some()) {
         (None | Some(Method::Interventional), true) => *method = Some(Method::Interventional),

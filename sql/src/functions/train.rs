@@ -70,9 +70,10 @@ fn plan(call: &mut Call) -> Result<LogicalPlan> {
     let init_model =
         init_model.map(|name| call.catalog.get(&ModelName::parse(&name)?)).transpose()?;
     let earlier = init_model.as_ref().map(|model| all_fields(model.model()));
-    let input = call.as_trained(input, &earlier.unwrap_or_default())?;
+    let mut inputs = call.drawn_once([input].into_iter().chain(validation).collect())?;
+    let input = call.as_trained(inputs.remove(0), &earlier.unwrap_or_default())?;
     let validation =
-        validation.map(|rows| call.as_trained(rows, input.schema().fields())).transpose()?;
+        inputs.pop().map(|rows| call.as_trained(rows, input.schema().fields())).transpose()?;
     let resources = Resources::read(call)?;
     let params = parameters::read_continuing(call, init_model.as_ref().map(|it| it.model()))?;
     target.check(&call.catalog)?;

@@ -100,6 +100,22 @@ fn a_validation_file_and_more_training_are_read_alike() {
 }
 
 #[test]
+fn a_random_split_of_a_file_is_drawn_once() {
+    let rows: String = (0..200).map(|i| format!("k{},{i}\n", i % 3)).collect();
+    let file = format!("c,y\n{rows}");
+    let train = |input: &str, validation: &str| {
+        format!(
+            "SELECT rows FROM gbdt_train('m', {input}, {TRAIN}, rounds => 1, validation => {validation})"
+        )
+    };
+    let parts = train("(SELECT c, y FROM s WHERE t)", "(SELECT c, y FROM s WHERE NOT t)");
+    let explain = format!("EXPLAIN WITH s AS (SELECT *, random() < 0.8 AS t FROM 't.csv') {parts}");
+    assert!(quietly(&file, &explain).contains("run_once"));
+    let sample = "(SELECT * FROM 't.csv' WHERE random() < 0.5)";
+    assert!(refusal(&file, &train(sample, sample)).contains("separate random samples"));
+}
+
+#[test]
 fn a_table_in_memory_is_converted_where_that_is_exact_and_otherwise_refused() {
     let script = "CREATE TABLE a AS SELECT zip, 12500 AS price, day FROM 'new.csv';
                   SELECT round(prediction) p FROM gbdt_predict('m', a);
