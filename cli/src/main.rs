@@ -10,6 +10,7 @@ mod report;
 mod session;
 mod statements;
 mod text;
+mod uuids;
 #[cfg(feature = "distributed")]
 mod workers;
 

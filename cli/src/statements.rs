@@ -94,7 +94,13 @@ impl CliSessionContext for PrintingSession {
         {
             copy.input = Arc::new(flat(LogicalPlan::clone(&copy.input))?);
         }
+        if let LogicalPlan::Copy(copy) = &mut plan
+            && files::is_text(&copy.file_type.get_ext())
+        {
+            copy.input = Arc::new(crate::uuids::as_text(LogicalPlan::clone(&copy.input))?);
+        }
         let (state, plan) = self.context.execute_logical_plan(plan).await?.into_parts();
+        let plan = crate::uuids::as_text(plan)?;
         Ok(DataFrame::new(state, if self.prints_csv { flat(plan)? } else { plan }))
     }
 }

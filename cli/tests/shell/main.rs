@@ -159,6 +159,22 @@ fn structs_and_lists_go_to_csv() {
 }
 
 #[test]
+fn a_uuid_is_printed_and_copied_as_its_usual_text() {
+    let (folder, id) = (tempfile::tempdir().unwrap(), "00112233-4455-6677-8899-aabbccddeeff");
+    let script = format!(
+        "CREATE TABLE t AS SELECT arrow_cast(x'{}', 'FixedSizeBinary(16)') AS id;
+         COPY t TO 't.csv'; COPY t TO 't.jsonl'; COPY t TO 't.parquet';
+         SELECT *, arrow_typeof(id) AS type FROM 't.parquet'",
+        id.replace('-', "")
+    );
+    let run = gbdt_in(folder.path(), &script, &["--format", "csv"]);
+    assert!(run.stdout.contains(id) && run.stdout.contains("FixedSize"), "{}", run.stderr);
+    for file in ["t.csv", "t.jsonl"] {
+        assert!(std::fs::read_to_string(folder.path().join(file)).unwrap().contains(id), "{file}");
+    }
+}
+
+#[test]
 fn what_is_copied_to_a_file_is_read_back_by_its_name() {
     let folder = tempfile::tempdir().unwrap();
     for file in ["t.parquet", "t.csv", "t.tsv", "t.json", "t.arrow"] {
