@@ -112,9 +112,4 @@ pub mod internal {
     pub use crate::data::names::{find_column, nearest};
     pub use crate::formats::check_size as check_file_size;
     pub use crate::memory::MemoryPool;
-    pub use crate::{
-        Buckets, CrossValidation, EvalMetric as Measure, EvalRequest as Question,
-        EvalWeight as Weight, Fold, Folds, LabelColumns as Truth, Spacing, TimeSpan as Stretch,
-    };
-    pub use {ShardRequest as Order, Transport as Link};
 }

@@ -27,6 +27,7 @@ use segments::{EvalRows, Segments};
 
 /// The columns that say what happened, where they are not those of training.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct LabelColumns {
     /// The column of true values.
     pub label: Option<String>,

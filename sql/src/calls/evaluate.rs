@@ -3,7 +3,8 @@
 
 use std::sync::Arc;
 
-use arrow_gbdt::internal::{Evaluator, Measure, Question, Truth, Weight};
+use arrow_gbdt::internal::Evaluator;
+use arrow_gbdt::{EvalMetric, EvalRequest, EvalWeight, LabelColumns};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::{Column, Result, ScalarValue};
@@ -26,12 +27,12 @@ use crate::scoring::{Scoring, batch_of, changed_schema};
 
 /// Plans an evaluation of a model on the call's input. `threshold` is the least probability that
 /// predicts the positive class.
-pub fn plan(call: &mut Call, question: Question, threshold: Option<f64>) -> Result<LogicalPlan> {
-    let (model, input, truth) = (call.model()?, call.input()?, truth(call)?);
+pub fn plan(call: &mut Call, request: EvalRequest, threshold: Option<f64>) -> Result<LogicalPlan> {
+    let (model, input, label_columns) = (call.model()?, call.input()?, label_columns(call)?);
     let input = call.as_trained(input, &all_fields(model.model()))?;
-    let mut request = score::request(call)?;
-    request.options.threshold = threshold;
-    let by = if let Question::Metrics { by, .. } = &question { by.len() } else { 0 };
+    let mut score_request = score::request(call)?;
+    score_request.options.threshold = threshold;
+    let by = if let EvalRequest::Metrics { by, .. } = &request { by.len() } else { 0 };
     let prefix = if by > 0 { call.optional(&["prefix"])? } else { None };
     call.finish()?;
     if picks_by_drawn_column(&input)? {
@@ -41,7 +42,8 @@ pub fn plan(call: &mut Call, question: Question, threshold: Option<f64>) -> Resu
         ));
     }
 
-    let evaluator = Evaluator::new(model.model(), &final_schema(&input)?, &truth, question.clone());
+    let evaluator =
+        Evaluator::new(model.model(), &final_schema(&input)?, &label_columns, request.clone());
     let evaluator = evaluator.map_err(|why| call.error(why))?;
     let mut result_columns = Vec::new();
     for column in Evaluator::scores(model.model()) {
@@ -53,7 +55,7 @@ pub fn plan(call: &mut Call, question: Question, threshold: Option<f64>) -> Resu
     let read: Vec<_> =
         read.chain(result_columns.iter().map(|(_, name)| Column::from_name(name))).collect();
 
-    let scoring = Scoring::new(model.clone(), Arc::new(request), result_columns)?;
+    let scoring = Scoring::new(model.clone(), Arc::new(score_request), result_columns)?;
     let offered = columns.into_iter().map(|column| (column.name.clone(), column)).collect();
     let node = ScoreNode::new(scoring, input, None, offered)?;
     node.columns_read()?;
@@ -62,31 +64,32 @@ pub fn plan(call: &mut Call, question: Question, threshold: Option<f64>) -> Resu
 
     let result = evaluator.schema();
     let (kept, mut results) = (&result.fields()[..by], result.fields()[by..].to_vec());
-    if matches!(question, Question::Metrics { .. }) {
+    if matches!(request, EvalRequest::Metrics { .. }) {
         results.push(Arc::new(Field::new("model_version", DataType::Int64, true)));
     }
     let task = EvaluateTask {
         schema: rename_results(call, kept, &results, prefix)?,
         labels: evaluator.input_columns().len(),
         planned: (model.clone(), result),
-        truth,
-        question,
+        label_columns,
+        request,
     };
     call.task(task, Some(model), vec![scored?.build()?])
 }
 
-fn truth(call: &mut Call) -> Result<Truth> {
-    Ok(Truth {
-        label: call.optional(&["label"])?,
-        weight: call.optional(&["weight", "weight_column", "sample_weight"])?.unwrap_or_default(),
-        group: call.optional(&["group", "group_column", "qid"])?,
-        event: call.optional(&["event"])?,
-        label_upper: call.optional(&["label_upper"])?,
-    })
+fn label_columns(call: &mut Call) -> Result<LabelColumns> {
+    let mut columns = LabelColumns::default();
+    columns.label = call.optional(&["label"])?;
+    columns.weight =
+        call.optional(&["weight", "weight_column", "sample_weight"])?.unwrap_or_default();
+    columns.group = call.optional(&["group", "group_column", "qid"])?;
+    columns.event = call.optional(&["event"])?;
+    columns.label_upper = call.optional(&["label_upper"])?;
+    Ok(columns)
 }
 
 /// Reads the argument `metrics`. The list is empty if the argument is not given.
-pub fn metrics(call: &mut Call) -> Result<Vec<Measure>> {
+pub fn metrics(call: &mut Call) -> Result<Vec<EvalMetric>> {
     let names: Option<Vec<String>> = call.optional(&["metrics"])?;
     if names.as_ref().is_some_and(Vec::is_empty) {
         return Err(call.error("metrics is empty: leave it out for the usual ones"));
@@ -101,8 +104,8 @@ struct EvaluateTask {
     labels: usize,
     /// The model when the call was planned, and the schema of its evaluation.
     planned: (ModelRef, SchemaRef),
-    truth: Truth,
-    question: Question,
+    label_columns: LabelColumns,
+    request: EvalRequest,
 }
 
 impl Task for EvaluateTask {
@@ -116,7 +119,7 @@ impl Task for EvaluateTask {
         let labels = Schema::new(&columns.fields()[..self.labels]);
         let scores: Vec<usize> = (self.labels..columns.fields().len()).collect();
         let evaluator =
-            Evaluator::new(&job.entry()?.model, &labels, &self.truth, self.question.clone());
+            Evaluator::new(&job.entry()?.model, &labels, &self.label_columns, self.request.clone());
         let mut evaluator = evaluator.executing()?;
         if evaluator.schema() != self.planned.1 {
             return Err(changed_schema(&self.planned.0));
@@ -128,14 +131,14 @@ impl Task for EvaluateTask {
         let result =
             job.metrics.time("evaluating_time", || evaluator.finish(&job.cancel)).executing()?;
         let (mut columns, rows) = (result.columns().to_vec(), result.num_rows());
-        if matches!(self.question, Question::Metrics { .. }) {
+        if matches!(self.request, EvalRequest::Metrics { .. }) {
             columns.push(ScalarValue::from(job.entry()?.version as i64).to_array_of_size(rows)?);
         }
         Ok(vec![batch_of(&self.schema, columns, rows)?])
     }
 }
 
-impl FromValue for Weight {
+impl FromValue for EvalWeight {
     fn expected() -> String {
         "a column's name, or 1 for equal weights".into()
     }

@@ -1,6 +1,6 @@
 //! The table function `gbdt_confusion`.
 
-use arrow_gbdt::internal::Question;
+use arrow_gbdt::EvalRequest;
 
 use super::Function;
 use crate::calls::evaluate;
@@ -11,7 +11,7 @@ pub(super) const FUNCTION: Function = Function {
     has_side_effect: false,
     plan: |call| {
         let threshold = call.optional(&["threshold"])?;
-        evaluate::plan(call, Question::Confusion, threshold)
+        evaluate::plan(call, EvalRequest::Confusion, threshold)
     },
     summary: "Counts a classifier's rows by their class and their predicted class.",
     details: DETAILS,

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow_gbdt::Params;
-use arrow_gbdt::internal::{Evaluator, Fold, Measure, Question, Truth, blank_model, result_schema};
+use arrow_gbdt::internal::{Evaluator, blank_model, result_schema};
+use arrow_gbdt::{EvalMetric, EvalRequest, Fold, LabelColumns, Params};
 use datafusion::arrow::array::{Array, RecordBatch};
 use datafusion::arrow::compute::{SortOptions, concat, sort_limit};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
@@ -87,13 +87,13 @@ fn plan(call: &mut Call) -> Result<LogicalPlan> {
 fn check(
     params: &Params,
     folds: &CrossValidationCall,
-    metrics: &[Measure],
+    metrics: &[EvalMetric],
 ) -> arrow_gbdt::Result<()> {
     let model = blank_model(params, &folds.columns)?;
-    let (label, group) = (Some(params.label.clone()), params.group.clone());
-    let truth = Truth { label, group, ..Truth::default() };
-    let question = Question::Metrics { by: Vec::new(), metrics: metrics.to_vec() };
-    Evaluator::new(&model, &folds.columns, &truth, question)?;
+    let mut labels = LabelColumns::default();
+    (labels.label, labels.group) = (Some(params.label.clone()), params.group.clone());
+    let request = EvalRequest::Metrics { by: Vec::new(), metrics: metrics.to_vec() };
+    Evaluator::new(&model, &folds.columns, &labels, request)?;
     result_schema(&model, &folds.options(Vec::new())).map(drop)
 }
 
@@ -102,7 +102,7 @@ struct CvTask {
     folds: CrossValidationCall,
     /// The position of the column `order_by`.
     order: Option<usize>,
-    metrics: Vec<Measure>,
+    metrics: Vec<EvalMetric>,
 }
 
 impl CvTask {
@@ -110,11 +110,12 @@ impl CvTask {
         let mut metrics = self.metrics.clone();
         if metrics.is_empty() {
             let watched = &self.folds.all.candidates()[fold.candidate].eval_metric;
-            metrics.extend(watched.iter().copied().map(Measure::Watched));
+            metrics.extend(watched.iter().copied().map(EvalMetric::Watched));
         }
-        let (columns, question) =
-            (fold.rows[0].schema(), Question::Metrics { by: Vec::new(), metrics });
-        let mut evaluator = Evaluator::new(&fold.model, &columns, &Truth::default(), question)?;
+        let (columns, request) =
+            (fold.rows[0].schema(), EvalRequest::Metrics { by: Vec::new(), metrics });
+        let mut evaluator =
+            Evaluator::new(&fold.model, &columns, &LabelColumns::default(), request)?;
         let mut options = self.folds.options(Evaluator::scores(&fold.model));
         options.cancel = job.cancel.clone();
         for scored in fold.model.scorer(columns, options)?.score_stream(&fold.rows) {

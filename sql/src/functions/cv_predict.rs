@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow_gbdt::internal::{Fold, blank_model, result_schema};
-use arrow_gbdt::{Model, ScoreColumn, ScoreOptions};
+use arrow_gbdt::internal::{blank_model, result_schema};
+use arrow_gbdt::{Fold, Model, ScoreColumn, ScoreOptions};
 use datafusion::arrow::array::{RecordBatch, new_null_array};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Field, SchemaRef};

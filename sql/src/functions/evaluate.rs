@@ -1,6 +1,6 @@
 //! The table function `gbdt_evaluate`.
 
-use arrow_gbdt::internal::Question;
+use arrow_gbdt::EvalRequest;
 use datafusion::common::Result;
 use datafusion::logical_expr::LogicalPlan;
 
@@ -42,5 +42,5 @@ The result has the `by` columns, and then:
 fn plan(call: &mut Call) -> Result<LogicalPlan> {
     let by = call.optional(&["by"])?.unwrap_or_default();
     let (metrics, threshold) = (evaluate::metrics(call)?, call.optional(&["threshold"])?);
-    evaluate::plan(call, Question::Metrics { by, metrics }, threshold)
+    evaluate::plan(call, EvalRequest::Metrics { by, metrics }, threshold)
 }

@@ -1,6 +1,6 @@
 //! The table function `gbdt_roc`.
 
-use arrow_gbdt::internal::Question;
+use arrow_gbdt::EvalRequest;
 
 use super::Function;
 use crate::calls::evaluate;
@@ -9,7 +9,7 @@ pub(super) const FUNCTION: Function = Function {
     name: "gbdt_roc",
     positional: &["model", "input"],
     has_side_effect: false,
-    plan: |call| evaluate::plan(call, Question::Roc, None),
+    plan: |call| evaluate::plan(call, EvalRequest::Roc, None),
     summary: "Gives a classifier's ROC and precision-recall curves.",
     details: DETAILS,
 };

@@ -9,7 +9,7 @@
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use arrow_gbdt::Error;
-use arrow_gbdt::internal::{Link, Order, with_memory_pool};
+use arrow_gbdt::internal::{ShardRequest, Transport, with_memory_pool};
 use datafusion::arrow::array::{AsArray, LargeBinaryArray, RecordBatch, UInt64Array};
 use datafusion::arrow::buffer::OffsetBuffer;
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt64Type};
@@ -118,8 +118,9 @@ fn train(
     cancel: arrow_gbdt::Cancel,
     context: &Arc<TaskContext>,
 ) -> Result<()> {
-    let (order, pool) = (Order::receive(link).executing()?, Arc::new(SessionPool::new(context)));
-    let mut trainer = with_memory_pool(order.trainer().cancel(cancel), Arc::clone(&pool) as _);
+    let (request, pool) =
+        (ShardRequest::receive(link).executing()?, Arc::new(SessionPool::new(context)));
+    let mut trainer = with_memory_pool(request.trainer().cancel(cancel), Arc::clone(&pool) as _);
     if let Some(device) = own_device(context)? {
         trainer = trainer.device(device);
     }
@@ -128,7 +129,7 @@ fn train(
         trainer = trainer.validation(validation.keep_all(&pool.reservation)?);
     }
     let log = Log::of(context);
-    order
+    request
         .train(trainer, input, move |rows| log.write(&format!("boosting on {rows} rows")))
         .executing()
 }
@@ -140,7 +141,7 @@ struct CoordinatorChannel {
     down: Mutex<InputBatches>,
 }
 
-impl Link for CoordinatorChannel {
+impl Transport for CoordinatorChannel {
     fn send(&self, message: Vec<u8>) -> Result<(), Error> {
         self.up.send(to_row(self.shard, Some(message.into()))).map_err(|_| Error::Cancelled)
     }
