@@ -8,9 +8,9 @@ mod progress;
 mod prompt;
 mod report;
 mod session;
+mod spelling;
 mod statements;
 mod text;
-mod uuids;
 #[cfg(feature = "distributed")]
 mod workers;
 

@@ -3,22 +3,21 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::array::StringArray;
 use datafusion::arrow::datatypes::{DataType, Field};
-use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
-use datafusion::common::{Result, exec_err};
+use datafusion::common::{Result, config, exec_err};
 use datafusion::datasource::listing::ListingTableUrl;
 use datafusion::execution::{SessionState, TaskContext};
 use datafusion::functions::core::expr_ext::FieldAccessor;
-use datafusion::logical_expr::{ColumnarValue, LogicalPlan, LogicalPlanBuilder, Volatility};
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::object_store::ObjectStore;
-use datafusion::prelude::{DataFrame, Expr, SessionContext, create_udf};
+use datafusion::prelude::{DataFrame, Expr, SessionContext};
 use datafusion_cli::cli_context::CliSessionContext;
 use datafusion_cli::exec::exec_from_commands;
 use datafusion_cli::print_format::PrintFormat;
 use datafusion_cli::print_options::PrintOptions;
 use datafusion_gbdt::{refuse_unread_side_effects, without_repeated_keys};
 
+use crate::spelling::{spell_columns, spelled};
 use crate::{files, text};
 
 /// Runs and prints the statements of `texts`, and stops at the first that fails.
@@ -44,16 +43,16 @@ pub async fn until_interrupted(work: impl Future<Output = Result<()>>) -> Result
     }
 }
 
-/// The session, with results made flat where they go to CSV, which has no structs or lists.
+/// The session, with results made fit for text: spelled out, and flat where they go to CSV, which
+/// has no structs or lists.
 pub struct PrintingSession {
     context: SessionContext,
-    prints_csv: bool,
+    format: PrintFormat,
 }
 
 impl PrintingSession {
     pub fn new(context: &SessionContext, printing: &PrintOptions) -> Self {
-        let prints_csv = matches!(printing.format, PrintFormat::Csv | PrintFormat::Tsv);
-        Self { context: context.clone(), prints_csv }
+        Self { context: context.clone(), format: printing.format }
     }
 }
 
@@ -95,13 +94,22 @@ impl CliSessionContext for PrintingSession {
             copy.input = Arc::new(flat(LogicalPlan::clone(&copy.input))?);
         }
         if let LogicalPlan::Copy(copy) = &mut plan
-            && files::is_text(&copy.file_type.get_ext())
+            && files::format_named(&copy.file_type.get_ext()) == Some("json")
         {
-            copy.input = Arc::new(crate::uuids::as_text(LogicalPlan::clone(&copy.input))?);
+            let input = LogicalPlan::clone(&copy.input);
+            copy.input = Arc::new(spell_columns(input, &config::FormatOptions::default())?);
         }
         let (state, plan) = self.context.execute_logical_plan(plan).await?.into_parts();
-        let plan = crate::uuids::as_text(plan)?;
-        Ok(DataFrame::new(state, if self.prints_csv { flat(plan)? } else { plan }))
+        // Only a table follows the session's `datafusion.format` settings.
+        let (session, usual) = (&state.config_options().format, config::FormatOptions::default());
+        let plan = match self.format {
+            // The header names the types, which spelling would change.
+            PrintFormat::Table if session.types_info => plan,
+            PrintFormat::Table => spell_columns(plan, session)?,
+            PrintFormat::Json | PrintFormat::NdJson => spell_columns(plan, &usual)?,
+            _ => spell_columns(flat(plan)?, &usual)?,
+        };
+        Ok(DataFrame::new(state, plan))
     }
 }
 
@@ -127,19 +135,7 @@ fn spread(value: Expr, field: &Field, name: &str) -> Vec<Expr> {
             };
             fields.iter().flat_map(inner).collect()
         }
-        nested if nested.is_nested() => {
-            let (from, to) = (vec![nested.clone()], DataType::Utf8);
-            let show = create_udf("show", from, to, Volatility::Immutable, Arc::new(show));
-            vec![show.call(vec![value]).alias(name)]
-        }
+        nested if nested.is_nested() => vec![spelled(value, None).alias(name)],
         _ => vec![value.alias(name)],
     }
-}
-
-fn show(arguments: &[ColumnarValue]) -> Result<ColumnarValue> {
-    let values = &ColumnarValue::values_to_arrays(arguments)?[0];
-    let formatter = ArrayFormatter::try_new(values, &FormatOptions::new().with_null("NULL"))?;
-    let text = |row| values.is_valid(row).then(|| formatter.value(row).try_to_string()).transpose();
-    let texts = (0..values.len()).map(text).collect::<Result<StringArray, _>>()?;
-    Ok(ColumnarValue::Array(Arc::new(texts)))
 }

@@ -18,7 +18,7 @@ use datafusion_gbdt::arrow_gbdt::Device;
 use datafusion_gbdt::distributed::{Access, Cluster, Worker};
 use url::Url;
 
-use crate::text;
+use crate::{spelling, text};
 
 /// The environment variable of the shared token. Other users could read it on a command line.
 const TOKEN: &str = "GBDT_TOKEN";
@@ -102,6 +102,7 @@ impl WorkerCommand {
             .with_runtime_env(runtime.build_arc()?);
         let context = SessionContext::from(Gbdt::new().register_on_builder(state).build());
         context.register_udf(text::parse_function());
+        context.register_udf(spelling::function());
         context.sql(&format!("SET gbdt.device = '{}'", self.device)).await?;
 
         let mut worker = Worker::new(&context, cluster.access()?)?.codec(text::Codec).log(|line| {

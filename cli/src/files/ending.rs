@@ -26,18 +26,12 @@ pub const ENDINGS: [(&str, &str); 13] = [
     ("avro", "avro"),
 ];
 
-/// The formats that are not text. They compress their own contents, whatever a name such as
-/// `a.parquet.gzip` says.
-const BINARY_FORMATS: [&str; 3] = ["parquet", "arrow", "avro"];
+/// The formats that compress their own contents, whatever a name such as `a.parquet.gzip` says.
+const SELF_COMPRESSING: [&str; 3] = ["parquet", "arrow", "avro"];
 
 /// The format that `ending` stands for, in any case.
 pub fn format_named(ending: &str) -> Option<&'static str> {
     ENDINGS.iter().find(|(known, _)| known.eq_ignore_ascii_case(ending)).map(|(_, format)| *format)
-}
-
-/// Whether `ending` stands for CSV or JSON.
-pub fn is_text(ending: &str) -> bool {
-    format_named(ending).is_some_and(|format| !BINARY_FORMATS.contains(&format))
 }
 
 /// The format of a file, by its name's last ending other than a compression's.
@@ -47,7 +41,7 @@ pub fn format_of(name: &str) -> Option<&'static str> {
 
 /// The compression that must be undone before a file of `format` is read.
 pub fn compression_of(name: &str, format: &str) -> Option<CompressionTypeVariant> {
-    split_compression(name).1.filter(|_| !BINARY_FORMATS.contains(&format))
+    split_compression(name).1.filter(|_| !SELF_COMPRESSING.contains(&format))
 }
 
 fn split_compression(name: &str) -> (&str, Option<CompressionTypeVariant>) {

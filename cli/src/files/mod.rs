@@ -16,7 +16,7 @@ use datafusion::config::ConfigOptions;
 use datafusion::prelude::SessionContext;
 use datafusion_cli::catalog::DynamicObjectStoreCatalog;
 
-pub use ending::is_text;
+pub use ending::format_named;
 pub use location::literal_url;
 pub use quoted::in_script;
 

@@ -30,6 +30,7 @@ use super::Csv;
 use super::profile::INDEX_NAME;
 use super::quoting::is_fragile;
 use super::records::Dialect;
+use crate::spelling::spell;
 use crate::text::form::Kind;
 use crate::text::format::Plan;
 
@@ -109,7 +110,9 @@ impl BatchSerializer for Writer {
             .with_timestamp_format(options.timestamp_format.as_deref())
             .with_timestamp_tz_format(options.timestamp_tz_format.as_deref())
             .with_time_format(options.time_format.as_deref());
-        let columns = batch.columns().iter().map(|column| match column.data_type() {
+        let spelled = batch.columns().iter().map(|column| spell(column, &format));
+        let spelled = spelled.collect::<Result<Vec<_>>>()?;
+        let columns = fields.iter().zip(&spelled).map(|(field, column)| match field.data_type() {
             nested if nested.is_nested() => exec_err!("CSV cannot hold a {nested}"),
             other => {
                 let formatter = ArrayFormatter::try_new(column, &format)?;

@@ -173,3 +173,23 @@ fn workers_read_untidy_text_files_themselves() {
         assert_eq!(shared.stdout.replace("true", "false"), alone.stdout);
     }
 }
+
+#[test]
+fn dates_and_lists_that_workers_give_are_printed() {
+    let folder = tempfile::tempdir().unwrap();
+    let rows: String = (0..300).map(|i| format!("2024-01-0{},{}\n", 1 + i % 2, i % 2)).collect();
+    for file in ["a.csv", "b.csv"] {
+        std::fs::write(folder.path().join(file), format!("day,y\n{rows}")).unwrap();
+    }
+    let mut workers = [(); 2].map(|()| Worker::on_cpu());
+    let urls = format!("{},{}", workers[0].url, workers[1].url);
+    let script =
+        "CREATE TABLE t AS SELECT * FROM gbdt_train('m', '*.csv', label => y, rounds => 2);
+                  SELECT day, [prediction] AS list FROM gbdt_predict('m', '*.csv')";
+    let run = crate::gbdt_in(folder.path(), script, &["--format", "csv", "--workers", &urls]);
+    for row in ["2024-01-01,[0]", "2024-01-02,[1]"] {
+        assert_eq!(run.stdout.lines().filter(|line| *line == row).count(), 300, "{}", run.stderr);
+    }
+    workers[0].process.kill().unwrap();
+    assert!(workers[0].log.any(|line| line.unwrap() == "scoring with m@1"));
+}
