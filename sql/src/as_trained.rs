@@ -35,7 +35,7 @@ pub trait TextReader: Send + Sync {
 /// The columns that a training read, with the reader that can read others alike.
 pub struct TrainedColumns<'a> {
     reader: &'a dyn TextReader,
-    /// By name, and by name in lower case.
+    /// Training's fields, by name and by name in lower case.
     fields: HashMap<String, FieldRef>,
 }
 

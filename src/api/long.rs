@@ -18,7 +18,7 @@ use crate::error::Result;
 pub struct Entries {
     /// The items themselves.
     pub items: StructArray,
-    /// For each, the row whose list it is in.
+    /// For each item, the row whose list it is in.
     pub rows: Vec<u32>,
 }
 

@@ -19,7 +19,7 @@ use crate::score::shap::walks::Walks;
 /// What a back end is made from.
 pub(crate) struct ScoreJob {
     pub forest: Arc<Forest>,
-    /// By output.
+    /// Each output's intercept.
     pub intercepts: Vec<f64>,
     pub explanation: Option<Explanation>,
     pub cancel: Cancel,
@@ -115,7 +115,7 @@ pub(crate) struct Scores {
     pub leaves: Vec<i32>,
     /// Every cell, at [`Explanation::strides`].
     pub values: Floats,
-    /// By row, explained output and rank.
+    /// The cells that rank highest, by row, explained output and rank.
     pub top: Vec<RankedCell>,
     /// By cell: the sum over rows and outputs of its size, each rounded down to [`MAGNITUDE_UNITS`].
     pub magnitudes: Vec<u64>,

@@ -99,7 +99,7 @@ pub(crate) struct TermSums {
 }
 
 impl TermSums {
-    /// From this shard's sums of each term.
+    /// The totals over all shards, from this shard's sums of each term.
     pub fn across(communicator: &Communicator, mut sums: Vec<[ExactSum; 2]>) -> Result<Vec<Self>> {
         communicator.all_reduce_sum(&mut sums)?;
         let values = |[train, validation]: &[ExactSum; 2]| Self {

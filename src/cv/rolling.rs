@@ -39,7 +39,7 @@ impl TimeSpan {
         earlier.map_or(f64::NEG_INFINITY, |day| end - f64::from(next_day - day) * DAY - fixed)
     }
 
-    /// Its parts, in any units.
+    /// The span's parts, in any units.
     fn parts(self) -> [f64; 3] {
         match self {
             Self::Difference(difference) => [difference; 3],

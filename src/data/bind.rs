@@ -24,10 +24,10 @@ use crate::parallel::try_map;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Unseen {
-    /// It is a missing value.
+    /// An unseen category is a missing value.
     #[default]
     Missing,
-    /// It is an error that shows the value.
+    /// An unseen category is an error that shows the value.
     Error,
 }
 

@@ -24,7 +24,7 @@ pub(super) struct EvalRows<'a> {
     objective: &'a Objective,
     targets: Targets,
     labels: Vec<f64>,
-    /// In double precision, unlike those of `targets`.
+    /// The rows' weights in double precision, unlike those of `targets`.
     weights: Option<Vec<f64>>,
     /// A row's are adjacent.
     scores: Vec<f64>,

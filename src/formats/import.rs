@@ -34,7 +34,7 @@ pub struct ImportOptions {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ImportRounds {
-    /// Those up to the best that early stopping found.
+    /// The rounds up to the best that early stopping found.
     Best,
     /// Every round in the file.
     All,

@@ -22,7 +22,7 @@ pub(crate) struct Ensemble {
     pub objective: Objective,
     /// The column that is added to every raw score.
     pub offset: Option<String>,
-    /// One for each output.
+    /// The raw score before any tree, for each output.
     pub intercepts: Vec<f64>,
     /// Round by round.
     pub trees: Vec<Tree>,

@@ -36,7 +36,7 @@ pub(crate) struct Split {
 /// Which of the values that are present go left.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Rule {
-    /// Those below the threshold.
+    /// The values below the threshold go left.
     Below(f64),
     /// The categories in the set.
     In(CategorySet),

@@ -38,7 +38,7 @@ const MOMENTS: [[u8; 2]; 4] = [[1, 0], [1, 1], [0, 1], [0, 2]];
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Smoothing {
     level: f64,
-    /// From 0, for the smoothing of the median, to 1.
+    /// How extreme the level is: from 0, for the smoothing of the median, to 1.
     extremity: f64,
     /// The width of the rounding, as a share of the scale.
     width: f64,

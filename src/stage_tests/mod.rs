@@ -22,7 +22,7 @@ use crate::train::grow::Grower;
 /// Rows with their gradients.
 #[derive(Clone)]
 struct TestRows {
-    /// With NaN for missing.
+    /// Each feature's values, with NaN for missing.
     columns: Vec<Vec<f64>>,
     features: Vec<Feature>,
     /// The features from this one on are given as sparse rows.

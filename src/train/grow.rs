@@ -26,7 +26,7 @@ pub(crate) struct Grower {
     settings: TreeSettings,
     rules: Arc<GrowRules>,
     features: Arc<[QuantisedFeature]>,
-    /// Of every feature.
+    /// The layout of a histogram of every feature.
     layout: Arc<HistogramLayout>,
     /// The most cells that histograms should take, on any shard.
     budget: usize,

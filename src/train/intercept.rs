@@ -12,7 +12,7 @@ use crate::params::Params;
 /// The least share of a class, and the mean of labels that are all 0, before their logarithm is taken.
 const FLOOR: f64 = 1e-6;
 
-/// One for each output.
+/// The intercept of each output.
 pub(super) fn fit(
     params: &Params,
     objective: &Objective,

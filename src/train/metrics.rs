@@ -75,7 +75,7 @@ fn usual_metric(params: &Params, objective: &Objective) -> Option<Metric> {
 }
 
 impl BoundMetric {
-    /// Those of `eval_metric`, or the objective's usual one.
+    /// The metrics of `eval_metric`, or the objective's usual one.
     pub fn all(params: &Params, objective: &Objective, outputs: usize) -> Result<Vec<Self>> {
         let usual = usual_metric(params, objective);
         let metrics =

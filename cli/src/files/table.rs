@@ -24,7 +24,7 @@ const MOST_NAMES: usize = 5;
 pub struct FileSet {
     format: SelectedFiles,
     store: Arc<dyn ObjectStore>,
-    /// Those that are not empty.
+    /// The files that are not empty.
     files: Vec<ObjectMeta>,
 }
 

@@ -13,7 +13,7 @@ use super::{date, number};
 pub enum Kind {
     Number,
     Boolean,
-    /// With or without a time.
+    /// A date, with or without a time.
     Date,
 }
 
@@ -91,7 +91,7 @@ impl fmt::Display for Convention {
 
 /// A cell's value, in enough detail to tell two readings of it apart.
 pub struct Value<'a> {
-    /// For a date, microseconds.
+    /// The value as a number; for a date, in microseconds.
     pub number: f64,
     /// A currency or percent sign, or "".
     pub unit: &'a str,

@@ -82,7 +82,7 @@ pub struct TextFormat<S: Syntax> {
 
 /// What a session remembers of the files of one format.
 struct Cache<S: Syntax> {
-    /// By path. A profile holds for as long as the file and the options do.
+    /// Each file's profile, by path. It holds for as long as the file and the options do.
     profiles: HashMap<String, (ObjectMeta, S, Arc<S::Profile>)>,
     warned: HashSet<String>,
 }

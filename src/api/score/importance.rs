@@ -13,13 +13,14 @@ use crate::error::{Result, bail};
 #[derive(Clone, Debug, Default)]
 pub struct Importance {
     rows: u64,
-    /// By feature, in multiples of `unit`.
+    /// Each feature's sum of absolute contributions, in multiples of `unit`.
     sums: Vec<u128>,
     unit: f64,
 }
 
 impl Importance {
-    /// By feature, summed over the explained outputs. `None` if no row was added.
+    /// Each feature's mean absolute contribution, summed over the explained outputs. `None` if no row was
+    /// added.
     pub fn means(&self) -> Option<Vec<f64>> {
         let mean = |&sum: &u128| sum as f64 * self.unit / self.rows as f64;
         (self.rows > 0).then(|| self.sums.iter().map(mean).collect())

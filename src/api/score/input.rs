@@ -15,7 +15,7 @@ use crate::model::Ensemble;
 /// The rows of several batches, numbered through.
 pub(super) struct BatchRows<'a> {
     batches: &'a [RecordBatch],
-    /// By batch.
+    /// The row at which each batch ends.
     ends: Vec<usize>,
 }
 

@@ -87,7 +87,8 @@ pub struct ScoreOptions {
     pub unseen: Unseen,
     /// What is added to every raw score.
     pub offset: Offset,
-    /// By default [`Method::Shap`], or [`Method::Interventional`] if there is a background.
+    /// How contributions are computed: by default [`Method::Shap`], or [`Method::Interventional`] if there
+    /// is a background.
     pub method: Option<Method>,
     /// The rows that interventional SHAP compares with. Only their features are read.
     #[serde(skip)]

@@ -169,7 +169,7 @@ vectorised!(
     }
 );
 
-/// By row and explained output.
+/// The baseline of each row and explained output.
 fn baselines(
     scorer: &Scorer,
     engine: &ChunkScorer,

@@ -33,7 +33,7 @@ pub enum Value<'a> {
 pub struct RowScorer {
     model: Model,
     forest: Arc<Forest>,
-    /// By feature.
+    /// The encoder of each categorical feature.
     categories: Arc<[Option<CategoryEncoder>]>,
     codes: Vec<u16>,
     answers: Vec<u64>,

@@ -40,7 +40,7 @@ impl Grid {
         grid
     }
 
-    /// It never falls as the value rises, even if the range is empty or infinite.
+    /// A value's slot. It never falls as the value rises, even if the range is empty or infinite.
     #[inline(always)]
     fn slot(&self, value: f64) -> usize {
         // Adding this rounds to an integer, which is then in the sum's lowest bits.

@@ -40,9 +40,9 @@ pub(super) struct HistogramStore {
     lent: usize,
     allocated: usize,
     free: Vec<Stored<Sums>>,
-    /// Of the frontier, by node.
+    /// The frontier's histograms, by node.
     pub kept: HashMap<usize, Histogram>,
-    /// Of the level above, by left child.
+    /// The histograms of the level above, by left child.
     pub parents: HashMap<usize, Histogram>,
 }
 

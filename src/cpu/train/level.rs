@@ -68,11 +68,11 @@ struct SiblingNode {
     node: usize,
     rows: usize,
     can_split: bool,
-    /// If so, its histogram starts as the parent's.
+    /// Whether the node's histogram is found by subtraction, and so starts as the parent's.
     is_subtracted: bool,
     is_kept: bool,
     histogram: Option<Histogram>,
-    /// As in [`Search`].
+    /// The best score that any strip has found for the node, as in [`Search`].
     top: AtomicU32,
 }
 

@@ -69,7 +69,7 @@ struct CpuTrainer {
     /// The tree that is growing, or the last one.
     task: Option<TreeTask>,
     strips: Vec<Strip>,
-    /// As in [`LevelSearch`].
+    /// How many pages may be worked on together, as in [`LevelSearch`].
     wave: Option<usize>,
     tree: GrownTree,
     frontier: Range<usize>,
@@ -352,7 +352,7 @@ impl TreeStages for CpuTrainer {
         Ok(Pending::ready(GrownTree { scale: self.tree.scale, nodes, sets }))
     }
 
-    /// Those of the level that was last split, laid out as the contract says.
+    /// The histograms of the level that was last split, laid out as the contract says.
     #[cfg(test)]
     fn histograms(&mut self, cells: usize) -> Result<Vec<Sums>> {
         let (rules, layout, level) = (self.rules(), self.task().layout, self.routed.clone());

@@ -38,7 +38,7 @@ pub(super) struct Bins {
     /// Column by column, each [`stride`] long.
     bytes: Stored<u8>,
     wides: Stored<Bin>,
-    /// As in [`SparseBins`].
+    /// Where each row's entries start, as in [`SparseBins`].
     offsets: Stored<u64>,
     features: Stored<FeatureId>,
     sparse: Stored<Bin>,

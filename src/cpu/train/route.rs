@@ -19,7 +19,7 @@ pub(super) struct Router<'a> {
 struct Split<'a> {
     node: usize,
     set: &'a [u32],
-    /// By bin, if the feature's are bytes.
+    /// Whether each bin goes left, if the feature's bins are bytes.
     goes_left: [bool; 256],
 }
 

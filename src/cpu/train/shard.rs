@@ -30,7 +30,7 @@ const TASK_CELLS: usize = 2048;
 
 pub(super) struct Slots {
     cells: Stored<Sums>,
-    /// In cells.
+    /// The room for histograms, in cells.
     pub budget: usize,
 }
 

@@ -82,7 +82,7 @@ enum Kind {
 
 pub(super) struct Strip {
     kind: Kind,
-    /// They ascend.
+    /// The strip's features, in ascending order.
     pub members: Vec<Member>,
     /// Empty unless it is dense. Their cells come first.
     pub bundles: Vec<FeatureBundle>,

@@ -47,7 +47,7 @@ macro_rules! host {
     }};
 }
 
-/// The same bits, or both NaN, whose sign is not defined.
+/// Whether two floats have the same bits, or are both NaN, whose sign is not defined.
 fn is_same(ours: impl Into<f64>, theirs: impl Into<f64>) -> bool {
     let (ours, theirs): (f64, f64) = (ours.into(), theirs.into());
     ours.to_bits() == theirs.to_bits() || (ours.is_nan() && theirs.is_nan())

@@ -66,9 +66,9 @@ struct GrowingTree {
 #[derive(Clone, Copy, PartialEq)]
 enum TreeRows {
     All,
-    /// Those drawn, where they are.
+    /// The rows drawn, where they are.
     Drawn,
-    /// Those drawn, copied into the sample page.
+    /// The rows drawn, copied into the sample page.
     Compacted,
 }
 

@@ -111,7 +111,7 @@ pub(super) fn fill_pages(
     Ok(features)
 }
 
-/// By feature; `None` for the dense ones.
+/// The cuts of each sparse feature; `None` for the dense ones.
 fn sketch_sparse(data: &TrainingData, units: WeightUnits) -> Result<Vec<Option<QuantisedFeature>>> {
     let sparse = SparseColumns::new(data, units);
     let sketch = |(feature, dense): (usize, &Option<Column>)| {

@@ -29,7 +29,7 @@ pub(super) struct Streamer {
 }
 
 struct StagingBuffer {
-    /// For the columns, and the three parts of the sparse values.
+    /// The buffers of the columns, and of the three parts of the sparse values.
     parts: Vec<Buffer<u8>>,
     /// The end of the last work that read it.
     free_from: Event,

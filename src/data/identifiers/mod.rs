@@ -19,7 +19,7 @@ pub(super) use naming::is_named_like_an_id;
 /// ordinary column may well have a different value in each row.
 const MIN_TEXT_VALUES: usize = 20;
 
-/// The same, for a column whose name already suggests an identifier.
+/// The fewest values that show an identifier, in a column whose name already suggests one.
 const MIN_NAMED_VALUES: usize = 10;
 
 /// Why a column is taken for an identifier.

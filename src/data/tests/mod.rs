@@ -70,7 +70,7 @@ fn values(column: &Column) -> Vec<Option<f64>> {
     values.into_iter().map(|value| Some(value).filter(|value| !value.is_nan())).collect()
 }
 
-/// By feature and row, whether the feature is dense or sparse.
+/// The values by feature and row, whether the feature is dense or sparse.
 fn grid(table: &FeatureTable) -> Vec<Vec<Option<f64>>> {
     let column = |column: &Option<Column>| column.as_ref().map_or(vec![None; table.rows], values);
     let mut grid: Vec<_> = table.dense.iter().map(column).collect();

@@ -28,7 +28,7 @@ pub(super) struct TreePart {
 #[repr(C)]
 struct PartExtent {
     first_fork: u32,
-    /// If 0, the part is the second leaf of `first_fork`.
+    /// The count of forks. If 0, the part is the second leaf of `first_fork`.
     forks: u32,
     first_edge: u32,
     end_edge: u32,

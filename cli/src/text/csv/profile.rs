@@ -27,7 +27,7 @@ pub const INDEX_NAME: &str = "column_1";
 #[derive(Clone, Default)]
 pub struct CsvProfile {
     pub columns: Vec<ColumnProfile>,
-    /// By path. An empty file has none.
+    /// Each file's layout, by path. An empty file has none.
     pub layouts: HashMap<String, Layout>,
     /// Whether a file has more than rows of one width, under at most a header, as its own bytes.
     pub is_irregular: bool,

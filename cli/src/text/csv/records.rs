@@ -16,7 +16,7 @@ pub struct Dialect {
     pub quote: u8,
     pub escape: Option<u8>,
     pub comment: Option<u8>,
-    /// By default, any of LF, CRLF and CR.
+    /// What ends a line: by default, any of LF, CRLF and CR.
     pub terminator: Option<u8>,
 }
 
@@ -79,7 +79,7 @@ impl Record {
         self.text.contains('\n')
     }
 
-    /// Its place and how it starts, for a message.
+    /// The record's place and how it starts, for a message.
     pub fn describe(&self) -> String {
         let cells = self.cells().map(|(cell, _)| cell).collect::<Vec<_>>().join(" | ");
         let start: String = cells.trim_end_matches([' ', '|']).chars().take(40).collect();
