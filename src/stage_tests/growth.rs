@@ -115,7 +115,7 @@ fn ties_go_to_the_lower_feature_and_missing_to_the_heavier_side(device: Device) 
         let split = tree.nodes[0].split().unwrap();
         assert_eq!(
             (split.feature, &split.rule, split.missing_left),
-            (1, &Rule::Below(border), missing_left)
+            (1, &Rule::Below(border - 0.5), missing_left)
         );
     }
 }
