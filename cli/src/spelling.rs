@@ -3,12 +3,16 @@
 //! They write a UUID as bare hexadecimal, and no list in CSV. They fail on the dates that DuckDB and
 //! PostgreSQL call `infinity` and `-infinity`: the greatest value of the type, and its negative.
 
+use std::fmt::Write;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, StringArray, StringBuilder};
+use datafusion::arrow::array::{Array, AsArray, FixedSizeBinaryArray, Int64Array, StringArray};
 use datafusion::arrow::compute::cast;
-use datafusion::arrow::datatypes::{DataType, Int64Type};
-use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
+use datafusion::arrow::datatypes::{DataType, Field};
+use datafusion::arrow::error::ArrowError;
+use datafusion::arrow::util::display::{
+    ArrayFormatter, ArrayFormatterFactory, DisplayIndex, FormatOptions, FormatResult,
+};
 use datafusion::common::{Result, ScalarValue, config, internal_err};
 use datafusion::logical_expr::{
     ColumnarValue, LogicalPlan, LogicalPlanBuilder, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl,
@@ -21,10 +25,10 @@ use uuid::Uuid;
 const UUID: DataType = DataType::FixedSizeBinary(16);
 
 /// The stored value that means `infinity`, if `data_type` has one.
-fn infinity(data_type: &DataType) -> Option<u64> {
+pub fn infinity(data_type: &DataType) -> Option<i64> {
     match data_type {
-        DataType::Date32 => Some(i32::MAX as u64),
-        DataType::Timestamp(..) => Some(i64::MAX as u64),
+        DataType::Date32 => Some(i32::MAX.into()),
+        DataType::Timestamp(..) => Some(i64::MAX),
         _ => None,
     }
 }
@@ -85,50 +89,76 @@ impl ScalarUDFImpl for Spell {
             .with_date_format(pattern)
             .with_timestamp_format(pattern)
             .with_timestamp_tz_format(pattern);
-        Ok(ColumnarValue::Array(match values.data_type().is_nested() {
-            true => Arc::new(as_in_a_table(&values, &format)?),
-            false => spell(&values, &format)?,
-        }))
+        let formatter = formatter(&values, &format)?;
+        let text =
+            |row| values.is_valid(row).then(|| formatter.value(row).try_to_string()).transpose();
+        let texts = (0..values.len()).map(text).collect::<Result<StringArray, _>>()?;
+        Ok(ColumnarValue::Array(Arc::new(texts)))
     }
 }
 
-/// A column of UUIDs, dates or timestamps as text, and any other as it is.
-pub fn spell(column: &ArrayRef, format: &FormatOptions) -> Result<ArrayRef> {
-    Ok(match infinity(column.data_type()) {
-        Some(infinity) => Arc::new(dates(column, infinity, format)?),
-        None if *column.data_type() == UUID => Arc::new(uuids(column)),
-        None => Arc::clone(column),
-    })
+/// Arrow's formatter of `column`, but for the UUIDs and infinite dates in it, at any depth.
+pub fn formatter<'a>(
+    column: &'a dyn Array,
+    format: &FormatOptions<'a>,
+) -> Result<ArrayFormatter<'a>, ArrowError> {
+    let format = format.clone().with_display_error(false).with_formatter_factory(Some(&Spelling));
+    let own = Spelling.create_array_formatter(column, &format, None)?;
+    own.map_or_else(|| ArrayFormatter::try_new(column, &format), Ok)
 }
 
-/// UUIDs in lower case and with hyphens.
-fn uuids(column: &dyn Array) -> StringArray {
-    let text = |bytes: Option<&[u8]>| Some(Uuid::from_slice(bytes?).ok()?.to_string());
-    column.as_fixed_size_binary().iter().map(text).collect()
+#[derive(Debug)]
+struct Spelling;
+
+impl ArrayFormatterFactory for Spelling {
+    fn create_array_formatter<'a>(
+        &self,
+        column: &'a dyn Array,
+        format: &FormatOptions<'a>,
+        _: Option<&'a Field>,
+    ) -> Result<Option<ArrayFormatter<'a>>, ArrowError> {
+        let usual = || ArrayFormatter::try_new(column, format);
+        let own: Box<dyn DisplayIndex + 'a> = match infinity(column.data_type()) {
+            Some(infinity) => {
+                let stored = cast(column, &DataType::Int64)?.as_primitive().clone();
+                Box::new(Dates { stored, infinity, usual: usual()? })
+            }
+            None if *column.data_type() == UUID => {
+                Box::new(Uuids { values: column.as_fixed_size_binary(), usual: usual()? })
+            }
+            None => return Ok(None),
+        };
+        Ok(Some(ArrayFormatter::new(own, format.safe())))
+    }
 }
 
-fn dates(column: &dyn Array, infinity: u64, format: &FormatOptions) -> Result<StringArray> {
-    let (stored, formatter) =
-        (cast(column, &DataType::Int64)?, ArrayFormatter::try_new(column, format)?);
-    let mut texts = StringBuilder::new();
-    for (row, stored) in stored.as_primitive::<Int64Type>().iter().enumerate() {
-        match stored {
-            None => texts.append_null(),
-            Some(stored) if stored.unsigned_abs() >= infinity => {
-                texts.append_value(if stored > 0 { "infinity" } else { "-infinity" });
-            }
-            Some(_) => {
-                formatter.value(row).write(&mut texts)?;
-                texts.append_value("");
-            }
+struct Dates<'a> {
+    stored: Int64Array,
+    infinity: i64,
+    usual: ArrayFormatter<'a>,
+}
+
+impl DisplayIndex for Dates<'_> {
+    fn write(&self, row: usize, text: &mut dyn Write) -> FormatResult {
+        match self.stored.is_valid(row).then(|| self.stored.value(row)) {
+            Some(stored) if stored >= self.infinity => Ok(text.write_str("infinity")?),
+            Some(stored) if stored <= -self.infinity => Ok(text.write_str("-infinity")?),
+            _ => Ok(self.usual.value(row).write(text)?),
         }
     }
-    Ok(texts.finish())
 }
 
-/// Lists or maps as the text that a table shows.
-fn as_in_a_table(column: &dyn Array, format: &FormatOptions) -> Result<StringArray> {
-    let formatter = ArrayFormatter::try_new(column, format)?;
-    let text = |row| column.is_valid(row).then(|| formatter.value(row).try_to_string()).transpose();
-    Ok((0..column.len()).map(text).collect::<Result<_, _>>()?)
+/// Writes UUIDs in lower case and with hyphens.
+struct Uuids<'a> {
+    values: &'a FixedSizeBinaryArray,
+    usual: ArrayFormatter<'a>,
+}
+
+impl DisplayIndex for Uuids<'_> {
+    fn write(&self, row: usize, text: &mut dyn Write) -> FormatResult {
+        match Uuid::from_slice(self.values.value(row)) {
+            Ok(uuid) if self.values.is_valid(row) => Ok(write!(text, "{uuid}")?),
+            _ => Ok(self.usual.value(row).write(text)?),
+        }
+    }
 }

@@ -81,3 +81,10 @@ fn infinite_dates_are_copied_by_name_and_others_in_the_format_asked() {
     ];
     assert_eq!(read("t.jsonl").lines().collect::<Vec<_>>(), lines);
 }
+
+#[test]
+fn infinite_dates_in_a_list_are_shown_by_name() {
+    let run = run(&format!("{INFINITE_DATES}; SELECT [day, NULL] AS days FROM t LIMIT 2"));
+    let expected = "days\n\"[-infinity, NULL]\"\n\"[1970-01-01, NULL]\"\n";
+    assert_eq!(run.stdout, expected, "{}", run.stderr);
+}

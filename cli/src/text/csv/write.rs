@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{DataType, Field, SchemaRef};
-use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
+use datafusion::arrow::util::display::FormatOptions;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{Result, exec_err, not_impl_err};
 use datafusion::config::CsvOptions;
@@ -30,7 +30,7 @@ use super::Csv;
 use super::profile::INDEX_NAME;
 use super::quoting::is_fragile;
 use super::records::Dialect;
-use crate::spelling::spell;
+use crate::spelling::formatter;
 use crate::text::form::Kind;
 use crate::text::format::Plan;
 
@@ -110,14 +110,9 @@ impl BatchSerializer for Writer {
             .with_timestamp_format(options.timestamp_format.as_deref())
             .with_timestamp_tz_format(options.timestamp_tz_format.as_deref())
             .with_time_format(options.time_format.as_deref());
-        let spelled = batch.columns().iter().map(|column| spell(column, &format));
-        let spelled = spelled.collect::<Result<Vec<_>>>()?;
-        let columns = fields.iter().zip(&spelled).map(|(field, column)| match field.data_type() {
+        let columns = batch.columns().iter().map(|column| match column.data_type() {
             nested if nested.is_nested() => exec_err!("CSV cannot hold a {nested}"),
-            other => {
-                let formatter = ArrayFormatter::try_new(column, &format)?;
-                Ok((formatter, is_text(other), column.logical_nulls()))
-            }
+            other => Ok((formatter(column, &format)?, is_text(other), column.logical_nulls())),
         });
         let (columns, mut cell) = (columns.collect::<Result<Vec<_>>>()?, String::new());
         for row in 0..batch.num_rows() {
