@@ -3,9 +3,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, StringBuilder, new_null_array};
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, Int64Array, StringArray, StringBuilder, new_null_array,
+};
 use datafusion::arrow::compute::{CastOptions, cast, cast_with_options};
-use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Int64Type};
+use datafusion::arrow::error::ArrowError;
 use datafusion::common::cast::as_string_array;
 use datafusion::common::{DataFusionError, Result, internal_err, plan_datafusion_err};
 use datafusion::logical_expr::{
@@ -14,9 +17,11 @@ use datafusion::logical_expr::{
 };
 use datafusion_gbdt::arrow_gbdt::field_metadata::TEXT_FORMAT;
 
+use super::date::infinite_sign;
 use super::form::{Convention, Kind};
 use super::missing::{Missing, trim};
 use super::typing::TIMESTAMP;
+use crate::spelling::infinity;
 
 /// Gathers the cells of one column, and makes arrays of its type.
 pub struct Converter<'a> {
@@ -60,9 +65,7 @@ impl<'a> Converter<'a> {
         if cells.null_count() == cells.len() {
             return Ok(new_null_array(self.field.data_type(), cells.len()));
         }
-        let strictly = CastOptions { safe: false, ..CastOptions::default() };
-        let values = cast_with_options(&cells, self.field.data_type(), &strictly);
-        values.map_err(|why| format!("column '{name}': {why}"))
+        parse(&cells, self.field.data_type()).map_err(|why| format!("column '{name}': {why}"))
     }
 
     /// Converts a whole array of text.
@@ -72,6 +75,21 @@ impl<'a> Converter<'a> {
         text.iter().try_for_each(|cell| self.push_value(cell.unwrap_or_default()))?;
         self.finish()
     }
+}
+
+/// Arrow's parsing of `cells`, which also takes infinite dates.
+fn parse(cells: &StringArray, data_type: &DataType) -> Result<ArrayRef, ArrowError> {
+    let strictly = CastOptions { safe: false, ..CastOptions::default() };
+    let signs = || cells.iter().map(|cell| cell.and_then(infinite_sign));
+    let Some(infinity) = infinity(data_type).filter(|_| signs().any(|sign| sign.is_some())) else {
+        return cast_with_options(cells, data_type, &strictly);
+    };
+    let finite = cells.iter().map(|cell| cell.filter(|cell| infinite_sign(cell).is_none()));
+    let finite = cast(&parse(&finite.collect(), data_type)?, &DataType::Int64)?;
+    let stored = signs().zip(finite.as_primitive::<Int64Type>());
+    let stored =
+        stored.map(|(sign, finite)| sign.map(|sign| i64::from(sign) * infinity).or(finite));
+    cast_with_options(&stored.collect::<Int64Array>(), data_type, &strictly)
 }
 
 /// `gbdt_parse(text, convention)`: numbers or timestamps from text that has two readings.

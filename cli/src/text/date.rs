@@ -18,6 +18,15 @@ const NAMED_MONTH: &[&str] =
 
 const TIMES: &[&str] = &["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p"];
 
+/// The sign of a date that DuckDB and PostgreSQL write as `infinity` or `-infinity`.
+pub fn infinite_sign(cell: &str) -> Option<i8> {
+    match cell {
+        "infinity" => Some(1),
+        "-infinity" => Some(-1),
+        _ => None,
+    }
+}
+
 /// A date or a timestamp as Arrow parses it.
 pub fn parse_iso(cell: &str) -> Option<NaiveDateTime> {
     static UTC: LazyLock<Tz> = LazyLock::new(|| "+00:00".parse().expect("an offset"));

@@ -64,7 +64,8 @@ impl Convention {
         }
     }
 
-    /// Reads a trimmed cell, and leaves its value in `standard`, as Arrow parses it.
+    /// Reads a trimmed cell, and leaves its value in `standard`, as Arrow parses it. An infinite date,
+    /// which Arrow does not parse, is left as it is.
     pub fn read<'a>(self, cell: &'a str, standard: &mut String) -> Option<Value<'a>> {
         let formats = match self {
             Self::DayFirst => date::DAY_FIRST,
@@ -76,8 +77,12 @@ impl Convention {
                 return Some(Value { number: Float64Type::parse(standard)?, unit });
             }
         };
-        let instant = date::parse(cell, formats)?;
         standard.clear();
+        if let Some(sign) = date::infinite_sign(cell) {
+            standard.push_str(cell);
+            return Some(Value::plain(f64::from(sign) * f64::INFINITY));
+        }
+        let instant = date::parse(cell, formats)?;
         write!(standard, "{instant:?}").ok()?;
         Some(Value::plain(instant.and_utc().timestamp_micros() as f64))
     }

@@ -88,3 +88,17 @@ fn infinite_dates_in_a_list_are_shown_by_name() {
     let expected = "days\n\"[-infinity, NULL]\"\n\"[1970-01-01, NULL]\"\n";
     assert_eq!(run.stdout, expected, "{}", run.stderr);
 }
+
+#[test]
+fn infinite_dates_come_back_from_a_copy() {
+    let folder = tempfile::tempdir().unwrap();
+    for file in ["t.csv", "t.jsonl"] {
+        let script = format!(
+            "{INFINITE_DATES}; COPY t TO '{file}';
+             SELECT count(*) AS same FROM '{file}' JOIN (SELECT DISTINCT * FROM t) USING (day, at, y);
+             SELECT arrow_typeof(day) AS type FROM '{file}' LIMIT 1"
+        );
+        let run = gbdt_in(folder.path(), &script, &["--format", "csv"]);
+        assert_eq!(run.stdout + &run.stderr, "count\n30\nsame\n30\ntype\nDate32\n", "{file}");
+    }
+}
