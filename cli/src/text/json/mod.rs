@@ -1,7 +1,8 @@
 //! JSON: one object after another, or one array of them.
 //!
 //! JSON has its own numbers, booleans and null. So the rules for cells apply only where it has no
-//! way to say what is meant: to dates and amounts in strings, and to strings among numbers.
+//! way to say what is meant: to dates, amounts and exact decimals in strings, and to strings among
+//! numbers.
 
 mod profile;
 

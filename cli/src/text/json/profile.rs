@@ -154,10 +154,18 @@ impl JsonProfile {
             _ if !column.has_strings => column.cells.code.is_some(),
             _ if column.has_booleans || column.has_integers || column.has_floats => true,
             // The writer chose a string, though JSON has a way to write such a value.
-            Reading::As(Form::Integer | Form::Float | Form::Boolean) => false,
+            Reading::As(Form::Boolean) => false,
+            Reading::As(Form::Integer) => self.quotes_numbers(typing),
             _ => column.cells.tally.values > 0 && !column.cells.has_codes(),
         };
         is_ruled.then_some(&column.cells)
+    }
+
+    /// Whether the writer puts every number in a string, as one that converts CSV does.
+    fn quotes_numbers(&self, typing: &Typing) -> bool {
+        let mut columns = self.columns.values();
+        !columns.clone().any(|column| column.has_integers || column.has_floats)
+            && columns.any(|column| typing.reading(&column.cells) == Reading::As(Form::Float))
     }
 }
 

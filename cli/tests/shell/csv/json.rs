@@ -37,11 +37,26 @@ fn each_way_of_saving_gives_the_same_table() {
 }
 
 #[test]
-fn strings_are_dates_but_not_plain_numbers() {
+fn strings_are_dates_but_not_integers() {
     let file = r#"{"day":"3/25/21","iso":"2021-03-25","zip":"94110","id":18446744073709551615}"#;
     let query = "SELECT day, arrow_typeof(iso) iso, arrow_typeof(zip) zip, id FROM {}";
     let expected = "day,iso,zip,id\n2021-03-25,Date32,Utf8,18446744073709551615\n";
     assert_eq!(each("json", &[file], query), [expected]);
+}
+
+#[test]
+fn decimals_in_strings_are_numbers_and_so_are_integers_where_no_number_is_bare() {
+    let files = [
+        r#"{"price":"14.70","count":"3","zip":"02134"}"#,
+        r#"{"price":"14.70","count":"3","zip":"02134","y":1}"#,
+        r#"{"price":"14","count":"3","zip":"02134"}"#,
+    ];
+    let query = "SELECT price, arrow_typeof(count) count, zip FROM {}";
+    let expected = ["14.7,Int64", "14.7,Utf8", "14,Utf8"];
+    assert_eq!(
+        each("json", &files, query),
+        expected.map(|row| format!("price,count,zip\n{row},02134\n"))
+    );
 }
 
 #[test]
