@@ -15,6 +15,7 @@ use super::ending::{ENDINGS, format_of};
 use super::format::FileSelection;
 use super::location::Location;
 use super::table::{FileSet, file_name, some_names};
+use crate::progress::warn;
 
 tokio::task_local! {
     /// The text of the statements that are being run.
@@ -73,7 +74,11 @@ impl UrlTableFactory for QuotedPaths {
         let format = common_format(&location, &files)?;
         let selection = FileSelection { locations: vec![location], only_format: Some(format) };
         let files = FileSet::new(&state, selection, files, format, HashMap::new()).await?;
-        Ok(Some(Arc::new(files.into_inferred_table(&state).await?)))
+        let table = files.into_inferred_table(&state).await?;
+        if table.schema().fields().is_empty() {
+            warn(&format!("'{name}' is empty, so it has no columns"));
+        }
+        Ok(Some(Arc::new(table)))
     }
 }
 

@@ -1,10 +1,11 @@
 //! From a list of files to a table: its reader, its columns, and those that its folders give.
 
 use std::collections::HashMap;
+use std::slice;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
-use datafusion::common::{Result, plan_datafusion_err, plan_err};
+use datafusion::common::{DataFusionError, Result, plan_datafusion_err, plan_err};
 use datafusion::datasource::file_format::FileFormat;
 use datafusion::datasource::listing::{ListingOptions, ListingTable, ListingTableConfig};
 use datafusion::execution::SessionState;
@@ -55,7 +56,7 @@ impl FileSet {
 
     /// A table with the columns of the files, and then those of folders such as `year=2024`.
     pub async fn into_inferred_table(self, state: &SessionState) -> Result<ListingTable> {
-        let schema = self.format.infer_schema(state, &self.store, &self.files).await?;
+        let schema = self.infer_schema(state).await?;
         let keys = self.inferred_keys(&schema);
         self.into_table(schema, keys.into_iter().map(text_key).collect(), Vec::new())
     }
@@ -68,7 +69,7 @@ impl FileSet {
     ) -> Result<ListingTable> {
         let (declared, mut keys) = (command.schema.inner(), command.table_partition_cols.clone());
         let (schema, keys) = if declared.fields().is_empty() {
-            let schema = self.format.infer_schema(state, &self.store, &self.files).await?;
+            let schema = self.infer_schema(state).await?;
             let infers = state.config_options().execution.listing_table_factory_infer_partitions;
             if keys.is_empty() && infers {
                 keys = self.inferred_keys(&schema);
@@ -87,6 +88,22 @@ impl FileSet {
         // This finds an order by a column that the table lacks.
         table.try_create_output_ordering(state.execution_props(), &[])?;
         Ok(table)
+    }
+
+    /// The files' columns. DataFusion's readers do not say which file is damaged, so this finds it.
+    async fn infer_schema(&self, state: &SessionState) -> Result<SchemaRef> {
+        let schema = self.format.infer_schema(state, &self.store, &self.files).await;
+        if schema.as_ref().err().and_then(damage).is_some() {
+            for file in &self.files {
+                let alone =
+                    self.format.infer_schema(state, &self.store, slice::from_ref(file)).await;
+                if let Some(why) = alone.as_ref().err().and_then(damage) {
+                    let (name, format) = (file_name(file), self.format.get_ext());
+                    return plan_err!("cannot read '{name}' as {format}: {why}");
+                }
+            }
+        }
+        schema
     }
 
     /// The keys that the folders above the files name, unless the files have those columns too.
@@ -133,6 +150,15 @@ impl FileSet {
             .with_file_sort_order(order);
         let config = ListingTableConfig::new_with_multi_paths(roots).with_listing_options(options);
         ListingTable::try_new(config.with_schema(schema))
+    }
+}
+
+/// What the Parquet or Arrow reader found wrong, if `error` is of a file that it cannot parse.
+fn damage(error: &DataFusionError) -> Option<String> {
+    match error.find_root() {
+        DataFusionError::ParquetError(why) => Some(why.to_string()),
+        DataFusionError::Internal(why) => Some(why.clone()),
+        _ => None,
     }
 }
 

@@ -173,6 +173,19 @@ fn a_file_that_does_not_exist_is_no_such_file() {
 }
 
 #[test]
+fn a_file_that_is_damaged_or_empty_is_named() {
+    for (sound, damaged) in [("d/a.parquet", "b.parquet"), ("d/a.arrow", "b.feather")] {
+        let folder = Folder::with_tables(&[sound]);
+        folder.write(&format!("d/{damaged}"), "not a table at all");
+        folder.assert_refuses("SELECT * FROM 'd/'", &[&format!("cannot read '{damaged}' as")]);
+    }
+    let folder = Folder::new();
+    folder.write("t.csv", "");
+    folder.assert_refuses("SELECT x FROM 't.csv'", &["'t.csv' is empty"]);
+    assert_eq!(folder.rows("SELECT count(*) FROM 't.csv'"), ["0"]);
+}
+
+#[test]
 fn a_table_can_have_the_name_of_a_folder() {
     let folder = Folder::with_tables(&["sales/a.csv", "sales/b.parquet"]);
     let script = "CREATE TABLE sales AS SELECT x FROM 'sales/b.parquet'; SELECT * FROM sales";

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Read};
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, Field, Fields};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use datafusion::arrow::json::reader::infer_json_schema_from_iterator;
 use datafusion_datasource_json::utils::JsonArrayToNdjsonReader;
 use serde_json::{Deserializer, Value};
@@ -97,6 +97,12 @@ impl JsonProfile {
             format!("{} has a value that is nested otherwise than those before it", place())
         });
         self.fields = error.map_or(schema, Err)?.fields;
+        if count.get() == 1 && self.fields.len() > 1 && self.fields.iter().all(is_keyed_by_row) {
+            return Err(format!(
+                "it has an object for each column, as pandas writes by default. {OBJECTS}: save it \
+                 with to_json(orient='records')"
+            ));
+        }
         Ok(count.get() < wanted)
     }
 
@@ -199,6 +205,12 @@ impl Profile for JsonProfile {
         let columns = self.fields.iter().filter_map(|field| self.cells(field, &typing));
         columns.filter_map(|c| Some((&*c.name, typing.problem(c)?.0))).collect()
     }
+}
+
+/// Whether a field is an object whose keys are all row numbers.
+fn is_keyed_by_row(field: &FieldRef) -> bool {
+    let is_number = |key: &FieldRef| key.name().parse::<u64>().is_ok();
+    matches!(field.data_type(), DataType::Struct(keys) if keys.len() > 1 && keys.iter().all(is_number))
 }
 
 /// The fields of both, with types that hold the values of both. Arrow's own merge refuses integers

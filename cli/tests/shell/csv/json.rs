@@ -84,6 +84,7 @@ fn what_is_no_table_gets_a_short_message() {
         ),
         (b"{\"a\":1}\n{\"a\":1,}\n".into(), "line 2 is not JSON"),
         (b"[{\"a\":1}]\n[{\"a\":2}]".into(), "or one array of objects"),
+        (br#"{"a":{"0":1,"1":2},"b":{"0":3,"1":4}}"#.into(), "orient='records'"),
         (b"{\"a\":\"Z\xfcrich\"}".into(), "'format.encoding'"),
     ] {
         let error = run(&[("t.json", file)], "SELECT * FROM 't.json'").stderr;
