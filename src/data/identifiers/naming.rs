@@ -5,7 +5,7 @@ use arrow::datatypes::Schema;
 /// The names that tools and queries give to row numbers, in lower case and without separators: pandas'
 /// `reset_index`, Polars' `with_row_index`, R's row names, SQL's `row_number()`.
 const ROW_NUMBER_NAMES: &[&str] =
-    &["index", "idx", "level0", "rn", "rowindex", "rowidx", "rowname", "rownames"];
+    &["index", "idx", "level0", "rn", "row", "rowindex", "rowidx", "rowname", "rownames"];
 
 /// The names that readers give to a first column whose header is empty, as that of pandas' index and R's
 /// row names is. Each comes with a name whose presence shows that the other columns are named so too,

@@ -39,7 +39,7 @@ fn the_model_is_that_of_the_table_without_its_identifier() {
     let names = [
         "__index_level_0__", "Unnamed: 0", "Unnamed: 0.1", "", "...1", "X", "V1", "_c0", "column0", "index",
         "level_0", "row_nr", "rownames", "id", "order_id", "PassengerId", "Order ID", "orderid",
-        "SK_ID_CURR", "invoice_no",
+        "SK_ID_CURR", "invoice_no", "Row",
     ];
     let others = [
         ("email", texts((0..ROWS).map(|row| format!("person{row}@example.com")))),
