@@ -110,7 +110,7 @@ fn with_type_of(field: &Field, trained: &Field) -> Field {
             (DataType::Date32, GUESSED)
         }
         Some(Kind::Date) => (TIMESTAMP, GUESSED),
-        None => return field.clone(),
+        Some(Kind::Time) | None => return field.clone(),
     };
     let mut field = field.clone().with_data_type(data_type);
     field.metadata_mut().remove(AMBIGUOUS);

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-use datafusion::arrow::compute::kernels::cast_utils::Parser;
+use datafusion::arrow::compute::kernels::cast_utils::{Parser, string_to_time_nanoseconds};
 use datafusion::arrow::datatypes::{DataType, Float64Type, Int64Type};
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +15,8 @@ pub enum Kind {
     Boolean,
     /// A date, with or without a time.
     Date,
+    /// A time of day.
+    Time,
 }
 
 impl Kind {
@@ -28,6 +30,7 @@ impl Kind {
         match data_type {
             DataType::Boolean => Some(Self::Boolean),
             DataType::Date32 | DataType::Date64 | DataType::Timestamp(..) => Some(Self::Date),
+            DataType::Time32(_) | DataType::Time64(_) => Some(Self::Time),
             other => other.is_numeric().then_some(Self::Number),
         }
     }
@@ -115,16 +118,18 @@ pub enum Form {
     Float,
     Boolean,
     IsoDate,
+    Time,
     Local(Convention),
 }
 
 impl Form {
     /// Of several that fit a column, the first is the simplest.
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Integer,
         Self::Float,
         Self::Boolean,
         Self::IsoDate,
+        Self::Time,
         Self::Local(Convention::DecimalPoint),
         Self::Local(Convention::DecimalComma),
         Self::Local(Convention::DayFirst),
@@ -141,6 +146,7 @@ impl Form {
                 ["false", "true"].iter().position(|word| cell.eq_ignore_ascii_case(word))? as f64
             }
             Self::IsoDate => date::parse_iso(cell)?.and_utc().timestamp_micros() as f64,
+            Self::Time => string_to_time_nanoseconds(cell).ok()? as f64,
             Self::Local(convention) => return convention.read(cell, standard),
         };
         Some(Value::plain(number))
@@ -151,6 +157,7 @@ impl Form {
             Self::Integer | Self::Float => Kind::Number,
             Self::Boolean => Kind::Boolean,
             Self::IsoDate => Kind::Date,
+            Self::Time => Kind::Time,
             Self::Local(convention) => convention.kind(),
         }
     }
@@ -167,7 +174,7 @@ impl Form {
         match self {
             Self::Integer | Self::IsoDate => self.kind() == other.kind(),
             Self::Float => [self, Self::Local(Convention::DecimalPoint)].contains(&other),
-            Self::Boolean | Self::Local(_) => self == other,
+            Self::Boolean | Self::Time | Self::Local(_) => self == other,
         }
     }
 }

@@ -29,8 +29,8 @@ const KINDS: [Kind; 2] = [Kind::Number, Kind::Date];
 impl Tally {
     pub fn add(&mut self, kind: Kind) {
         self.values += 1;
-        if kind != Kind::Boolean {
-            self.exact[usize::from(kind == Kind::Date)] += 1;
+        if let Some(position) = KINDS.iter().position(|counted| *counted == kind) {
+            self.exact[position] += 1;
         }
     }
 

@@ -93,6 +93,7 @@ impl Typing {
                     Kind::Boolean => DataType::Boolean,
                     Kind::Date if column.has_times => TIMESTAMP,
                     Kind::Date => DataType::Date32,
+                    Kind::Time => DataType::Time64(TimeUnit::Microsecond),
                 }
             }
         };

@@ -63,6 +63,26 @@ fn dates_are_read_in_the_order_that_the_column_shows() {
 }
 
 #[test]
+fn times_of_day_are_times_unless_a_model_knows_them_as_text() {
+    let files = ["t\n14:05\n9:30:15\n", "t\n2:05 PM\n 9:30:15 AM\n", "t\n14:05\n45:10\n"];
+    let [times, text] = ["t\n14:05:00\n09:30:15\n", files[2]];
+    assert_eq!(each("csv", &files, "SELECT * FROM {}"), [times, times, text]);
+    assert_eq!(each("json", &[r#"{"t":"14:05"}"#], "SELECT * FROM {}"), ["t\n14:05:00\n"]);
+    for (data_type, prediction) in [("TIME", "0.0"), ("TEXT", "9.0")] {
+        // As text, `9:05` is not `09:05`.
+        let script = format!(
+            "CREATE TABLE trained AS SELECT * FROM gbdt_train('m', (
+                 SELECT CAST(t AS {data_type}) AS t, y
+                 FROM (VALUES ('09:05', 0.0), ('12:00', 9.0), ('13:00', 9.0)) v(t, y), range(5)
+             ), label => y, eta => 1, lambda => 0);
+             SELECT round(abs(prediction)) AS y FROM gbdt_predict('m', 't.csv')"
+        );
+        let outcome = run(&[("t.csv", "t\n9:05\n")], &script);
+        assert_eq!(outcome.stdout, format!("y\n{prediction}\n"), "{}", outcome.stderr);
+    }
+}
+
+#[test]
 fn an_address_is_text() {
     check(&[
         ("192.168.100.200|10.100.100.100", "text", "192.168.100.200|10.100.100.100"),
