@@ -5,11 +5,10 @@ CREATE TABLE flights AS SELECT * FROM 'examples/flights.parquet';
 CREATE VIEW known AS SELECT * FROM flights WHERE flight_id % 5 <> 0;
 CREATE VIEW held_out AS SELECT * FROM flights WHERE flight_id % 5 = 0;
 
--- Train. Text columns and NULLs need no preparation.
+-- Train. Text columns and NULLs need no preparation, and gbdt chooses the parameters.
 SELECT model, objective, rows, features, rounds, metric,
-       round(validation_score, 4) AS validation_score, device, seconds
-FROM gbdt_train('late', known, label => 'is_late', exclude => ['flight_id'],
-                rounds => 300, eta => 0.1, validation => 0.1, early_stopping_rounds => 20);
+       round(validation_score, 4) AS validation_score, round(constant_score, 4) AS constant_score, device, seconds
+FROM gbdt_train('late', known, label => 'is_late', exclude => ['flight_id']);
 
 -- How often is it right about flights that it has not seen?
 SELECT count(*) AS flights,

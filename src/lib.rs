@@ -42,6 +42,8 @@ mod train;
 
 mod evaluate;
 
+mod search;
+
 mod cv;
 
 mod cpu;
@@ -90,6 +92,7 @@ pub use objective::custom::CustomObjective;
 pub use objective::ranking::PairMethod;
 pub use objective::{AftDistribution, Objective};
 pub use params::Params;
+pub use params::effort::Effort;
 pub use params::parameter::Parameter;
 pub use params::tree::{GradientBits, GrowPolicy, SamplingMethod};
 pub use params::value::ParamValue;

@@ -26,7 +26,7 @@ pub fn run(args: &Args) -> Result<()> {
     let sizes = (0..ROWS).step_by(BATCH_ROWS).map(|start| BATCH_ROWS.min(ROWS - start));
     let batches = sizes.map(|rows| batch(rng, rows)).collect::<Result<Vec<_>>>()?;
     let mut params = Params::new(LABEL);
-    params.rounds = args.rounds;
+    params.rounds = args.rounds.or(Some(100));
     let trainer = Trainer::new(params).device(args.device);
     let (seconds, trained) = timed(1, || Ok(trainer.train(&batches)?))?;
 

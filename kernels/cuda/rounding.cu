@@ -71,7 +71,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
   for (u32 page = threadIdx.x; page < tree.pages; page += THREADS) tree.segment(0, page) = {};
   if (threadIdx.x == 0) {
     const Scale scale = choose_scale(top, is_fine, diverged, wanted_bits);
-    *tree.state = {scale, rules.penalties(scale), key, 0, 0, 1, 0};
+    *tree.state = {scale, rules.penalties(scale), key, {0, 0}, 0, 0, 1, 0};
     tree.nodes[0] = rules.root(key);
   }
 }
@@ -119,6 +119,29 @@ extern "C" __global__ void __launch_bounds__(THREADS) round_gradients(Page page,
     atomicAdd((u64*)&tree.nodes[0].sum.g, (u64)all.g);
     atomicAdd((u64*)&tree.nodes[0].sum.h, (u64)all.h);
   }
+}
+
+// Adds the rounded pairs to the tree's `Spread`.
+extern "C" __global__ void __launch_bounds__(THREADS) count_spread(Page page, Tree tree) {
+  const u32 bits = tree.state->scale.bits;
+  Spread spread{0, 0};
+  for (u32 row = thread_position(); row < page.rows; row += gridDim.x * THREADS) {
+    const u32 high = page.high[row], low = bits == 32 ? page.low[row] : 0;
+    // The lower halves only say whether the row counts.
+    spread.count((i32)high >> 16, high | low, 16);
+  }
+  spread = {warp_inclusive_sum(spread.rows), warp_inclusive_sum(spread.squares)};
+  if (lane_id() == WARP - 1 && spread.rows != 0) {
+    atomicAdd(&tree.state->spread.rows, spread.rows);
+    atomicAdd(&tree.state->spread.squares, spread.squares);
+  }
+}
+
+// One thread. It follows the counting of all pages and shards.
+extern "C" __global__ void measure_tree(Tree tree, SplitRules rules) {
+  TreeState& state = *tree.state;
+  state.scale = state.scale.measured(tree.nodes[0].sum, state.spread);
+  state.penalties = rules.penalties(state.scale);
 }
 
 // A thread owns a row.

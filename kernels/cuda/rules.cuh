@@ -48,9 +48,25 @@ struct __align__(16) Sums {
 
 enum GradientBits : u32 { AUTO_BITS, SIXTEEN_BITS, THIRTY_TWO_BITS };
 
+struct Spread {
+  u64 rows, squares;
+
+  __device__ void count(i32 g, u32 h, u32 bits) {
+    const i32 upper = g >> (bits - 16);
+    rows += g != 0 || h != 0;
+    squares += upper * upper;
+  }
+};
+
 struct Scale {
   double g_step, h_step;
   u32 bits, diverged;
+  double row_h, dispersion;
+
+  __device__ Scale measured(Sums sum, Spread spread) const {
+    const double h = max(sum.h, 1ll), lower_bits = 1ull << 2 * (bits - 16);
+    return {g_step, h_step, bits, diverged, h / (double)max(spread.rows, 1ull), (double)spread.squares * lower_bits / h};
+  }
 };
 
 constexpr u32 LEAST_EXPONENT = 32;
@@ -61,7 +77,7 @@ __device__ inline Scale choose_scale(const u32 top[2], bool is_fine, bool diverg
   auto step = [](u32 exponent, u32 width) {
     return __longlong_as_double((i64)(1023 + exponent - 126 - width) << 52);
   };
-  return {step(top[0], bits - 1), step(top[1], bits), bits, diverged};
+  return {step(top[0], bits - 1), step(top[1], bits), bits, diverged, 0, 0};
 }
 
 struct Rounder {
@@ -104,10 +120,14 @@ struct RowDraw {
 struct FeatureDraw {
   u32 all, tree, level, node;
 
-  __device__ bool in_node(u32 feature, u64 tree_key, u32 depth, u64 node_key) const {
-    if (node == tree) return true;
-    const u32 in_level = shuffled(shuffled(feature, all, tree_key), tree, derive(~tree_key, depth));
-    return in_level < level && shuffled(in_level, level, node_key) < node;
+  __device__ u32 place_in_level(u32 feature, u64 tree_key, u32 depth) const {
+    if (node == tree) return 0;
+    return shuffled(tree == all ? feature : shuffled(feature, all, tree_key), tree, derive(~tree_key, depth));
+  }
+
+  __device__ bool in_node(u32 place, u64 node_key) const {
+    const u32 moved = place + (u32)((node_key >> 32) * level >> 32);
+    return place < level && (moved < level ? moved : moved - level) < node;
   }
 };
 
@@ -123,6 +143,22 @@ struct GrowingNode {
   u32 feature, last_left, missing_left, left, via, depth, slot, built;
   float value;
   u32 categorical;
+};
+
+// ---- categories.rs
+
+struct SortedCategories {
+  u32 all, negative, positive;
+
+  __device__ float freedom(u32 taken) const {
+    constexpr u32 MOST_FREE = 9;
+    constexpr float FREE_BITS = 4;
+    if (all <= MOST_FREE) return 0;
+    auto rough_log2 = [](float value) { return (float)__float_as_uint(value) * 0x1p-23f; };
+    const u32 present = negative + positive, left = min(taken, negative) + (taken - min(taken, all - positive));
+    const float fewer = min(left, present - left);
+    return fmaxf(fewer * (rough_log2(present) - rough_log2(fewer) + 1.0f) - FREE_BITS, 0);
+  }
 };
 
 // ---- split.rs
@@ -148,7 +184,13 @@ __device__ __forceinline__ u32 ordered(float value) {
   return bits ^ ((u32)((i32)bits >> 31) | 1u << 31);
 }
 
+__device__ __forceinline__ float unordered(u32 key) { return __uint_as_float(key >> 31 ? key & 0x7fffffff : ~key); }
+
 __device__ __forceinline__ u64 rank(u32 score, u32 feature) { return (u64)score << 32 | ~feature; }
+
+__device__ __forceinline__ i64 drawn_hessian(u64 node_key, u32 feature, i64 present) {
+  return uniform(derive(~node_key, feature)) * (double)present;
+}
 
 template <class Float>
 struct LeafFormulas {
@@ -180,6 +222,7 @@ struct Ranking {
   LeafFormulas<float> leaf;
   Sums total;
   i64 least_h;
+  float per_bit;
 
   // 0 if the split is not allowed.
   template <bool IS_BOUNDED>
@@ -206,6 +249,13 @@ struct Ranking {
     return rough >= fmaf(__uint_as_float(bar & 0x7fffffff), 0.99999f, -1e-30f);
   }
 
+  __device__ u32 charged(u32 score, const SortedCategories& categories, u32 taken) const {
+    const float charge = per_bit * categories.freedom(taken);
+    if (charge == 0) return score;
+    const float g = total.g, h = total.h, left = unordered(score) - charge;
+    return left > fmaxf(leaf.score(g, h, leaf.weight(g, h)), 0) ? ordered(left) : 0;
+  }
+
   __device__ u32 category_order(Sums sum) const {
     const float h = (float)sum.h + leaf.lambda;
     return ordered(h > 0 ? (float)sum.g / h : 0.0f);
@@ -216,18 +266,19 @@ struct Ranking {
 struct Penalties {
   double per_weight;
   i64 least_h;
-  float lambda, alpha;
+  float lambda, alpha, per_bit, unused;
 
   __device__ Ranking ranking(const GrowingNode& node) const {
     const float lower = node.lower * per_weight, upper = node.upper * per_weight;
-    return {{lambda, alpha, lower, upper}, node.sum, least_h};
+    return {{lambda, alpha, lower, upper}, node.sum, least_h, per_bit};
   }
 };
 
 struct SplitRules {
-  double eta, min_child_weight, lambda, alpha, gamma, max_delta_step;
+  double eta, min_child_weight, min_child_samples, cat_penalty, lambda, alpha, gamma, max_delta_step;
   FeatureDraw draw;
   u32 max_cat_to_onehot, max_cat_threshold, bounded, has_interaction_sets;
+  u64 extra_trees;
 
   struct Weighed {
     double weight, score;
@@ -261,13 +312,15 @@ struct SplitRules {
       for (int word = 0; word < SET_WORDS; word++) shared |= node.sets[word] & feature.sets[word];
       if (shared == 0) return false;
     }
-    return draw.in_node(id, tree_key, node.depth, node.key);
+    return draw.in_node(draw.place_in_level(id, tree_key, node.depth), node.key);
   }
 
   __device__ Penalties penalties(const Scale& scale) const {
     auto in_steps = [](double penalty, double step) { return (float)fmin(penalty / step, 1e30); };
-    const i64 least_h = max((i64)ceil(fmin(min_child_weight / scale.h_step, 9e18)), 1ll);
-    return {scale.h_step / scale.g_step, least_h, in_steps(lambda, scale.h_step), in_steps(alpha, scale.g_step)};
+    const double least = fmax(min_child_weight / scale.h_step, min_child_samples * scale.row_h);
+    const i64 least_h = max((i64)ceil(fmin(least, 9e18)), 1ll);
+    const float per_bit = fmin(2.0 * 0.6931471805599453 * cat_penalty * scale.dispersion, 1e30);
+    return {scale.h_step / scale.g_step, least_h, in_steps(lambda, scale.h_step), in_steps(alpha, scale.g_step), per_bit, 0};
   }
 
   __device__ void adopt(GrowingNode& node, u32 id, const FeatureRules& feature, const Candidate& candidate,

@@ -37,9 +37,11 @@ struct FeatureSearch {
   Sums* tile;
   Candidate best;  // this lane's
 
-  __device__ __forceinline__ void consider(Sums left_sum, u32 last_left, u32 missing_left) {
+  __device__ __forceinline__ void consider(Sums left_sum, u32 last_left, u32 missing_left,
+                                           const SortedCategories* sorted = nullptr) {
     if (!BOUNDED && !ranking.may_reach(left_sum, max(rival, best.score))) return;
-    const u32 score = ranking.score<BOUNDED>(left_sum, last_left == 0 ? 0 : monotone);
+    u32 score = ranking.score<BOUNDED>(left_sum, last_left == 0 ? 0 : monotone);
+    if (sorted && score > best.score) score = ranking.charged(score, *sorted, last_left);
     if (score > best.score) best = {left_sum, last_left, missing_left, best.has_missing, score};
   }
 
@@ -85,7 +87,9 @@ struct FeatureSearch {
   }
 
   // Any feature, whose `cells` add up to `present`. Categories come in `order`, or else one at a time.
-  __device__ __forceinline__ void of_any(const Sums* cells, Sums present, const u64* order, bool is_one_hot, u32 most_taken) {
+  // Unless `drawn` is negative, the only thresholds are the ends of the bin in which the hessians pass it.
+  __device__ __forceinline__ void of_any(const Sums* cells, Sums present, const u64* order, const SortedCategories& sorted,
+                                         bool is_one_hot, u32 most_taken, i64 drawn) {
     const Sums missing = ranking.total - present;
     best.has_missing = missing.g != 0 || missing.h != 0;
     Sums before{0, 0};
@@ -101,10 +105,16 @@ struct FeatureSearch {
       Sums left = scan(each, before);
       for (u32 i = lane_id() * each; i < (lane_id() + 1) * each && first + i <= bins; i++) {
         const u32 taken = first + i;
+        const Sums earlier = left;
         left = is_one_hot ? tile[padded(i)] : left + tile[padded(i)];
         if (order && min(taken, bins - taken) > most_taken) continue;
-        consider(left, taken, 0);
-        if (best.has_missing) consider(left + missing, taken, 1);
+        if (drawn >= 0 && taken != 0) {
+          if (drawn < earlier.h || drawn >= left.h) continue;
+          consider(earlier, taken - 1, 0);
+          if (best.has_missing) consider(earlier + missing, taken - 1, 1);
+        }
+        consider(left, taken, 0, &sorted);
+        if (best.has_missing) consider(left + missing, taken, 1, &sorted);
       }
     }
   }
@@ -135,25 +145,34 @@ extern "C" __global__ void __launch_bounds__(128, 6)
 
   Sums* const cells = batch.histogram(batch.is_kept ? node.slot : place) + first_cell;
   const Sums* const sibling = batch.is_kept && !node.built ? batch.histogram(sibling_slot) + first_cell : nullptr;
-  if (is_allowed && !feature.categorical && bins < TILE) {
+  if (is_allowed && !feature.categorical && bins < TILE && !rules.extra_trees) {
     search.of_few_numbers(cells, sibling, sibling && !batch.is_last);
   } else {
     if (!is_allowed && (!sibling || batch.is_last)) return;
     Sums present{0, 0};
+    // Where nothing is sorted, no category counts, and so no split is charged.
+    SortedCategories sorted{bins, 0, 0};
     for (u32 bin = 1 + lane_id(); bin <= bins; bin += WARP) {
       Sums cell = cells[bin];
       if (sibling) cells[bin] = cell = cell - sibling[bin];
       present = present + cell;
-      if (is_sorted) order[bin - 1] = (u64)search.ranking.category_order(cell) << 32 | bin;
+      if (!is_sorted) continue;
+      const u32 key = search.ranking.category_order(cell);
+      order[bin - 1] = (u64)key << 32 | bin;
+      sorted.negative += key < ordered(0);
+      sorted.positive += key > ordered(0);
     }
     if (!is_allowed) return;
     if (is_sorted) {
       const u32 keys = 1u << (32 - __clz(bins - 1));
       for (u32 i = bins + lane_id(); i < keys; i += WARP) order[i] = ~0ull;
       warp_sort(order, keys);
+      const Sums counts = of_last_lane(warp_inclusive_sum(Sums{sorted.negative, sorted.positive}));
+      sorted = {bins, (u32)counts.g, (u32)counts.h};
     }
     present = of_last_lane(warp_inclusive_sum(present));
-    search.of_any(cells, present, is_sorted ? order : nullptr, is_one_hot, rules.max_cat_threshold);
+    const i64 drawn = rules.extra_trees && !feature.categorical ? drawn_hessian(node.key, feature_id, present.h) : -1;
+    search.of_any(cells, present, is_sorted ? order : nullptr, sorted, is_one_hot, rules.max_cat_threshold, drawn);
   }
 
   const Candidate& best = search.best;

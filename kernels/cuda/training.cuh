@@ -87,6 +87,7 @@ struct TreeState {
   Scale scale;
   Penalties penalties;
   u64 key;
+  Spread spread;
   u32 parents;        // the first node of the level above the frontier
   u32 frontier, end;  // the frontier's first node, and the count of nodes
   u32 unused;

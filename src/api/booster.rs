@@ -39,21 +39,46 @@ pub struct Report {
     pub rows: u64,
     /// The validation rows.
     pub validation_rows: u64,
-    /// The rounds that ran, including any that early stopping then dropped.
+    /// The rounds that ran, including any that early stopping then dropped. Those that a search only
+    /// tried do not count.
     pub rounds: usize,
     /// With early stopping, the model's last round. It counts from 1, and includes `init_model`'s.
     pub best_round: Option<usize>,
     /// The watched metric after the model's last round. It is absent only for a custom objective
-    /// without `eval_metric`.
+    /// without `eval_metric`. After a search without validation rows, its validation is out of fold.
     pub score: Option<Score>,
     /// Where the trees grew. Never [`Device::Auto`].
     pub device: Device,
     /// The time from the last batch's arrival to the first round.
     pub prepare_seconds: f64,
-    /// The time that the rounds took.
+    /// The time that the rounds took, with those of a search.
     pub boost_seconds: f64,
     /// What the user should know about the input or the result.
     pub warnings: Vec<String>,
+}
+
+impl Trained {
+    /// The result of a training on `device`, which took these seconds to prepare and to boost, and whose
+    /// input had these warnings.
+    pub(super) fn new(
+        Outcome { model, validation_rows, rounds, score, warnings }: Outcome,
+        device: Device,
+        [prepare_seconds, boost_seconds]: [f64; 2],
+        of_input: &[String],
+    ) -> Self {
+        let report = Report {
+            rows: model.record.rows,
+            validation_rows: validation_rows as u64,
+            rounds,
+            best_round: model.record.best_round,
+            score,
+            device,
+            prepare_seconds,
+            boost_seconds,
+            warnings: [of_input, &warnings].concat(),
+        };
+        Self { model: Model::new(model), report }
+    }
 }
 
 impl Booster {
@@ -82,20 +107,8 @@ impl Booster {
             while booster.round()?.is_some() {}
             Ok(())
         })?;
-        let Outcome { model, validation_rows, rounds, score, warnings } =
-            self.boosting.outcome()?;
-        let report = Report {
-            rows: model.record.rows,
-            validation_rows: validation_rows as u64,
-            rounds,
-            best_round: model.record.best_round,
-            score,
-            device: self.dataset.device(),
-            prepare_seconds: self.prepare_seconds,
-            boost_seconds: self.boost_seconds,
-            warnings: [self.dataset.warnings(), &warnings].concat(),
-        };
-        Ok(Trained { model: Model::new(model), report })
+        let (dataset, seconds) = (&self.dataset, [self.prepare_seconds, self.boost_seconds]);
+        Ok(Trained::new(self.boosting.outcome()?, dataset.device(), seconds, dataset.warnings()))
     }
 
     /// Runs `rounds` on the dataset's threads. The CPU's stages are short, and a thread outside the

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::{RecordBatch, new_null_array};
 use arrow::datatypes::{DataType, Schema};
 
+use super::booster::Trained;
 use super::device::Device;
 use super::model::Model;
 use super::train::{CollectedInput, IntoBatch, Trainer, common_schema};
@@ -19,6 +20,7 @@ use crate::model::{Ensemble, TrainingRecord};
 use crate::objective::Objective;
 use crate::parallel::Pool;
 use crate::params::Params;
+use crate::search::Search;
 use crate::train::input::TrainInput;
 use crate::train::plan::{TrainPlan, TrainSetup};
 
@@ -50,7 +52,8 @@ pub struct CrossValidated<T> {
 
 impl Trainer {
     /// Trains every candidate of `all` on every fold, from one reading of `batches`. The trainings
-    /// run side by side, and each passes its [`Fold`] to `each`, on any thread.
+    /// run side by side, and each passes its [`Fold`] to `each`, on any thread. A candidate without
+    /// `rounds` has a whole search within each fold.
     ///
     /// The candidates take the place of this trainer's parameters. [`on_round`](Self::on_round)
     /// counts the rounds of all trainings together; if it stops them, the result is
@@ -77,8 +80,11 @@ impl Trainer {
         batches: impl IntoIterator<Item: IntoBatch>,
         each: impl Fn(Fold) -> Result<T> + Send + Sync,
     ) -> Result<CrossValidated<T>> {
-        if self.validation.is_some() || self.init_model.is_some() {
-            bail!(Parameter, "cross-validation takes no validation rows and no init_model");
+        if self.validation.is_some() || self.init_model.is_some() || self.grid.is_some() {
+            bail!(
+                Parameter,
+                "cross-validation takes no validation rows, no init_model and no grid"
+            );
         }
         let (pool, input) = (Pool::new(self.threads)?, self.collect(batches)?);
         pool.install(|| self.fit_folds(all, input, each))
@@ -101,19 +107,31 @@ impl Trainer {
         let candidate = |params| input.with_plan(plan(params)?).map(Arc::new);
         let candidates: Vec<_> = all.candidates().iter().map(candidate).collect::<Result<_>>()?;
 
-        let ((cpu, gpu), fits) = (input.expected_seconds(&table), all.fits() as f64);
+        let (cpu, gpu) = match setup.searches(&input.plan.params) {
+            true => Search::new(&input, &table, &[])?.expected_seconds(),
+            false => input.expected_seconds(&table),
+        };
+        let fits = all.fits() as f64;
         let placement = self.device.place(cpu * fits, gpu * fits, &mut warnings)?;
         let data = placement.quantise(&TrainingData {
             subsample: all.candidates().iter().map(Params::subsample).fold(0.0, f64::max),
             ..input.training_data(&table, self.budget, memory, cancel)
         })?;
         drop(table);
-        let fits =
-            Fits { all, candidates: &candidates, batches: &rows.batches, data, memory, cancel };
+        let train_alone = |params, batches, on_round| {
+            let (device, on_round) = (placement.device(), Some(on_round));
+            let trainer = Self { params, device, threads: 0, on_round, ..self.clone() };
+            let setup = TrainSetup { classes: input.task.classes.clone(), ..setup.clone() };
+            let input = CollectedInput { batches, leases: Vec::new(), memory: memory.clone() };
+            let Trained { model, report } = trainer.train_with(setup, input)?;
+            Ok((Ensemble::clone(model.ensemble()), report.warnings))
+        };
+        let (candidates, batches, train_alone) = (&candidates, &rows.batches, &train_alone);
+        let fits = Fits { all, candidates, batches, train_alone, memory, cancel };
         let each = |Fitted { candidate, fold, model, rows }| {
             each(Fold { candidate, number: fold, model: Model::new(model), rows })
         };
-        let results = fits.run(self.budget.side_by_side, self.on_round.as_deref(), each)?;
+        let results = fits.run(data, self.budget.side_by_side, self.on_round.clone(), each)?;
         let (folds, of_fits): (_, Vec<_>) = results.into_iter().unzip();
         for warning in of_fits.into_iter().flatten() {
             if !warnings.contains(&warning) {

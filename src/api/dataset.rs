@@ -6,9 +6,8 @@ use std::time::Instant;
 
 use super::booster::{Booster, Trained};
 use super::device::Device;
-use super::train::{CollectedInput, Trainer, common_schema};
+use super::train::{CollectedInput, Trainer};
 use crate::backend::train::QuantisedData;
-use crate::collective::Communicator;
 use crate::error::{Result, bail};
 use crate::job::Cancel;
 use crate::labels::subset::RowUse;
@@ -17,14 +16,15 @@ use crate::params::Params;
 use crate::train::boost::Boosting;
 use crate::train::gradient_step::TrainRows;
 use crate::train::input::{InputRows, TrainInput};
-use crate::train::plan::{TrainPlan, TrainSetup, in_validation};
+use crate::train::plan::{TrainPlan, TrainSetup};
 use crate::train::report::OnRound;
 
 /// An input's bins, labels and weights on a device, like XGBoost's `QuantileDMatrix`. It never
 /// changes, and clones share it. [`Trainer::dataset`] makes one.
 ///
 /// Its trainings share that trainer's device, threads and memory limit, and have its validation
-/// rows, `init_model`, custom objective, callback and flag for cancelling.
+/// rows, `init_model`, custom objective, callback and flag for cancelling. They do not search: a
+/// parameter that is not given has its default, and that of `rounds` is 100.
 ///
 /// ```
 /// # use std::sync::Arc;
@@ -59,25 +59,25 @@ pub(super) struct SharedDataset {
 }
 
 impl Dataset {
-    /// The dataset of one shard, which reaches any others through `communicator`.
+    /// The dataset of one shard.
     pub(super) fn new(
         trainer: &Trainer,
-        communicator: Communicator,
+        setup: TrainSetup,
         CollectedInput { batches, leases, memory }: CollectedInput,
     ) -> Result<Self> {
         let (start, mut warnings) = (Instant::now(), Vec::new());
-        let (schema, more) = (common_schema(&batches)?, trainer.validation.as_deref());
-        let validation = more.map(common_schema).transpose().map_err(in_validation)?;
-        let setup = TrainSetup { validation, communicator, ..trainer.setup(schema) };
+        let more = trainer.validation.as_deref();
         let (pool, cancel) = (Pool::new(trainer.threads)?, trainer.cancel.clone());
         let (input, data, device) = pool.install(|| {
-            let plan = TrainPlan::new(trainer.params.clone(), setup, false)?;
+            let plan = trainer.plan(setup)?;
             let rows = plan.usable_rows(batches, &memory, &mut warnings)?;
             let (input, table) =
                 TrainInput::read(plan, &rows, more.unwrap_or_default(), &memory, &mut warnings)?;
             // The table holds all that is still needed of the batches.
             drop(rows.batches);
             cancel.check()?;
+            let (input, table) =
+                input.with_statistics(&table, input.rows.uses.as_deref(), &memory, &cancel)?;
             let (cpu_seconds, gpu_seconds) = input.expected_seconds(&table);
             let data = input.training_data(&table, trainer.budget, &memory, &cancel);
             // A shard may have no rows to learn from.
@@ -135,6 +135,13 @@ impl Dataset {
         }
         if params.validation_fraction.is_some() {
             bail!(Parameter, "give a validation fraction or each row's use, not both");
+        }
+        if params.target_statistics() {
+            bail!(
+                Parameter,
+                "a dataset's target statistics hold the labels of all its rows, so none can be \
+                 left out: make a dataset of the rows to learn from"
+            );
         }
         let InputRows { kept, targets, .. } = &*self.0.input.rows;
         let is_kept = |row: &usize| kept.as_ref().is_none_or(|kept| kept[*row]);

@@ -72,7 +72,7 @@ impl Model {
         Some(self.ensemble().record.rows).filter(|&rows| rows > 0)
     }
 
-    /// The learning parameters, as a JSON object.
+    /// The learning parameters, as a JSON object. Those of a blend are its heaviest member's.
     pub fn parameters(&self) -> &str {
         &self.ensemble().record.parameters
     }
@@ -80,6 +80,21 @@ impl Model {
     /// Each metric after each round of training.
     pub fn history(&self) -> &[Curve] {
         &self.ensemble().record.history
+    }
+
+    /// The last of the metrics on the training rows.
+    pub fn train_score(&self) -> Option<f64> {
+        self.ensemble().score("train")
+    }
+
+    /// The last of the metrics on the validation rows or, if a search had none, out of fold.
+    pub fn validation_score(&self) -> Option<f64> {
+        self.ensemble().validation_score()
+    }
+
+    /// What [`Self::validation_score`] is for the best constant: the model before its first tree.
+    pub fn constant_score(&self) -> Option<f64> {
+        self.ensemble().record.constant_score
     }
 
     /// The columns of single values that training read: the features, then the label and the other
@@ -111,6 +126,13 @@ impl Model {
     /// A row for each round and curve: `round` (from 1), `dataset`, `metric` and `value`.
     pub fn history_table(&self) -> Result<RecordBatch> {
         self.ensemble().history_table()
+    }
+
+    /// A row for each candidate that the search tried: `trial` (from 1), its `parameters`, the `rows`
+    /// and `folds` that it was tried on, its best `rounds` there, the `metric`, its `first_score` on the folds that all
+    /// ran, its `validation_score` unless it was dropped after those, and its `weight` in the model.
+    pub fn trials_table(&self) -> Result<RecordBatch> {
+        self.ensemble().trials_table()
     }
 
     /// A row for each feature, in the model's order: `feature`, `total_gain`, `total_cover`, `splits`.

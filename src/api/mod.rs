@@ -10,5 +10,6 @@ mod inspect;
 pub(crate) mod long;
 pub(crate) mod model;
 pub(crate) mod score;
+mod search;
 pub(crate) mod shards;
 pub(crate) mod train;

@@ -12,7 +12,6 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::booster::{Report, Trained};
-use super::dataset::Dataset;
 use super::device::Device;
 use super::model::Model;
 use super::train::{IntoBatch, Trainer, effective_params};
@@ -51,6 +50,7 @@ pub trait Shards {
 #[derive(Serialize, Deserialize)]
 struct RequestSettings {
     params: Params,
+    grid: Option<Vec<Params>>,
     device: String,
     threads: usize,
     memory_bytes: Option<usize>,
@@ -126,9 +126,12 @@ pub type ShardSummaries = Vec<Option<(usize, Device)>>;
 /// Has `shards` train as `trainer` would on all their rows. Their validation rows are their own.
 pub fn coordinate(trainer: &Trainer, shards: &mut dyn Shards) -> Result<(Trained, ShardSummaries)> {
     let init_model = trainer.init_model.as_ref();
-    refuse_unshardable(&effective_params(trainer, false)).map_err(|why| shards.refusal(why))?;
+    let params = effective_params(trainer, false);
+    let mut all = trainer.grid.iter().flatten().chain([&params]);
+    all.try_for_each(refuse_unshardable).map_err(|why| shards.refusal(why))?;
     let settings = RequestSettings {
         params: trainer.params.clone(),
+        grid: trainer.grid.clone(),
         device: trainer.device.to_string(),
         threads: trainer.threads,
         memory_bytes: trainer.budget.memory_bytes,
@@ -242,10 +245,10 @@ impl ShardRequest {
     /// Waits for the coordinator's request.
     pub fn receive(transport: Arc<dyn Transport>) -> Result<Self> {
         let message = transport.receive()?;
-        let (RequestSettings { params, device, threads, memory_bytes }, init_model) =
+        let (RequestSettings { params, grid, device, threads, memory_bytes }, init_model) =
             read(&message)?;
         let mut trainer = Trainer::new(params).device(device.parse()?).threads(threads);
-        trainer.budget.memory_bytes = memory_bytes;
+        (trainer.grid, trainer.budget.memory_bytes) = (grid, memory_bytes);
         if !init_model.is_empty() {
             trainer = trainer.init_model(Model::from_bytes(init_model)?);
         }
@@ -291,8 +294,7 @@ impl ShardRequest {
         } else {
             Communicator::over(Arc::clone(&transport))
         };
-        let Trained { model, report } =
-            Dataset::new(&trainer, communicator, input)?.train_as_planned()?;
+        let Trained { model, report } = trainer.train_shard(communicator, input)?;
         let file = model.to_bytes();
         let done = ShardResult {
             model_hash: xxh3_64(&file),

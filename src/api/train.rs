@@ -18,7 +18,8 @@ use crate::job::{Cancel, IntoFlow};
 use crate::memory::{self, Lease, Memory, MemoryPool};
 use crate::objective::custom::CustomObjective;
 use crate::params::Params;
-use crate::train::plan::{InitModel, TrainPlan, TrainSetup};
+use crate::search::grid;
+use crate::train::plan::{InitModel, Searching, TrainPlan, TrainSetup, in_validation};
 use crate::train::report::{OnRound, Progress};
 
 /// An item of an input: a record batch, a reference to one, or a reader's `Result` of one.
@@ -47,14 +48,18 @@ impl<E: Into<Error>> IntoBatch for Result<RecordBatch, E> {
 
 /// Trains models. The same rows and [`Params`] give the same model, byte for byte, whatever the
 /// device, the number of threads, and the order or batching of the rows.
+///
+/// Unless the parameters give `rounds`, a trainer searches: it chooses those that are not given by
+/// cross-validation, and then fits the model to all rows.
 #[derive(Clone)]
 pub struct Trainer {
     pub(super) params: Params,
+    pub(super) grid: Option<Vec<Params>>,
     pub(super) device: Device,
     pub(super) threads: usize,
     pub(super) budget: Budget,
-    spill_folder: Option<PathBuf>,
-    pool: Option<Arc<dyn MemoryPool>>,
+    pub(super) spill_folder: Option<PathBuf>,
+    pub(super) pool: Option<Arc<dyn MemoryPool>>,
     pub(super) cancel: Cancel,
     pub(super) on_round: Option<Arc<OnRound>>,
     pub(super) validation: Option<Vec<RecordBatch>>,
@@ -67,6 +72,7 @@ impl Trainer {
     pub fn new(params: Params) -> Self {
         Self {
             params,
+            grid: None,
             device: Device::default(),
             threads: 0,
             budget: Budget::default(),
@@ -78,6 +84,13 @@ impl Trainer {
             init_model: None,
             custom: None,
         }
+    }
+
+    /// Tries each of `candidates` by validation, in place of this trainer's parameters, and keeps the
+    /// best. They must name the same columns.
+    pub fn grid(self, candidates: impl IntoIterator<Item = Params>) -> Self {
+        let grid: Vec<_> = candidates.into_iter().collect();
+        Self { params: grid.first().cloned().unwrap_or(self.params), grid: Some(grid), ..self }
     }
 
     /// Where the trees grow.
@@ -109,6 +122,9 @@ impl Trainer {
 
     /// Calls `on_round` after each round. It returns nothing, a [`Flow`](crate::Flow) that may stop
     /// the training, or a `Result` of either, whose error makes the training fail.
+    ///
+    /// A search counts the rounds of all its trainings together. It has no model before its end, so if
+    /// it is stopped, the result is [`Error::Cancelled`].
     pub fn on_round<R: IntoFlow>(
         self,
         on_round: impl Fn(&Progress) -> R + Send + Sync + 'static,
@@ -123,6 +139,7 @@ impl Trainer {
 
     /// Adds trees to those of `model`, whose features, classes, objective and intercept are kept. A
     /// parameter that is not given, apart from `rounds`, is the one that `model` was trained with.
+    /// There is no search.
     pub fn init_model(self, model: Model) -> Self {
         Self { init_model: Some(model), ..self }
     }
@@ -137,17 +154,51 @@ impl Trainer {
     pub fn check(&self, schema: &Schema, validation: Option<&Schema>) -> Result<()> {
         let validation = validation.map(|schema| schema.clone().into());
         let setup = TrainSetup { validation, ..self.setup(schema.clone().into()) };
-        TrainPlan::new(self.params.clone(), setup, false).map(drop)
+        self.plan(setup).map(drop)
     }
 
     /// Trains on `batches`, which all have the same schema.
     pub fn train(&self, batches: impl IntoIterator<Item: IntoBatch>) -> Result<Trained> {
-        self.dataset(batches)?.train_as_planned()
+        self.train_shard(Communicator::default(), self.collect(batches)?)
     }
 
-    /// Reads and quantises `batches` once, for any number of trainings.
+    /// Reads and quantises `batches` once, for any number of trainings. Those do not search.
     pub fn dataset(&self, batches: impl IntoIterator<Item: IntoBatch>) -> Result<Dataset> {
-        Dataset::new(self, Communicator::default(), self.collect(batches)?)
+        if self.grid.is_some() {
+            bail!(Parameter, "a dataset takes no grid: start a booster on it for each candidate");
+        }
+        let input = self.collect(batches)?;
+        let setup = self.setup_for(&input.batches, Communicator::default())?;
+        Dataset::new(self, TrainSetup { searching: Searching::Never, ..setup }, input)
+    }
+
+    /// Trains on one shard's `input`. It reaches any others through `communicator`.
+    pub(super) fn train_shard(
+        &self,
+        communicator: Communicator,
+        input: CollectedInput,
+    ) -> Result<Trained> {
+        self.train_with(self.setup_for(&input.batches, communicator)?, input)
+    }
+
+    pub(super) fn train_with(&self, setup: TrainSetup, input: CollectedInput) -> Result<Trained> {
+        match setup.searches(&self.params) {
+            true => self.search(setup, input),
+            false => Dataset::new(self, setup, input)?.train_as_planned(),
+        }
+    }
+
+    /// Checks the parameters, and any grid, against `setup`.
+    pub(super) fn plan(&self, setup: TrainSetup) -> Result<TrainPlan> {
+        self.grid.as_ref().map_or(Ok(()), |all| grid::check(all, &setup))?;
+        TrainPlan::new(self.params.clone(), setup, false)
+    }
+
+    /// The setup of a training on `batches`, and on this trainer's validation rows.
+    fn setup_for(&self, batches: &[RecordBatch], communicator: Communicator) -> Result<TrainSetup> {
+        let (schema, more) = (common_schema(batches)?, self.validation.as_deref());
+        let validation = more.map(common_schema).transpose().map_err(in_validation)?;
+        Ok(TrainSetup { validation, communicator, ..self.setup(schema) })
     }
 
     /// Reads the input into the host's memory, or past the limit into files.
@@ -174,7 +225,9 @@ impl Trainer {
                 }),
             }
         });
-        TrainSetup { init, custom: self.custom.clone(), ..TrainSetup::new(schema) }
+        let searching =
+            if self.grid.is_some() { Searching::Always } else { Searching::WithoutRounds };
+        TrainSetup { init, custom: self.custom.clone(), searching, ..TrainSetup::new(schema) }
     }
 }
 

@@ -1,7 +1,6 @@
 //! Cross-validation: the candidates, their folds, and the trainings that share one quantised input.
 
 mod partition;
-mod progress;
 pub(crate) mod rolling;
 pub(crate) mod run;
 mod shuffled;
@@ -62,7 +61,7 @@ impl CrossValidation {
         let order_by = first.order_by.clone();
         for params in &mut candidates {
             params.order_by = None;
-            if params.early_stopping_rounds.is_some() {
+            if params.early_stopping_rounds.is_some() && params.rounds.is_some() {
                 params.validation_fraction.get_or_insert(VALIDATION_FRACTION);
             }
         }
@@ -93,6 +92,17 @@ impl CrossValidation {
     /// The position of the column that orders the folds.
     pub fn order_column(&self, input: &Schema) -> Result<Option<usize>> {
         Ok(self.order_by(input)?.map(|role| role.position))
+    }
+
+    /// The parameters of a candidate that trains on a fold's rows alone. Whatever it holds out of them
+    /// is held out as the folds are.
+    fn within_fold(&self, plan: &TrainPlan) -> Params {
+        let params = plan.params.clone();
+        if !plan.setup.searches(&params) && params.validation_fraction.is_none() {
+            return params;
+        }
+        let validation_by = params.validation_by.clone().or(self.folds.by.clone());
+        Params { validation_by, order_by: self.order_by.clone(), ..params }
     }
 
     fn fold_by(&self, input: &Schema) -> Result<Option<Role>> {

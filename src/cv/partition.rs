@@ -81,7 +81,7 @@ impl Partition {
                 Assignment::Shuffled(shuffled::units(by, units, folds.count, seed)?)
             }
             (None, None) => Assignment::Shuffled(shuffled::rows(
-                &strata(input),
+                &input.strata().0,
                 (&marks, &keys),
                 folds.count,
                 seed,
@@ -99,6 +99,11 @@ impl Partition {
     /// By row, whether it is in `fold`.
     pub fn scored(&self, fold: usize) -> Vec<bool> {
         self.by_row(|row| self.folds.scores(fold, row))
+    }
+
+    /// By row, whether the training for `fold` may use it.
+    pub fn learned(&self, fold: usize) -> Vec<bool> {
+        self.by_row(|row| self.folds.learns(fold, row))
     }
 
     /// What the training of `params` for `fold` does with each row.
@@ -157,15 +162,5 @@ impl Assignment {
             Self::Shuffled(_) => !self.scores(fold, row),
             Self::Rolling { times, windows } => times[row] <= windows[fold].learned,
         }
-    }
-}
-
-/// By row: its class, or whether it is censored.
-fn strata(input: &TrainInput) -> Vec<u32> {
-    let (task, targets) = (&input.task, &input.rows.targets);
-    match (&task.classes, &targets.uppers) {
-        (Some(_), _) => targets.labels.to_vec().into_iter().map(|class| class as u32).collect(),
-        (_, Some(uppers)) => uppers.iter().map(|upper| upper.is_finite().into()).collect(),
-        _ => vec![0; targets.rows()],
     }
 }

@@ -1,4 +1,7 @@
-//! Training every candidate on every fold, side by side on one quantised input.
+//! Training every candidate on every fold.
+//!
+//! The fits run side by side on one quantised input. A candidate that has folds of its own, for a search
+//! or for target statistics, is instead trained on each fold's rows as if they were the whole input.
 
 use std::sync::Arc;
 
@@ -6,7 +9,6 @@ use arrow::array::RecordBatch;
 
 use super::CrossValidation;
 use super::partition::Partition;
-use super::progress::TotalProgress;
 use crate::backend::train::QuantisedData;
 use crate::error::{Error, Result};
 use crate::job::Cancel;
@@ -14,10 +16,19 @@ use crate::labels::targets;
 use crate::memory::Memory;
 use crate::model::Ensemble;
 use crate::parallel::{SteppedJobs, interleave};
+use crate::params::Params;
 use crate::train::boost::Boosting;
 use crate::train::gradient_step::TrainRows;
 use crate::train::input::TrainInput;
+use crate::train::progress::TotalProgress;
 use crate::train::report::OnRound;
+
+/// The rounds that a search counts as, in the progress of all fits.
+const SEARCH_ROUNDS: usize = 1000;
+
+/// The function that trains a model on some rows, and gives it with its warnings.
+pub(crate) type TrainAlone<'a> =
+    dyn Fn(Params, Vec<RecordBatch>, Arc<OnRound>) -> Result<(Ensemble, Vec<String>)> + Sync + 'a;
 
 /// The trainings of a cross-validation: one for each candidate and fold.
 pub(crate) struct Fits<'a> {
@@ -26,7 +37,7 @@ pub(crate) struct Fits<'a> {
     pub candidates: &'a [Arc<TrainInput>],
     /// The rows of the input, which the folds' models score.
     pub batches: &'a [RecordBatch],
-    pub data: Arc<dyn QuantisedData>,
+    pub train_alone: &'a TrainAlone<'a>,
     pub memory: &'a Memory,
     pub cancel: &'a Cancel,
 }
@@ -40,36 +51,78 @@ pub(crate) struct Fitted {
 }
 
 impl Fits<'_> {
-    /// Runs the fits, `side_by_side` at once. It gives what `each` makes of each, with the fit's
-    /// warnings, by candidate and then by fold.
+    /// Runs the fits, `side_by_side` at once on `data`. It gives what `each` makes of each, with the
+    /// fit's warnings, by candidate and then by fold.
     pub fn run<T: Send>(
         &self,
+        data: Arc<dyn QuantisedData>,
         side_by_side: Option<usize>,
-        on_round: Option<&OnRound>,
+        on_round: Option<Arc<OnRound>>,
         each: impl Fn(Fitted) -> Result<T> + Sync,
     ) -> Result<Vec<(T, Vec<String>)>> {
         let (folds, first) = (self.all.folds.count, &self.candidates[0]);
-        let mut backend = self.data.clone().start(1, self.cancel)?;
+        let mut backend = data.clone().start(1, self.cancel)?;
         let partition = Partition::new(self.all, first, self.batches, &mut *backend)?;
         drop(backend);
-        let rounds = self.candidates.iter().map(|input| input.plan.params.rounds());
+        let rounds = self.candidates.iter().map(|input| counted_rounds(input));
         let rounds = rounds.fold(0, usize::saturating_add).saturating_mul(folds);
-        let progress = TotalProgress::new(rounds, on_round, self.cancel);
-        let count = self.all.fits();
-        let width = side_by_side.unwrap_or_else(|| self.data.side_by_side()).clamp(1, count);
-        let jobs = FitJobs { fits: self, partition, progress, width, each };
-        let results = interleave(&jobs, count, width)?;
-        jobs.progress.deliver().map(|()| results)
+        let progress = Arc::new(TotalProgress::new(rounds, on_round, self.cancel));
+        let run = Run { fits: self, partition, progress, each };
+
+        let all = (0..self.all.fits()).map(|number| (number / folds, number % folds));
+        let (alone, shared): (Vec<_>, Vec<_>) =
+            all.partition(|&(candidate, _)| self.candidates[candidate].plan.has_folds());
+        let width = side_by_side.unwrap_or_else(|| data.side_by_side()).min(shared.len()).max(1);
+        let results =
+            interleave(&FitJobs { run: &run, data, fits: &shared, width }, shared.len(), width)?;
+        let mut results: Vec<_> = shared.into_iter().zip(results).collect();
+        for (candidate, fold) in alone {
+            results.push(((candidate, fold), run.alone(candidate, fold)?));
+        }
+        results.sort_unstable_by_key(|(fit, _)| *fit);
+        run.progress.deliver().map(|()| results.into_iter().map(|(_, result)| result).collect())
     }
 }
 
-struct FitJobs<'a, F> {
+fn counted_rounds(TrainInput { plan, .. }: &TrainInput) -> usize {
+    if plan.setup.searches(&plan.params) { SEARCH_ROUNDS } else { plan.params.rounds() }
+}
+
+/// A cross-validation that has its folds.
+struct Run<'a, F> {
     fits: &'a Fits<'a>,
     partition: Partition,
-    progress: TotalProgress<'a>,
+    progress: Arc<TotalProgress>,
+    each: F,
+}
+
+impl<T, F: Fn(Fitted) -> Result<T>> Run<'_, F> {
+    fn alone(&self, candidate: usize, fold: usize) -> Result<(T, Vec<String>)> {
+        let (Fits { all, batches, memory, train_alone, .. }, input) =
+            (self.fits, &self.fits.candidates[candidate]);
+        let (rows, _leases) = targets::filter(batches, &self.partition.learned(fold), memory)?;
+        let objective = Some(input.task.objective.clone());
+        let params = Params { objective, ..all.within_fold(&input.plan) };
+        let trained = train_alone(params, rows, self.progress.part(counted_rounds(input)));
+        let (model, warnings) = trained.map_err(|error| in_fold(error, fold))?;
+        Ok((self.result(candidate, fold, model)?, warnings))
+    }
+
+    fn result(&self, candidate: usize, fold: usize, model: Ensemble) -> Result<T> {
+        let scored = self.partition.scored(fold);
+        let (rows, _leases) = targets::filter(self.fits.batches, &scored, self.fits.memory)?;
+        (self.each)(Fitted { candidate, fold, model, rows })
+    }
+}
+
+/// The fits that share the quantised input.
+struct FitJobs<'a, F> {
+    run: &'a Run<'a, F>,
+    data: Arc<dyn QuantisedData>,
+    /// Each one's candidate and fold.
+    fits: &'a [(usize, usize)],
     /// The number of fits that run at once.
     width: usize,
-    each: F,
 }
 
 /// A fit that has started.
@@ -84,29 +137,26 @@ impl<T: Send, F: Fn(Fitted) -> Result<T> + Sync> SteppedJobs for FitJobs<'_, F> 
     type Output = (T, Vec<String>);
 
     fn start(&self, number: usize) -> Result<Fit> {
-        let Fits { all, candidates, data, cancel, .. } = self.fits;
-        let (candidate, fold) = (number / all.folds.count, number % all.folds.count);
-        let input = &candidates[candidate];
-        let boosting = self.partition.uses(fold, &input.plan.params).and_then(|uses| {
-            let rows = TrainRows { uses: Some(&uses), keys: Some(&self.partition.keys) };
-            Boosting::new(input.clone(), data.clone().start(self.width, cancel)?, rows, cancel)
+        let (Run { fits, partition, .. }, (candidate, fold)) = (self.run, self.fits[number]);
+        let (input, cancel) = (&fits.candidates[candidate], fits.cancel);
+        let boosting = partition.uses(fold, &input.plan.params).and_then(|uses| {
+            let rows = TrainRows { uses: Some(&uses), keys: Some(&partition.keys) };
+            Boosting::new(input.clone(), self.data.clone().start(self.width, cancel)?, rows, cancel)
         });
         Ok(Fit { candidate, fold, boosting: boosting.map_err(|error| in_fold(error, fold))? })
     }
 
     fn step(&self, fit: &mut Fit) -> Result<bool> {
         let round = fit.boosting.step().map_err(|error| in_fold(error, fit.fold))?;
-        round.map_or(Ok(false), |round| self.progress.add(round.score).map(|()| true))
+        round.map_or(Ok(false), |round| self.run.progress.add(round.score).map(|()| true))
     }
 
     fn finish(&self, Fit { candidate, fold, boosting }: Fit) -> Result<Self::Output> {
         let outcome = boosting.outcome().map_err(|error| in_fold(error, fold))?;
         drop(boosting);
-        self.progress.skip(self.fits.candidates[candidate].plan.params.rounds() - outcome.rounds);
-        let scored = self.partition.scored(fold);
-        let (rows, _leases) = targets::filter(self.fits.batches, &scored, self.fits.memory)?;
-        let result = (self.each)(Fitted { candidate, fold, model: outcome.model, rows })?;
-        Ok((result, outcome.warnings))
+        let most = self.run.fits.candidates[candidate].plan.params.rounds();
+        self.run.progress.skip(most - outcome.rounds);
+        Ok((self.run.result(candidate, fold, outcome.model)?, outcome.warnings))
     }
 }
 

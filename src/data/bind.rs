@@ -1,5 +1,7 @@
 //! Binding a model's features to an input's columns, by name.
 
+use std::sync::Arc;
+
 use std::collections::BTreeMap;
 
 use arrow::array::RecordBatch;
@@ -187,7 +189,7 @@ impl Binding {
             Some(maps) if maps.leaves.is_empty() => Some(SparseRows::empty(rows)),
             Some(maps) => Some(maps.read(batches)?),
         };
-        Ok(FeatureTable { rows, dense, sparse })
+        Ok(FeatureTable { rows, dense, sparse: sparse.map(Arc::new) })
     }
 }
 

@@ -150,6 +150,11 @@ impl Chunk {
         Self { values: Values::Bytes(values, format), ..empty }
     }
 
+    pub fn from_bytes(values: Buffer) -> Self {
+        let empty = Self::missing(values.len());
+        Self { values: Values::Bytes(values, NumberFormat::U8), ..empty }
+    }
+
     /// A copy of the rows at `positions`. A position beyond the end is a missing value.
     pub fn gather(&self, positions: &[usize]) -> Self {
         if self.is_narrow() {

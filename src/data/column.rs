@@ -3,12 +3,15 @@
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
+use arrow::buffer::Buffer;
+use arrow::datatypes::ArrowNativeType;
 use bytemuck::Pod;
 
 use super::chunk::Chunk;
 use super::feature::Sentinel;
 use super::fields::LeafArray;
 use crate::error::{Result, bail};
+use crate::memory::Memory;
 
 /// A type that values are read as: `f32` or `f64`.
 pub(crate) trait Float: Pod + Send + Sync + PartialOrd + Into<f64> {
@@ -87,6 +90,29 @@ impl Column {
 
     pub fn from_f64(values: Vec<f64>) -> Self {
         Self::from_chunks([Chunk::from_vec(values)])
+    }
+
+    /// A number from 0 to 255 for each byte of `values`.
+    pub fn from_bytes(values: Buffer) -> Self {
+        Self::from_chunks([Chunk::from_bytes(values)])
+    }
+
+    /// A copy of `rows`, which ascend.
+    pub fn take(&self, rows: &[usize], memory: &Memory) -> Result<Self> {
+        match self.narrow {
+            true => self.take_as::<f32>(rows, memory),
+            false => self.take_as::<f64>(rows, memory),
+        }
+    }
+
+    fn take_as<T: Float + ArrowNativeType>(&self, rows: &[usize], memory: &Memory) -> Result<Self> {
+        const BLOCK: usize = 1024;
+        let (mut taken, mut block) = (Vec::with_capacity(rows.len()), [T::MISSING; BLOCK]);
+        for near in rows.chunk_by(|a, b| a / BLOCK == b / BLOCK) {
+            self.read(near[0], &mut block[..=near[near.len() - 1] - near[0]]);
+            taken.extend(near.iter().map(|row| block[row - near[0]]));
+        }
+        Ok(Self::from_chunks([Chunk::from_buffer::<T>(memory.keep_buffer(taken)?)]))
     }
 
     pub(super) fn missing(rows: usize) -> Self {

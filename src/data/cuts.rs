@@ -1,6 +1,6 @@
 //! Where a feature's values are cut into bins.
 
-use super::sketch::value_of;
+use super::sketch::{ordered_key, value_of};
 use super::threshold;
 
 /// A quantised value: 0 is missing, and the bins of values count from 1.
@@ -14,6 +14,23 @@ impl Cuts {
     /// `borders` are the lower bounds of all bins but the first.
     pub fn new(borders: impl IntoIterator<Item = f64>) -> Self {
         Self(std::iter::once(f64::NEG_INFINITY).chain(borders).collect())
+    }
+
+    /// At most `bins` bins of about equal weight, for values that each come with a weight above 0.
+    pub fn of_weighted(values: impl IntoIterator<Item = (f64, u64)>, bins: usize) -> Self {
+        let group = |(value, weight)| ValueGroup {
+            least: ordered_key(value),
+            greatest: ordered_key(value),
+            weight,
+        };
+        let mut groups: Vec<_> = values.into_iter().map(group).collect();
+        groups.sort_unstable_by_key(|group| group.least);
+        groups.dedup_by(|next, joined| {
+            let is_same = next.least == joined.least;
+            joined.weight += if is_same { next.weight } else { 0 };
+            is_same
+        });
+        choose(&groups, bins)
     }
 
     /// How many bins there are for values that are not missing.

@@ -1,18 +1,25 @@
 //! The features of some rows, as the back ends read them.
 
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
 use super::column::Column;
 use super::feature::FeatureId;
+use crate::error::Result;
+use crate::memory::Memory;
 
-#[derive(Debug)]
+/// Cloning is cheap.
+#[derive(Clone, Debug)]
 pub(crate) struct FeatureTable {
     pub rows: usize,
     /// Each feature's column. `None` for a feature that is in `sparse`, or that was not asked for.
     pub dense: Vec<Option<Column>>,
-    pub sparse: Option<SparseRows>,
+    pub sparse: Option<Arc<SparseRows>>,
 }
 
 /// The values present in map columns, row by row. No value is NaN, and a row's features ascend.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct SparseRows {
     /// Row `i` owns the entries `offsets[i]..offsets[i + 1]`.
     pub offsets: Vec<usize>,
@@ -35,14 +42,33 @@ impl FeatureTable {
             |(a, b): (&Option<Column>, &Option<Column>)| Some(a.as_ref()?.concat(b.as_ref()?));
         let dense = self.dense.iter().zip(&other.dense).map(join).collect();
         let sparse = (self.sparse.is_some() || other.sparse.is_some()).then(|| {
-            let mut all = self.sparse.unwrap_or_else(|| SparseRows::empty(self.rows));
-            let more = other.sparse.unwrap_or_else(|| SparseRows::empty(other.rows));
+            let mut all =
+                self.sparse.map_or_else(|| SparseRows::empty(self.rows), Arc::unwrap_or_clone);
+            let more =
+                other.sparse.map_or_else(|| SparseRows::empty(other.rows), Arc::unwrap_or_clone);
             all.offsets.extend(more.offsets[1..].iter().map(|end| end + all.values.len()));
             all.features.extend(more.features);
             all.values.extend(more.values);
-            all
+            Arc::new(all)
         });
         Self { rows: self.rows + other.rows, dense, sparse }
+    }
+
+    /// A copy of `rows`, which ascend.
+    pub fn take(&self, rows: &[usize], memory: &Memory) -> Result<Self> {
+        let column =
+            |all: &Option<Column>| all.as_ref().map(|it| it.take(rows, memory)).transpose();
+        let sparse = self.sparse.as_ref().map(|all| {
+            let mut taken = SparseRows::empty(0);
+            for entries in rows.iter().map(|&row| all.offsets[row]..all.offsets[row + 1]) {
+                taken.features.extend(&all.features[entries.clone()]);
+                taken.values.extend(&all.values[entries]);
+                taken.offsets.push(taken.values.len());
+            }
+            Arc::new(taken)
+        });
+        let dense = self.dense.par_iter().map(column).collect::<Result<_>>()?;
+        Ok(Self { rows: rows.len(), dense, sparse })
     }
 
     /// Gives a column to each feature that has one in `other`, taking its entries out of `sparse`.
@@ -68,7 +94,7 @@ impl FeatureTable {
                 }
                 kept.offsets.push(kept.values.len());
             }
-            kept
+            Arc::new(kept)
         });
         for (slot, values) in self.dense.iter_mut().zip(columns) {
             *slot = values.map(Column::from_f64).or(slot.take());

@@ -39,6 +39,18 @@ impl Holdout {
         })
     }
 
+    /// A hash of each row's value of `validation_by`.
+    pub fn identities(&self, batches: &[RecordBatch]) -> Result<Option<Vec<u64>>> {
+        self.by.as_ref().map(|role| scan::identities(role, batches)).transpose()
+    }
+
+    /// Each row's value of `order_by`.
+    pub fn times(&self, batches: &[RecordBatch]) -> Result<Option<Vec<f64>>> {
+        let Some(order) = &self.order else { return Ok(None) };
+        let times = Numbers::read(order, batches)?;
+        present(order, times.span.missing).map(|()| Some(times.to_vec()))
+    }
+
     /// The rows that are held out, and the cut if they were drawn at random.
     pub fn choose(
         &self,
@@ -47,20 +59,18 @@ impl Holdout {
         batches: &[RecordBatch],
         (table, targets): (&FeatureTable, &Targets),
     ) -> Result<(Vec<bool>, Option<DrawCut>)> {
-        let by = self.by.as_ref().map(|role| scan::identities(role, batches)).transpose()?;
+        let by = self.identities(batches)?;
         let (units, communicator) =
             (by.as_deref().or(targets.groups.as_deref()), &targets.communicator);
         let drawn = |keys: &[u64]| -> Result<_> {
             Ok(draw.of(keys, communicator)?.map(|(held, cut)| (held, Some(cut))))
         };
-        let chosen = match (&self.order, units) {
-            (Some(order), _) => {
-                let times = Numbers::read(order, batches)?;
-                present(order, times.span.missing)?;
-                latest(times.to_vec(), units, draw.fraction, communicator)?.map(|held| (held, None))
+        let chosen = match (self.times(batches)?, units) {
+            (Some(times), _) => {
+                latest(times, units, draw.fraction, communicator)?.map(|held| (held, None))
             }
             (None, Some(units)) => drawn(units)?,
-            (None, None) => drawn(&row_keys(table, targets))?,
+            (None, None) => drawn(&row_keys(table, targets, |_| ()))?,
         };
         let Some((held, cut)) = chosen else {
             match [&self.order, &self.by, &roles.group].into_iter().flatten().next() {

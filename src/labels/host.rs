@@ -57,9 +57,10 @@ impl HostRows {
 
     /// The sample's raw scores, with a row's outputs adjacent, from a back end's margins.
     pub fn scores(&self, margins: &[f64]) -> Vec<f64> {
-        let outputs = margins.len() / self.input_rows;
+        let outputs = margins.len().checked_div(self.input_rows).unwrap_or(1);
         let mut scores = vec![0.0; self.positions.len() * outputs];
-        scores.par_chunks_mut(outputs).zip(&self.positions).for_each(|(scores, &row)| {
+        let rows = scores.par_chunks_mut(outputs).zip(&self.positions);
+        rows.with_min_len(1 << 14).for_each(|(scores, &row)| {
             let of_row = margins[row..].iter().step_by(self.input_rows);
             scores.iter_mut().zip(of_row).for_each(|(score, margin)| *score = *margin);
         });

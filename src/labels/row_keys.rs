@@ -18,8 +18,12 @@ const BLOCK_ROWS: usize = 2048;
 /// The slots for each row in the table that finds the hashes which may repeat.
 const SLOTS_PER_ROW: usize = 16;
 
-/// Each row's key.
-pub(super) fn row_keys(table: &FeatureTable, targets: &Targets) -> Vec<u64> {
+/// Each row's key. `mark` gives whatever else tells a row from those with the same values.
+pub(super) fn row_keys<T: Ord>(
+    table: &FeatureTable,
+    targets: &Targets,
+    mark: impl Fn(usize) -> T + Sync,
+) -> Vec<u64> {
     let mut keys = vec![0; table.rows];
     keys.par_chunks_mut(BLOCK_ROWS).enumerate().for_each_init(
         || vec![0.0; BLOCK_ROWS],
@@ -29,7 +33,7 @@ pub(super) fn row_keys(table: &FeatureTable, targets: &Targets) -> Vec<u64> {
     let others = |row: usize| {
         let of_row =
             [&targets.offsets, &targets.uppers].map(|all| Some(all.as_ref()?[row].to_bits()));
-        (targets.weight(row).to_bits(), of_row)
+        (mark(row), targets.weight(row).to_bits(), of_row)
     };
     let mut repeated = possible_repeats(&keys);
     repeated.par_sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| others(a.1).cmp(&others(b.1))));

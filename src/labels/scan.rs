@@ -94,6 +94,11 @@ impl Span {
         }
     }
 
+    /// The size of the number that is furthest from zero.
+    pub fn largest(self) -> f64 {
+        self.max.max(-self.min)
+    }
+
     /// Whether every value is one of 0, 1, ... `count - 1`.
     pub fn counts_below(self, count: usize) -> bool {
         self.whole && self.min >= 0.0 && self.max < count as f64

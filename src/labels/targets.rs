@@ -188,6 +188,19 @@ impl Targets {
         }
     }
 
+    /// A copy of `rows`, which ascend. The labels keep the span of all rows.
+    pub fn take(&self, rows: &[usize], memory: &Memory) -> Result<Self> {
+        Ok(Self {
+            labels: Numbers { column: self.labels.column.take(rows, memory)?, ..self.labels },
+            weights: self.weights.as_ref().map(|all| take(all, rows)),
+            weight_unit: self.weight_unit,
+            offsets: self.offsets.as_ref().map(|all| take(all, rows)),
+            groups: self.groups.as_ref().map(|all| take(all, rows)),
+            uppers: self.uppers.as_ref().map(|all| take(all, rows)),
+            communicator: self.communicator.clone(),
+        })
+    }
+
     /// Adds the rows of `other`, which has the same roles.
     pub fn append(&mut self, mut other: Self) {
         fn extend<T>(values: &mut Option<Vec<T>>, more: Option<Vec<T>>) {
@@ -202,6 +215,11 @@ impl Targets {
         extend(&mut self.groups, other.groups);
         extend(&mut self.uppers, other.uppers);
     }
+}
+
+/// The `values` of `rows`.
+pub(crate) fn take<T: Copy>(values: &[T], rows: &[usize]) -> Vec<T> {
+    rows.iter().map(|&row| values[row]).collect()
 }
 
 pub(crate) fn present(role: &Role, missing: usize) -> Result<()> {

@@ -2,6 +2,7 @@
 
 mod input_fields;
 pub(crate) mod label;
+pub(crate) mod search;
 pub(crate) mod tables;
 pub(crate) mod tree;
 pub(crate) mod validate;
@@ -11,6 +12,7 @@ use std::collections::BTreeMap;
 use crate::data::feature::Feature;
 use crate::objective::Objective;
 use label::Label;
+use search::SearchRecord;
 use tree::Tree;
 
 /// A whole model. An output's raw score is its intercept (plus the row's offset), then each of its
@@ -45,6 +47,9 @@ pub(crate) struct TrainingRecord {
     pub history: Vec<Curve>,
     /// Where the random draw of the validation rows was cut, so that it can be drawn again.
     pub validation_cut: Option<u16>,
+    /// The last metric of the intercepts alone, on the validation rows or out of fold.
+    pub constant_score: Option<f64>,
+    pub search: Option<SearchRecord>,
 }
 
 /// One metric on one set of rows, after each round.
@@ -78,6 +83,17 @@ impl Ensemble {
 
     pub fn rounds(&self) -> usize {
         self.trees.len() / self.trees_per_round
+    }
+
+    /// The last metric on `dataset` at the model's last round, or else at the last that has one.
+    pub fn score(&self, dataset: &str) -> Option<f64> {
+        let curve = self.record.history.iter().rfind(|curve| curve.dataset == dataset)?;
+        curve.values.get(self.rounds().wrapping_sub(1)).or(curve.values.last()).copied()
+    }
+
+    /// The last metric on the validation rows, or else out of fold.
+    pub fn validation_score(&self) -> Option<f64> {
+        self.score("validation").or_else(|| self.record.search.as_ref()?.score)
     }
 
     /// By feature: whether any of the first `trees` splits on it.

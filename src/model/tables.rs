@@ -128,6 +128,8 @@ impl Ensemble {
         let curves = self.record.history.iter();
         let mut points: Vec<_> =
             curves.flat_map(|curve| (0..curve.values.len()).map(move |at| (at, curve))).collect();
+        // A blend is scored only after some of its rounds.
+        points.retain(|(at, curve)| self.record.search.is_none() || !curve.values[*at].is_nan());
         points.sort_by_key(|&(at, _)| at);
         Table::new(points)
             .count("round", |(at, _)| Some(at + 1))

@@ -91,6 +91,11 @@ pub(crate) fn log1p_unit(x: f32) -> f32 {
     s * ((2.0 + s2 * (2.0 / 3.0)) + s4 * ((2.0 / 5.0 + s2 * (2.0 / 7.0)) + s4 * high))
 }
 
+/// `value` to three significant digits, for people to read.
+pub(crate) fn three_digits(value: f64) -> f64 {
+    format!("{value:.2e}").parse().unwrap_or(value)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

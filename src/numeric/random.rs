@@ -17,7 +17,7 @@ pub(crate) fn derive(key: u64, counter: u64) -> u64 {
 /// A key as a number in [0, 1).
 #[inline]
 pub(crate) fn uniform(key: u64) -> f64 {
-    (key >> 11) as f64 / (1_u64 << 53) as f64
+    (key >> 11) as i64 as f64 / (1_u64 << 53) as f64
 }
 
 /// Where `index` lands when `0..count` is shuffled by `key`: a Feistel network, repeated until its

@@ -33,11 +33,14 @@ pub(crate) fn ranges(p: &Params) -> Result<()> {
 }
 
 /// Refuses validation settings that do not fit together. `has_relation` says whether the call brings
-/// validation rows of its own.
-pub(crate) fn validation(p: &Params, has_relation: bool) -> Result<()> {
+/// validation rows of its own, and `searches` whether it makes folds without them.
+pub(crate) fn validation(p: &Params, has_relation: bool, searches: bool) -> Result<()> {
     let has_fraction = p.validation_fraction.is_some();
     if has_fraction && has_relation {
         bail!(Parameter, "give a validation fraction or validation rows, not both");
+    }
+    if searches && !has_relation {
+        return Ok(());
     }
     for (name, column) in [("validation_by", &p.validation_by), ("order_by", &p.order_by)] {
         if column.is_some() && !has_fraction {

@@ -3,6 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::effort::Effort;
 use super::parameter::{
     Access, Options, Parameter, Section, declare_fields, declare_objective_fields,
 };
@@ -25,9 +26,10 @@ const VALIDATION: Options = Options::new(Section::Validation);
 declare_fields! {
     /// What to learn, from which columns, and how. The names and defaults are XGBoost's.
     ///
-    /// A field that is `None` or empty was not given. It takes its default or, when a model is
-    /// continued, the value that the model was trained with. A column's name matches exactly, or else
-    /// by the only match that ignores case.
+    /// A field that is `None` or empty was not given. Without `rounds`, training chooses its value by
+    /// validation. With `rounds` it takes its default or, when a model is continued, the value that
+    /// the model was trained with. A column's name matches exactly, or else by the only match that
+    /// ignores case.
     ///
     /// ```
     /// let mut params = arrow_gbdt::Params::new("is_late");
@@ -84,9 +86,12 @@ declare_fields! {
         /// Whether NDCG's gain is 2^label - 1, rather than the label. If false, labels may exceed 31.
         ndcg_exp_gain: Option<bool> = true, RANKING;
 
-        /// The rounds of boosting. Each adds a tree for each of the model's outputs.
+        /// The rounds of boosting. Each adds a tree for each of the model's outputs. Leave it out of a
+        /// new model, and training chooses it, and every other parameter that is not given.
         rounds: Option<usize> = 100, TREES.range(AtLeast(1)).not_inherited()
             .aliases(&["n_estimators", "num_boost_round", "num_round", "num_iterations"]);
+        /// How hard training looks for the parameters that it chooses: `low`, `normal` or `high`.
+        effort: Option<Effort> = Effort::Normal, TREES.not_recorded();
         /// The learning rate, by which each tree's leaves are multiplied.
         eta: Option<f64> = 0.3, TREES.range(Positive).aliases(&["learning_rate"]);
         /// The most splits from the root to a leaf; 0 for no limit. With `max_leaves`, the default is 0.
@@ -100,6 +105,9 @@ declare_fields! {
         /// is a number of rows. The default shrinks with small weights and labels.
         min_child_weight: Option<f64> = 1.0,
             TREES.range(NotNegative).aliases(&["min_sum_hessian_in_leaf"]);
+        /// The fewest rows on each side of a split. As in LightGBM, a side's rows are estimated from its
+        /// hessians, which is exact for squared error without weights.
+        min_child_samples: Option<usize> = 0, TREES.aliases(&["min_data_in_leaf", "min_samples_leaf"]);
         /// The L2 penalty on the values of leaves. The default shrinks with small weights and labels.
         lambda: Option<f64> = 1.0,
             TREES.range(NotNegative).aliases(&["reg_lambda", "lambda_l2", "l2_regularization"]);
@@ -126,6 +134,12 @@ declare_fields! {
         max_cat_to_onehot: Option<usize> = 4, BINS.range(AtLeast(1));
         /// The most categories on one side of a split.
         max_cat_threshold: Option<usize> = 64, BINS.range(AtLeast(1));
+        /// A split of sorted categories is charged this many times what it could gain by chance, and
+        /// is made only if it gains more. With 0, categories split as in XGBoost.
+        cat_penalty: Option<f64> = 2.0, BINS.range(NotNegative);
+        /// Whether a feature of eight or more categories is split by each category's mean label, and by
+        /// its number of rows. A row's own label is kept out of its mean.
+        target_statistics: Option<bool> = false, BINS.shapes_input();
         /// The bits that histograms keep of each gradient: `16`, `32` or `auto`. For each tree, `auto`
         /// takes 16 unless outliers or wide weights would round most rows away.
         gradient_bits: Option<GradientBits> = GradientBits::Auto, BINS;
@@ -148,16 +162,19 @@ declare_fields! {
         /// The share of the level's features that each node sees.
         colsample_bynode: Option<f64> = 1.0,
             SAMPLING.range(Share).aliases(&["feature_fraction_bynode"]);
+        /// Whether a node tries each numeric feature at one random place, and not at all of them.
+        extra_trees: Option<bool> = false, SAMPLING;
         /// Chooses every random draw: rows, features, the validation fraction and ranking's pairs.
         seed: Option<u64> = 0, SAMPLING.aliases(&["random_state"]);
 
         /// The fraction of the rows that is held out of training, to measure the model on.
         validation_fraction: Option<f64>,
             VALIDATION.named("validation").range(Between(0.0, 1.0)).aliases(&["validation_fraction"]);
-        /// Rows with the same value in this column are held out together.
+        /// Rows with the same value in this column are held out together, and are in one of the search's
+        /// folds.
         validation_by: Option<String>, VALIDATION.shapes_input();
         /// The rows held out are the latest by this column: a number, a date or a time. Equal values
-        /// stay together, and a group is as late as its last row.
+        /// stay together, and a group is as late as its last row. The search's folds roll forward along it.
         order_by: Option<String>, VALIDATION.shapes_input();
         /// The metrics that are recorded after each round, on the training and the validation rows.
         /// By default, the objective's usual one.

@@ -6,6 +6,7 @@
 pub(crate) mod check;
 mod declarations;
 mod difference;
+pub(crate) mod effort;
 mod inherit;
 #[cfg(test)]
 mod manual;
@@ -67,6 +68,15 @@ impl Params {
     pub fn given(&self) -> impl Iterator<Item = (&'static str, ParamValue)> {
         let given = Parameter::all().filter(|parameter| self.is_given(parameter));
         given.filter_map(|parameter| Some((parameter.name(), parameter.get(self)?)))
+    }
+
+    /// These parameters, with the value in `chosen` for each that was not given.
+    pub(crate) fn or(&self, chosen: &Self) -> Self {
+        let mut params = self.clone();
+        for parameter in Parameter::all().filter(|it| !self.is_given(it) && chosen.is_given(it)) {
+            parameter.copy(&mut params, chosen);
+        }
+        params
     }
 
     /// Whether the user chose the value of `parameter`, even if that is its default or an empty list.

@@ -8,17 +8,28 @@ use super::Params;
 use super::parameter::{Parameter, Section};
 use super::scale::LossScale;
 use super::value::ParamValue;
+use crate::data::feature::Feature;
 use crate::model::Ensemble;
 use crate::objective::Objective;
 
 /// The key of the factor on the default `min_child_weight` and `lambda`, where that is not 1.
 const DEFAULT_SCALE: &str = "default_scale";
 
-/// The record of a training with `params`. It has the values that were used, given or not.
-pub(crate) fn write(params: &Params, objective: &Objective, scale: &LossScale) -> String {
+/// The record of a training with `params`. It has the values that were used, given or not, apart from
+/// some that had no effect on a model of these `features`.
+pub(crate) fn write(
+    params: &Params,
+    objective: &Objective,
+    features: &[Feature],
+    scale: &LossScale,
+) -> String {
     let factor = scale.default_factor();
     let mut used = params.scaled(factor).with_defaults(objective);
     used.scale_pos_weight.take_if(|factor| *factor == 1.0);
+    used.min_child_samples.take_if(|rows| *rows == 0);
+    used.extra_trees.take_if(|is_on| !*is_on);
+    used.target_statistics.take_if(|is_on| !*is_on);
+    used.cat_penalty.take_if(|_| features.iter().all(|feature| feature.categories().is_none()));
     let applies = |parameter: &&Parameter| {
         let options = parameter.options;
         let is_idle = options.section == Section::Ranking && !objective.ranks();
@@ -28,6 +39,22 @@ pub(crate) fn write(params: &Params, objective: &Objective, scale: &LossScale) -
     let mut record = BTreeMap::from_iter(Parameter::all().filter(applies).filter_map(entry));
     record.extend((factor != 1.0).then(|| (DEFAULT_SCALE, json!(factor))));
     json!(record).to_string()
+}
+
+/// The record of each of a search's `candidates`: what it gives the trees, and what else sets it apart.
+pub(crate) fn write_candidates(candidates: &[&Params]) -> Vec<String> {
+    let applies = |it: &&Parameter| {
+        let varies = || candidates.iter().any(|other| it.get(other) != it.get(candidates[0]));
+        let of_trees =
+            matches!(it.options.section, Section::Trees | Section::Bins | Section::Sampling);
+        it.options.is_recorded && (of_trees || varies())
+    };
+    let shown = Vec::from_iter(Parameter::all().filter(applies));
+    let record = |params: &&Params| {
+        let entry = |it: &&Parameter| Some((it.name(), it.get(params)?.to_json()));
+        json!(BTreeMap::from_iter(shown.iter().filter_map(entry))).to_string()
+    };
+    candidates.iter().map(record).collect()
 }
 
 /// The parameters that `model` was trained with, as far as it tells them, apart from its features and

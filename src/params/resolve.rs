@@ -33,6 +33,7 @@ fn unconstrained(p: &Params) -> TreeSettings {
         max_leaves: (p.max_leaves() > 0).then_some(p.max_leaves()),
         grow_policy: p.grow_policy(),
         min_child_weight: p.min_child_weight(),
+        min_child_samples: p.min_child_samples(),
         lambda: p.lambda(),
         alpha: p.alpha(),
         gamma: p.gamma(),
@@ -41,6 +42,7 @@ fn unconstrained(p: &Params) -> TreeSettings {
         max_delta_step: p.max_delta_step(),
         max_cat_to_onehot: p.max_cat_to_onehot(),
         max_cat_threshold: p.max_cat_threshold(),
+        cat_penalty: p.cat_penalty(),
         gradient_bits: p.gradient_bits(),
         monotone: Vec::new(),
         interactions: Vec::new(),
@@ -49,6 +51,7 @@ fn unconstrained(p: &Params) -> TreeSettings {
         colsample_bytree: p.colsample_bytree(),
         colsample_bylevel: p.colsample_bylevel(),
         colsample_bynode: p.colsample_bynode(),
+        extra_trees: p.extra_trees(),
         seed: p.seed(),
     }
 }

@@ -56,6 +56,7 @@ pub(crate) struct TreeSettings {
     pub max_leaves: Option<usize>,
     pub grow_policy: GrowPolicy,
     pub min_child_weight: f64,
+    pub min_child_samples: usize,
     pub lambda: f64,
     pub alpha: f64,
     pub gamma: f64,
@@ -67,6 +68,7 @@ pub(crate) struct TreeSettings {
     pub max_delta_step: f64,
     pub max_cat_to_onehot: usize,
     pub max_cat_threshold: usize,
+    pub cat_penalty: f64,
     pub gradient_bits: GradientBits,
     /// Each feature's monotone direction: -1, 0 or 1. Empty for no constraint.
     pub monotone: Vec<i8>,
@@ -78,5 +80,6 @@ pub(crate) struct TreeSettings {
     pub colsample_bytree: f64,
     pub colsample_bylevel: f64,
     pub colsample_bynode: f64,
+    pub extra_trees: bool,
     pub seed: u64,
 }

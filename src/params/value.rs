@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde_json::{Value as Json, json};
 
+use super::effort::Effort;
 use super::tree::{GradientBits, GrowPolicy, SamplingMethod};
 use crate::error::{Error, Result};
 use crate::metric::Metric;
@@ -215,7 +216,16 @@ macro_rules! choices {
         }
     )+};
 }
-choices!(AftDistribution, GradientBits, GrowPolicy, Metric, Objective, PairMethod, SamplingMethod);
+choices!(
+    AftDistribution,
+    Effort,
+    GradientBits,
+    GrowPolicy,
+    Metric,
+    Objective,
+    PairMethod,
+    SamplingMethod
+);
 
 impl<T: ParamType> ParamType for Option<T> {
     fn expected() -> String {

@@ -6,6 +6,8 @@ mod histograms;
 mod paging;
 mod sampling;
 
+use std::sync::Arc;
+
 use crate::Device;
 use crate::backend::train::{Budget, TrainBackend, TrainingData};
 use crate::collective::Communicator;
@@ -102,7 +104,11 @@ impl TestRows {
         let sparse = (self.first_sparse < self.columns.len()).then_some(sparse);
         let data = TrainingData {
             features: &self.features,
-            table: &FeatureTable { rows: self.rows(), dense: dense.collect(), sparse },
+            table: &FeatureTable {
+                rows: self.rows(),
+                dense: dense.collect(),
+                sparse: sparse.map(Arc::new),
+            },
             sketched_rows: self.rows(),
             labels: &Column::from_f32(self.gradients.iter().map(|pair| pair.g).collect()),
             weights: self.weights.as_deref(),

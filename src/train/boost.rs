@@ -23,6 +23,8 @@ pub(crate) struct Boosting {
     enqueued: VecDeque<PendingRound>,
     /// The next round to enqueue, if there is one. Round 0 has no trees: it scores the intercepts.
     next: Option<usize>,
+    /// No later round is enqueued.
+    pause: usize,
     /// Whether the caller said what each row is for.
     has_own_rows: bool,
     grower: Grower,
@@ -90,7 +92,9 @@ impl Boosting {
         let mut gradient_step = GradientStep::new(input, backend, rows)?;
         let GradientStep { input, backend, scale, .. } = &mut gradient_step;
         let settings = input.task.settings.at_scale(&input.plan.params, scale);
+        let settings = input.statistics.iter().fold(settings, |plain, it| it.settings(plain));
         Ok(Self {
+            pause: usize::MAX,
             history: History::default(),
             enqueued: VecDeque::new(),
             next: Some(0),
@@ -106,7 +110,7 @@ impl Boosting {
         loop {
             self.cancel.check()?;
             while self.enqueued.len() <= self.gradient_step.rounds_ahead() {
-                let Some(round) = self.next else { break };
+                let Some(round) = self.next.filter(|&round| round <= self.pause) else { break };
                 self.enqueue(round)?;
             }
             let Some(pending) = self.enqueued.pop_front() else { return Ok(None) };
@@ -121,6 +125,21 @@ impl Boosting {
                 return Ok(Some(progress));
             }
         }
+    }
+
+    /// Makes [`Self::step`] give `None` after `round`, until this is called with a later one.
+    pub fn pause_after(&mut self, round: usize) {
+        self.pause = round;
+    }
+
+    /// The number of rounds that have run.
+    pub fn rounds(&self) -> usize {
+        self.history.rounds()
+    }
+
+    /// The raw scores of a training that has paused, with all rows of one output before those of the next.
+    pub fn margins(&mut self) -> Result<Vec<f64>> {
+        self.gradient_step.backend.margins()
     }
 
     /// Ends the training, and forgets the rounds that the back end has run ahead.
@@ -153,33 +172,40 @@ impl Boosting {
         let (TrainInput { plan, task, .. }, history) = (&**input, &self.history);
         let best = plan.params.early_stopping_rounds.and(Some(history.best)).filter(|&it| it > 0);
         let kept = best.unwrap_or(history.rounds());
-        let trees = &history.trees[..kept * self.trees_per_round()];
+        let mut trees = history.trees[..kept * self.trees_per_round()].to_vec();
+        if let Some(statistics) = &input.statistics {
+            trees.iter_mut().for_each(|tree| statistics.restore(tree));
+        }
+        let warnings = if kept > 0 { self.warnings(&trees, kept) } else { Vec::new() };
 
         let mut features = task.features.to_vec();
-        for (feature, quantised) in features.iter_mut().zip(backend.features().iter()) {
-            feature.summary.get_or_insert(quantised.summary);
+        for (feature, summary) in features.iter_mut().zip(input.summaries(backend.features())) {
+            feature.summary.get_or_insert(summary);
         }
         let roles = &plan.roles;
         let [offset, weight, group] = [&roles.offset, &roles.weight, &roles.group]
             .map(|role| role.as_ref().map(|role| role.column.clone()));
         let earlier = plan.init_model().into_iter().flat_map(|model| &model.trees);
+        let constant = history.watched(0).filter(|_| plan.init_model().is_none());
         let model = Ensemble {
             features,
             label: Label { name: Some(roles.label.column.clone()), classes: task.classes.clone() },
             objective: task.objective.clone(),
             offset,
             intercepts: intercepts.clone(),
-            trees: earlier.chain(trees).cloned().collect(),
+            trees: earlier.cloned().chain(trees).collect(),
             trees_per_round: self.trees_per_round(),
             record: TrainingRecord {
                 rows: row_sets[0].rows as u64,
-                parameters: record::write(&plan.params, &task.objective, scale),
+                parameters: record::write(&plan.params, &task.objective, &task.features, scale),
                 weight,
                 group,
                 text_formats: plan.text_formats(&task.features)?,
                 best_round: best.map(|best| self.earlier_rounds() + best),
                 validation_cut: input.rows.validation_cut.filter(|_| !self.has_own_rows),
                 history: self.curves(history.scores.get(1..).unwrap_or_default()),
+                constant_score: constant.and_then(|score| score.validation),
+                search: None,
             },
         };
         model.validate()?;
@@ -188,7 +214,7 @@ impl Boosting {
             validation_rows: row_sets.get(1).map_or(0, |validation| validation.rows),
             rounds: history.rounds(),
             score: history.watched(kept),
-            warnings: if kept > 0 { self.warnings(trees, kept) } else { Vec::new() },
+            warnings,
         })
     }
 

@@ -45,9 +45,9 @@ pub(super) fn refuse_learned_rows(input: &TrainInput, features: &[QuantisedFeatu
         None => (rows, 0.0),
     };
     let bits = |it: Summary| [it.min, it.max, it.missing_fraction].map(|x| (x as f32).to_bits());
-    let mut pairs = model.features.iter().zip(features);
+    let mut pairs = model.features.iter().zip(input.summaries(features));
     if (learned - model.record.rows as f64).abs() <= leeway
-        && pairs.all(|(known, found)| known.summary.map(bits) == Some(bits(found.summary)))
+        && pairs.all(|(known, found)| known.summary.map(bits) == Some(bits(found)))
     {
         bail!(
             Data,

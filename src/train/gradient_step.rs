@@ -60,7 +60,7 @@ impl GradientStep {
         let TrainInput { plan, task, .. } = &*input;
         let (params, targets) = (&plan.params, &input.rows.targets);
         let mut loss = Loss::new(params, &task.objective, plan.setup.custom.as_ref())?;
-        let largest = targets.labels.span.max.max(-targets.labels.span.min);
+        let largest = targets.labels.span.largest();
         let terms = task.metrics.iter().filter_map(|bound| bound.term());
         let terms: Vec<_> = terms.map(|term| term.for_values_up_to(largest)).collect();
         let on_host = matches!(loss, Loss::Host(_)) || terms.len() < task.metrics.len();
@@ -106,7 +106,7 @@ impl GradientStep {
 
     /// Refuses rows on which the objective or a metric is not defined.
     fn check_samples(&self) -> Result<()> {
-        let TrainInput { plan, task, rows } = &*self.input;
+        let TrainInput { plan, task, rows, .. } = &*self.input;
         let weight_unit = rows.targets.weight_unit;
         for RowSet { name, host, .. } in &self.row_sets {
             let Some(HostRows { sample, .. }) = host else { continue };

@@ -2,30 +2,34 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, RecordBatch};
+use arrow::array::{Array, ArrayRef, Int64Array, RecordBatch};
 use arrow::datatypes::Schema;
 
 use super::metrics::BoundMetric;
 use super::plan::{TrainPlan, bind, in_validation};
+use super::statistics::Statistics;
 use super::{continued, leak};
 use crate::backend::cost::TrainingSize;
 use crate::backend::train::{Budget, TrainingData};
-use crate::data::feature::Feature;
+use crate::data::feature::{Feature, Summary};
+use crate::data::layout::QuantisedFeature;
 use crate::data::names::list;
 use crate::data::table::FeatureTable;
 use crate::error::Result;
 use crate::job::Cancel;
 use crate::labels::classes::{Labels, confirm_positive};
+use crate::labels::fold_keys::FoldKeys;
 use crate::labels::holdout::DrawCut;
 use crate::labels::roles::Roles;
 use crate::labels::subset::RowUse;
-use crate::labels::targets::{Domain, Targets, UsableRows};
+use crate::labels::targets::{Domain, Targets, UsableRows, take};
 use crate::memory::Memory;
 use crate::objective::Objective;
 use crate::params::resolve::tree_settings;
 use crate::params::tree::TreeSettings;
 
 /// What is learned, as the training input or the initial model shows it.
+#[derive(Clone)]
 pub(crate) struct LearningTask {
     pub objective: Objective,
     pub classes: Option<ArrayRef>,
@@ -50,13 +54,38 @@ pub(crate) struct InputRows {
     pub initial_scores: Option<Vec<f64>>,
     /// A feature that gives the label away.
     pub leak: Option<usize>,
+    /// Only for a plan that [has folds](TrainPlan::has_folds).
+    fold_keys: Option<FoldKeys>,
+}
+
+impl InputRows {
+    pub fn fold_keys(&self) -> &FoldKeys {
+        self.fold_keys.as_ref().expect("rows are read by the plan that needs their folds")
+    }
+
+    /// A copy of `rows`, which ascend, for a search.
+    pub fn take(&self, rows: &[usize], memory: &Memory) -> Result<Self> {
+        Ok(Self {
+            targets: self.targets.take(rows, memory)?,
+            input_rows: rows.partition_point(|&row| row < self.input_rows),
+            uses: self.uses.as_ref().map(|all| take(all, rows)),
+            fold_keys: Some(self.fold_keys().take(rows)),
+            kept: None,
+            validation_cut: None,
+            initial_scores: None,
+            leak: None,
+        })
+    }
 }
 
 /// An input's rows, and what one set of parameters learns from them.
+#[derive(Clone)]
 pub(crate) struct TrainInput {
     pub plan: TrainPlan,
     pub task: LearningTask,
     pub rows: Arc<InputRows>,
+    /// The target statistics that a back end has in place of some features.
+    pub statistics: Option<Arc<Statistics>>,
 }
 
 /// The training rows or a validation relation, read for a task.
@@ -107,7 +136,10 @@ impl TrainInput {
             initial_scores = initial_scores.zip(more.initial_scores).map(|(a, b)| [a, b].concat());
             uses.insert(vec![RowUse::Learn; input_rows]).resize(targets.rows(), RowUse::Validate);
         }
-        let kept = rows.kept.clone();
+        let columns = (&plan.holdout, &plan.roles);
+        let fold_keys =
+            || FoldKeys::read(columns, &rows.batches, (&table, &targets), uses.as_deref());
+        let (fold_keys, kept) = (plan.has_folds().then(fold_keys).transpose()?, rows.kept.clone());
         let rows = Arc::new(InputRows {
             targets,
             input_rows,
@@ -116,8 +148,9 @@ impl TrainInput {
             validation_cut,
             initial_scores,
             leak,
+            fold_keys,
         });
-        Ok((Self { plan, task, rows }, table))
+        Ok((Self { plan, task, rows, statistics: None }, table))
     }
 
     /// The same rows under another plan, which would read them in the same way.
@@ -126,7 +159,43 @@ impl TrainInput {
         let objective = plan.params.objective.as_ref().unwrap_or(objective).clone();
         let task = LearningTask::of(&plan, objective, classes.clone(), || Ok(features.clone()))?;
         task.check_labels(&plan, &plan.roles, &self.rows.targets)?;
-        Ok(Self { plan, task, rows: self.rows.clone() })
+        Ok(Self { plan, task, rows: self.rows.clone(), statistics: self.statistics.clone() })
+    }
+
+    /// This input and its `table`, with any target statistics that the plan asks for. They are those of
+    /// the rows that `uses` has learned from.
+    pub fn with_statistics(
+        &self,
+        table: &FeatureTable,
+        uses: Option<&[RowUse]>,
+        memory: &Memory,
+        cancel: &Cancel,
+    ) -> Result<(Self, FeatureTable)> {
+        if !self.plan.params.target_statistics() {
+            return Ok((self.clone(), table.clone()));
+        }
+        let (statistics, table) = Statistics::fit(self, table, uses, memory, cancel)?;
+        Ok((Self { statistics: Some(statistics), ..self.clone() }, table))
+    }
+
+    /// What training saw of each of the model's features, given those of a back end.
+    pub fn summaries(&self, quantised: &[QuantisedFeature]) -> Vec<Summary> {
+        let replaced = |id| self.statistics.as_ref()?.summary(id);
+        (0..self.task.features.len())
+            .map(|id| replaced(id).unwrap_or(quantised[id].summary))
+            .collect()
+    }
+
+    /// By row, its class or whether it is censored; and how many such strata there are.
+    pub fn strata(&self) -> (Vec<u32>, usize) {
+        let targets = &self.rows.targets;
+        match (&self.task.classes, &targets.uppers) {
+            (Some(classes), _) => {
+                (targets.labels.to_vec().into_iter().map(|it| it as u32).collect(), classes.len())
+            }
+            (_, Some(uppers)) => (uppers.iter().map(|upper| upper.is_finite().into()).collect(), 2),
+            _ => (vec![0; targets.rows()], 1),
+        }
     }
 
     /// What a back end quantises.
@@ -139,7 +208,7 @@ impl TrainInput {
     ) -> TrainingData<'b> {
         TrainingData {
             subsample: self.plan.params.subsample(),
-            features: &self.task.features,
+            features: self.statistics.as_ref().map_or(&self.task.features, |it| &it.features),
             table,
             sketched_rows: self.rows.input_rows,
             labels: &self.rows.targets.labels.column,
@@ -167,6 +236,11 @@ impl TrainInput {
 }
 
 impl LearningTask {
+    /// The last metric, of a task that has one.
+    pub fn watched(&self) -> &BoundMetric {
+        self.metrics.last().expect("only a task with a metric is searched")
+    }
+
     fn new(plan: &TrainPlan, rows: &UsableRows, warnings: &mut Vec<String>) -> Result<Self> {
         let params = &plan.params;
         let objective = match &params.objective {
@@ -237,7 +311,8 @@ fn classes(
     warnings: &mut Vec<String>,
 ) -> Result<ArrayRef> {
     let Some(init) = plan.init_model() else {
-        return labels.classes(objective, &plan.params, warnings);
+        let known = plan.setup.classes.clone();
+        return known.map_or_else(|| labels.classes(objective, &plan.params, warnings), Ok);
     };
     let numbered = || Arc::new(Int64Array::from_iter_values(0..init.outputs().max(2) as i64)) as _;
     let classes = init.label.classes.clone().unwrap_or_else(numbered);

@@ -13,7 +13,7 @@ use crate::params::Params;
 const FLOOR: f64 = 1e-6;
 
 /// The intercept of each output.
-pub(super) fn fit(
+pub(crate) fn fit(
     params: &Params,
     objective: &Objective,
     outputs: usize,

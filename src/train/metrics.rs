@@ -13,12 +13,14 @@ use crate::objective::sorted_rows::SortedRows;
 use crate::objective::{Link, Objective, cox};
 use crate::params::Params;
 
+#[derive(Clone)]
 pub(crate) struct BoundMetric {
     pub metric: Metric,
     pub domain: Domain,
     pub source: MetricSource,
 }
 
+#[derive(Clone)]
 pub(crate) enum MetricSource {
     /// The weighted mean of a term that the back end sums.
     Term(RowTerm),

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{Schema, SchemaRef};
 
 use super::loss::Loss;
@@ -48,13 +48,53 @@ pub(crate) struct TrainSetup {
     pub init: Option<InitModel>,
     pub custom: Option<Arc<dyn CustomObjective>>,
     pub communicator: Communicator,
+    pub searching: Searching,
+    /// A classifier's classes, if they are those of more rows than it is given.
+    pub classes: Option<ArrayRef>,
+}
+
+/// When a training chooses its parameters by validation.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Searching {
+    /// The caller steps the training, or has chosen for it.
+    Never,
+    WithoutRounds,
+    /// The caller has given a grid.
+    Always,
+}
+
+impl Searching {
+    /// Whether a new model of `params` is searched for. A custom objective has no metric of its own to
+    /// choose by.
+    pub fn applies_to(self, params: &Params, is_custom: bool) -> bool {
+        match self {
+            Self::Never => false,
+            Self::WithoutRounds => {
+                params.rounds.is_none() && !(is_custom && params.eval_metric.is_empty())
+            }
+            Self::Always => true,
+        }
+    }
 }
 
 impl TrainSetup {
     /// The setup of a new model on one machine, with a built-in objective.
     pub fn new(schema: SchemaRef) -> Self {
-        let communicator = Communicator::default();
-        Self { schema, validation: None, init: None, custom: None, communicator }
+        let (communicator, searching) = (Communicator::default(), Searching::WithoutRounds);
+        Self {
+            schema,
+            validation: None,
+            init: None,
+            custom: None,
+            communicator,
+            searching,
+            classes: None,
+        }
+    }
+
+    /// Whether a training with `params` is a search.
+    pub fn searches(&self, params: &Params) -> bool {
+        self.init.is_none() && self.searching.applies_to(params, self.custom.is_some())
     }
 }
 
@@ -78,6 +118,13 @@ impl TrainPlan {
         if let Some(custom) = &setup.custom {
             adopt_custom(&mut params, &**custom)?;
         }
+        if params.effort.is_some() && !setup.searches(&params) {
+            bail!(
+                Parameter,
+                "effort is for the search, and this training has none: it needs a new model, without \
+                 rounds or with a grid"
+            );
+        }
         if let Some(init) = &setup.init {
             let continued = params.continuing(&init.model, has_validation_rows);
             continued.require_inherited_columns(&params, &setup.schema)?;
@@ -85,7 +132,7 @@ impl TrainPlan {
             adopt_model(&mut params, &init.model, setup.custom.as_deref())?;
         }
         check::ranges(&params)?;
-        check::validation(&params, has_validation_rows)?;
+        check::validation(&params, has_validation_rows, setup.searches(&params))?;
         let roles = Roles::find(&params, &setup.schema)?;
         let validation = setup.validation.as_ref().map(|schema| Roles::find(&params, schema));
         let plan = Self {
@@ -115,6 +162,11 @@ impl TrainPlan {
     ) -> Result<UsableRows> {
         let TrainSetup { schema, communicator, .. } = &self.setup;
         UsableRows::find(&self.roles, schema, batches, "training", memory, communicator, warnings)
+    }
+
+    /// Whether the training divides its own rows into folds.
+    pub fn has_folds(&self) -> bool {
+        self.setup.searches(&self.params) || self.params.target_statistics()
     }
 
     /// The model that training continues.

@@ -27,6 +27,7 @@ pub struct Progress {
     pub round: usize,
     /// The most rounds that there will be.
     pub rounds: usize,
-    /// The watched metric. It is absent only for a custom objective without `eval_metric`.
+    /// The watched metric. It is absent while a search tries its candidates, and for a custom
+    /// objective without `eval_metric`.
     pub score: Option<Score>,
 }

@@ -1,19 +1,18 @@
 //! Warnings about a model that is probably not what its user wanted.
 
 use super::input::TrainInput;
+use super::plan::Searching;
 use crate::model::tree::Tree;
+use crate::numeric::math::three_digits;
 use crate::params::scale::LossScale;
-
-/// To three significant digits.
-fn rounded(value: f64) -> f64 {
-    format!("{value:.2e}").parse().unwrap_or(value)
-}
 
 /// Says that `group` only kept its column out of the features.
 pub(super) fn idle_group(input: &TrainInput) -> Option<String> {
     let TrainInput { plan, task, .. } = input;
     let used = task.objective.ranks()
         || plan.params.validation_fraction.is_some()
+        || plan.setup.searching == Searching::Always
+        || plan.params.target_statistics()
         || task.metrics.iter().any(|bound| bound.term().is_none());
     let (group, objective) = (plan.roles.group.as_ref().filter(|_| !used)?, &task.objective);
     Some(format!("{group} has no effect on '{objective}': to rank, give the objective 'rank:ndcg'"))
@@ -36,8 +35,8 @@ pub(super) fn no_splits(input: &TrainInput, scale: &LossScale, trees: &[Tree]) -
         format!(
             "the rows' hessians sum to {}, and each side of a split needs min_child_weight, \
              {}: {remedy}lower min_child_weight",
-            rounded(cover),
-            rounded(least)
+            three_digits(cover),
+            three_digits(least)
         )
     } else if params.max_leaves() == 1 {
         "max_leaves is 1".to_owned()

@@ -51,6 +51,23 @@ void host_round(const Scale& scale, const float2& pair, Sums& rounded) {
   rounded = {rounder.g(pair.x), rounder.h(pair.y)};
 }
 
+void host_measure(Scale& scale, const Sums* pairs, u32 count) {
+  Sums sum{0, 0};
+  Spread spread{0, 0};
+  for (u32 row = 0; row < count; row++) {
+    sum = sum + pairs[row];
+    spread.count(pairs[row].g, pairs[row].h, scale.bits);
+  }
+  scale = scale.measured(sum, spread);
+}
+
+i64 host_drawn_hessian(u64 key, u32 feature, i64 present) { return drawn_hessian(key, feature, present); }
+
+u32 host_charged(const SplitRules& rules, const Scale& scale, const GrowingNode& node, u32 score,
+                 const SortedCategories& sorted, u32 taken) {
+  return rules.penalties(scale).ranking(node).charged(score, sorted, taken);
+}
+
 // As `start_tree` and then `adopt_candidates` make it.
 void host_root(const SplitRules& rules, const Scale& scale, const Sums& sum, u64 key, GrowingNode& root) {
   root = rules.root(key);

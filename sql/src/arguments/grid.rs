@@ -1,4 +1,4 @@
-//! The argument `grid`: the sets of parameters that a cross-validation tries.
+//! The argument `grid`: the sets of parameters that a training or a cross-validation tries.
 
 use arrow_gbdt::Params;
 use datafusion::common::Result;

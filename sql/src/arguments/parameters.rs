@@ -12,7 +12,6 @@ const FOREIGN: &[(&[&str], &str)] = &[
     (&["enable_categorical"], "text columns are always categorical; see also categorical =>"),
     (&["booster", "boosting", "boosting_type", "tree_method"], "trees grow from histograms"),
     (&["base_margin", "init_score"], "offset => names a column that adds to the fitted intercept"),
-    (&["min_child_samples", "min_data_in_leaf"], "min_child_weight bounds a leaf's hessian"),
     (&["missing"], "make the value NULL, with nullif()"),
 ];
 

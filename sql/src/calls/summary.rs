@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow_gbdt::{Curve, Model};
+use arrow_gbdt::Model;
 use datafusion::arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray};
 use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::common::Result;
@@ -34,8 +34,9 @@ impl<'a> ModelRows<'a> {
             .count("rounds", |entry| Some(entry.model.rounds() as u64))
             .count("best_round", |entry| entry.model.best_round().map(|round| round as u64))
             .text("metric", |entry| Some(entry.model.history().last()?.metric.clone()))
-            .number("train_score", |entry| score(&entry.model, "train"))
-            .number("validation_score", |entry| score(&entry.model, "validation"))
+            .number("train_score", |entry| entry.model.train_score())
+            .number("validation_score", |entry| entry.model.validation_score())
+            .number("constant_score", |entry| entry.model.constant_score())
             .text("device", |entry| entry.origin.device.clone())
             .number("seconds", |entry| entry.origin.seconds)
             .text("warnings", |entry| warnings(&entry.origin.warnings))
@@ -82,11 +83,4 @@ pub fn warnings(warnings: &[String]) -> Option<String> {
 
 fn positive_class(model: &Model) -> Option<String> {
     model.classes().filter(|_| model.outputs() == 1).and(model.output_names().pop())
-}
-
-/// A model's score on `dataset` at its last round, by the last metric: the one that early stopping
-/// watches.
-fn score(model: &Model, dataset: &str) -> Option<f64> {
-    let curve: &Curve = model.history().iter().rfind(|curve| curve.dataset == dataset)?;
-    curve.values.get(model.rounds().wrapping_sub(1)).or(curve.values.last()).copied()
 }

@@ -35,7 +35,8 @@ GROUP BY parameters ORDER BY auc DESC;
 ```
 
 It takes [`gbdt_train`](#gbdt_train)'s arguments, without `init_model` and `replace`, and these.
-[Judging and tuning](evaluation.md#cross-validation) says how the folds are made.
+[Judging and tuning](evaluation.md#cross-validation) says how the folds are made. It measures the model that `gbdt_train`
+would give, so without `rounds` each fold has a whole search.
 
 | argument | meaning |
 |---|---|

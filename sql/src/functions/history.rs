@@ -16,8 +16,9 @@ pub(super) const FUNCTION: Function = Function {
 
 const DETAILS: &str = r"
 ```sql
-SELECT round, value FROM gbdt_history('late') WHERE dataset = 'validation';
+SELECT round, value FROM gbdt_history('by_hand') WHERE dataset = 'validation';
 ```
 
 The result has a row for each `round` (from 1), `dataset` (`'train'` or `'validation'`) and `metric`, with its `value`.
+A [blend](search.md#the-model) has rows for up to 20 of its rounds, and the last is among them.
 ";

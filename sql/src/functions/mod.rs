@@ -18,6 +18,7 @@ mod predict;
 mod roc;
 mod train;
 mod trees;
+mod trials;
 
 use datafusion::common::Result;
 use datafusion::logical_expr::LogicalPlan;
@@ -57,6 +58,7 @@ pub const FUNCTIONS: &[Function] = &[
     models::FUNCTION,
     features::FUNCTION,
     history::FUNCTION,
+    trials::FUNCTION,
     trees::FUNCTION,
     export::FUNCTION,
     import::FUNCTION,

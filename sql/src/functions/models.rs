@@ -29,6 +29,7 @@ SELECT model, version, is_current, validation_score, device, seconds, parameters
 ```
 
 The result has [`gbdt_train`](#gbdt_train)'s columns, and `is_current`, `checksum`, `created_at` and `parameters` (JSON).
+Those are the values that were used, whether given, chosen or by default. A blend's are its heaviest member's.
 ";
 
 fn plan(call: &mut Call) -> Result<LogicalPlan> {

@@ -12,6 +12,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
 
 use super::Function;
 use crate::arguments::Call;
+use crate::arguments::grid;
 use crate::arguments::new_model::NewModel;
 use crate::arguments::parameters;
 use crate::arguments::resources::Resources;
@@ -33,10 +34,15 @@ pub(super) const FUNCTION: Function = Function {
 
 const DETAILS: &str = r"
 ```sql
-SELECT * FROM gbdt_train('late', flights, label => 'is_late', exclude => ['flight_id'],
-                         validation => 0.1, early_stopping_rounds => 10, max_depth => 4,
+SELECT * FROM gbdt_train('late', flights, label => 'is_late', exclude => ['flight_id']);
+
+SELECT * FROM gbdt_train('by_hand', flights, label => 'is_late', exclude => ['flight_id'],
+                         rounds => 100, validation => 0.1, early_stopping_rounds => 10, max_depth => 4,
                          monotone_constraints => {precip: 1});
 ```
+
+Without `rounds`, training [chooses](search.md) every parameter that you do not name. With it, you get exactly that
+booster, and XGBoost's defaults for the rest.
 
 Each of training's [parameters](parameters.md) is a named argument, also under its
 [other names](parameters.md#other-names). SQL adds these:
@@ -44,6 +50,7 @@ Each of training's [parameters](parameters.md) is a named argument, also under i
 | argument | meaning |
 |---|---|
 | `validation` | a fraction of the input to hold out, or a relation |
+| `grid` | [candidates](search.md#your-own-candidates) to try in place of ours, written as for [`gbdt_cv`](#gbdt_cv). The best is kept |
 | `init_model` | the name of a model to [add trees to](parameters.md#continuing-a-model) |
 | `replace` | `true` adds a version to a name that exists |
 | `device`, `memory_limit` | override the [settings](sql.md#settings) |
@@ -57,7 +64,8 @@ The result is one row:
 | `objective`, `positive_class` | as given, or as inferred from the label |
 | `rows`, `features` | the rows that the trees were fitted to, and the number of features |
 | `rounds`, `best_round` | the rounds that the model holds, and the one that early stopping chose |
-| `metric`, `train_score`, `validation_score` | the last of `eval_metric`, at the model's last round |
+| `metric`, `train_score`, `validation_score` | the last of `eval_metric`, at the model's last round. After a search without `validation`, the second score is out of fold |
+| `constant_score` | the `validation_score` of the best constant, which a useful model beats |
 | `device`, `seconds` | where it ran, and for how long, reading the input included |
 | `warnings` | what you should know about the input or the model, or NULL |
 ";
@@ -75,10 +83,15 @@ fn plan(call: &mut Call) -> Result<LogicalPlan> {
     let validation =
         inputs.pop().map(|rows| call.as_trained(rows, input.schema().fields())).transpose()?;
     let resources = Resources::read(call)?;
-    let params = parameters::read_continuing(call, init_model.as_ref().map(|it| it.model()))?;
+    let mut trainer = match call.has("grid") {
+        true => Trainer::new(Params::default()).grid(grid::read(call)?.0),
+        false => {
+            let model = init_model.as_ref().map(|it| it.model());
+            Trainer::new(parameters::read_continuing(call, model)?)
+        }
+    };
     target.check(&call.catalog)?;
 
-    let mut trainer = Trainer::new(params);
     if let Some(init_model) = &init_model {
         trainer = trainer.init_model(init_model.model().clone());
     }

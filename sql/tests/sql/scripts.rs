@@ -26,6 +26,7 @@ scripts!(
     columns,
     predict,
     scalar,
+    search,
     explain,
     methods,
     models,

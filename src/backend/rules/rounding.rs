@@ -81,6 +81,34 @@ pub(crate) struct Scale {
     pub bits: u32,
     /// 1 if some gradient or hessian is infinite or NaN.
     pub diverged: u32,
+    /// The mean hessian of the tree's rows, in steps. It is 0 unless the tree was [measured](Self::measured).
+    pub row_h: f64,
+    /// The variance of a sum of gradients for each step of its hessian, in steps; likewise.
+    pub dispersion: f64,
+}
+
+/// What a [`Scale`] measures of a tree's rounded gradients, beyond their sums. It merges by addition.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Spread {
+    /// The rows that have a gradient or a hessian.
+    pub rows: u64,
+    /// The sum of the squares of the gradients' upper 16 bits.
+    pub squares: u64,
+}
+
+impl Spread {
+    /// Counts a row whose pair was rounded to `bits`.
+    #[inline(always)]
+    pub fn count(&mut self, pair: RoundedPair, bits: u32) {
+        let g = pair.g >> (bits - 16);
+        self.rows = self.rows.wrapping_add((pair.g as u32 | pair.h != 0).into());
+        self.squares = self.squares.wrapping_add(g.wrapping_mul(g).cast_unsigned().into());
+    }
+
+    pub fn merged(self, other: Self) -> Self {
+        Self { rows: self.rows + other.rows, squares: self.squares + other.squares }
+    }
 }
 
 /// Smaller values count as this large, which keeps a step's reciprocal within `f32`.
@@ -107,7 +135,15 @@ impl Scale {
         };
         let step = |counts, width: u32| libm::scalbn(1.0, top(counts) as i32 - 126 - width as i32);
         let diverged = u32::from(g[255] > 0 || h[255] > 0);
-        Self { g_step: step(g, bits - 1), h_step: step(h, bits), bits, diverged }
+        let (g_step, h_step) = (step(g, bits - 1), step(h, bits));
+        Self { g_step, h_step, bits, diverged, row_h: 0.0, dispersion: 0.0 }
+    }
+
+    /// This scale, for a tree whose rows have this `sum` and `spread`.
+    pub fn measured(self, sum: Sums, spread: Spread) -> Self {
+        let (h, lower_bits) = (sum.h.max(1) as f64, (1_u64 << (2 * (self.bits - 16))) as f64);
+        let dispersion = spread.squares as f64 * lower_bits / h;
+        Self { row_h: h / spread.rows.max(1) as f64, dispersion, ..self }
     }
 
     /// The function that rounds a row's pair to the nearest steps.
@@ -153,7 +189,8 @@ impl From<RoundedPair> for Sums {
 #[cfg(test)]
 crate::shared_with_kernels! { "rules.cuh";
     struct Sums { g, h }
-    struct Scale { g_step, h_step, bits, diverged }
+    struct Scale { g_step, h_step, bits, diverged, row_h, dispersion }
+    struct Spread { rows, squares }
     const LEAST_EXPONENT => "LEAST_EXPONENT";
     const GradientBits::Auto => "AUTO_BITS";
     const GradientBits::Sixteen => "SIXTEEN_BITS";

@@ -26,21 +26,19 @@ impl RowDraw {
     }
 
     /// What the row with this key gives the tree: nothing if it is not drawn.
-    #[inline]
+    #[inline(always)]
     pub fn apply(&self, pair: GradientPair, row_key: u64) -> GradientPair {
         let by_gradient = self.certain_from > 0.0;
         let chance =
             if by_gradient { f64::from(magnitude(pair)) / self.certain_from } else { self.chance };
-        if uniform(derive(self.key, row_key)) >= chance {
-            GradientPair::default()
-        } else if by_gradient && chance < 1.0 {
-            GradientPair {
-                g: (f64::from(pair.g) / chance) as f32,
-                h: (f64::from(pair.h) / chance) as f32,
-            }
-        } else {
-            pair
-        }
+        let weighted = |value: f32| match by_gradient && chance < 1.0 {
+            true => (f64::from(value) / chance) as f32,
+            false => value,
+        };
+        // A branch on the draw could not be predicted.
+        let mask = u32::from(uniform(derive(self.key, row_key)) >= chance).wrapping_sub(1);
+        let [g, h] = [pair.g, pair.h].map(|value| f32::from_bits(weighted(value).to_bits() & mask));
+        GradientPair { g, h }
     }
 }
 
@@ -125,14 +123,26 @@ impl FeatureDraw {
         shuffled(feature, self.all, tree_key) < self.tree
     }
 
-    /// For a feature that is in the tree.
-    pub fn in_node(&self, feature: FeatureId, tree_key: u64, depth: u32, node_key: u64) -> bool {
-        if self.node == self.tree {
-            return true;
+    pub fn nodes_take_all(&self) -> bool {
+        self.node == self.tree
+    }
+
+    /// Where a feature of the tree is in the random order of one level, whose own features come first.
+    pub fn place_in_level(&self, feature: FeatureId, tree_key: u64, depth: u32) -> u32 {
+        if self.nodes_take_all() {
+            return 0;
         }
-        let in_tree = shuffled(feature, self.all, tree_key);
-        let in_level = shuffled(in_tree, self.tree, derive(!tree_key, depth.into()));
-        in_level < self.level && shuffled(in_level, self.level, node_key) < self.node
+        let in_tree =
+            if self.trees_take_all() { feature } else { shuffled(feature, self.all, tree_key) };
+        shuffled(in_tree, self.tree, derive(!tree_key, depth.into()))
+    }
+
+    /// Whether a node has the feature at this [place](Self::place_in_level). It takes a run of its
+    /// level's features, which starts anywhere and wraps around.
+    #[inline]
+    pub fn in_node(&self, place: u32, node_key: u64) -> bool {
+        let moved = place + (((node_key >> 32) * u64::from(self.level)) >> 32) as u32;
+        place < self.level && moved.checked_sub(self.level).unwrap_or(moved) < self.node
     }
 }
 

@@ -1,14 +1,17 @@
 //! The rules of a split: which are allowed, how they rank, and what children they make.
 //! kernels/cuda/rules.cuh holds the same arithmetic, operation for operation.
 
+use std::f64::consts::LN_2;
+
 use bytemuck::{Pod, Zeroable};
 
+use super::categories::{MOST_FREE, SortedCategories};
 use super::node::{GrowingNode, InteractionSets};
 use super::rounding::{Scale, Sums};
 use super::sampling::FeatureDraw;
 use crate::data::feature::FeatureId;
 use crate::data::layout::QuantisedFeature;
-use crate::numeric::random::derive;
+use crate::numeric::random::{derive, uniform};
 use crate::params::tree::{GradientBits, TreeSettings};
 
 /// Everything that a back end needs to know to grow trees.
@@ -19,6 +22,8 @@ pub(crate) struct GrowRules {
     pub gradient_bits: GradientBits,
     /// The words in the largest set of categories.
     pub set_words: usize,
+    /// Whether the rules need each tree's scale to be [measured](Scale::measured).
+    pub needs_spread: bool,
     /// No row is ever routed to a node beyond this.
     pub last_routed_node: usize,
 }
@@ -28,6 +33,8 @@ pub(crate) struct GrowRules {
 pub(crate) struct SplitRules {
     eta: f64,
     min_child_weight: f64,
+    min_child_samples: f64,
+    cat_penalty: f64,
     lambda: f64,
     alpha: f64,
     /// The least gain of a split, which is above 0.
@@ -40,6 +47,8 @@ pub(crate) struct SplitRules {
     /// 1 if weights may be clipped.
     bounded: u32,
     has_interaction_sets: u32,
+    /// 1 if a numeric feature is split only around its [drawn hessian](drawn_hessian).
+    pub extra_trees: u64,
 }
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -84,6 +93,12 @@ pub(crate) fn rank(candidate: &Candidate, feature: FeatureId) -> u64 {
     u64::from(candidate.score) << 32 | u64::from(!feature)
 }
 
+/// With `extra_trees`, a node splits a numeric feature only at the two ends of the bin in which the
+/// hessians, which add up to `present`, pass this.
+pub(crate) fn drawn_hessian(node_key: u64, feature: FeatureId, present: i64) -> i64 {
+    (uniform(derive(!node_key, feature.into())) * present as f64) as i64
+}
+
 impl GrowRules {
     pub fn new(
         settings: &TreeSettings,
@@ -112,6 +127,8 @@ impl GrowRules {
         let split = SplitRules {
             eta: settings.eta,
             min_child_weight: settings.min_child_weight,
+            min_child_samples: settings.min_child_samples as f64,
+            cat_penalty: settings.cat_penalty,
             lambda: settings.lambda,
             alpha: settings.alpha,
             gamma: settings.gamma.max(settings.least_gain.next_up()),
@@ -121,13 +138,17 @@ impl GrowRules {
             max_cat_threshold: count(settings.max_cat_threshold),
             bounded: (limited || rules.iter().any(|feature| feature.monotone != 0)).into(),
             has_interaction_sets: (!settings.interactions.is_empty()).into(),
+            extra_trees: settings.extra_trees.into(),
         };
+        let is_charged = split.cat_penalty > 0.0
+            && rules.iter().any(|it| split.sorts(it) && it.bins > MOST_FREE);
         let set_words = rules.iter().map(FeatureRules::set_words).max().unwrap_or(0);
         Self {
             split,
             features: rules,
             gradient_bits: settings.gradient_bits,
             set_words,
+            needs_spread: is_charged || settings.min_child_samples > 0,
             last_routed_node,
         }
     }
@@ -188,6 +209,8 @@ pub(crate) struct Ranking {
     leaf: Rough,
     total: Sums,
     least_h: i64,
+    /// What a split of sorted categories is charged for each bit of its freedom.
+    per_bit: f32,
     bounded: bool,
 }
 
@@ -239,6 +262,18 @@ impl Ranking {
         self.least_h
     }
 
+    /// `score`, less the charge for a split after the first `taken` of `categories`. It is 0 if the
+    /// charge takes all of the split's gain.
+    #[inline]
+    pub fn charged(&self, score: u32, categories: &SortedCategories, taken: u32) -> u32 {
+        let (charge, leaf) = (self.per_bit * categories.freedom(taken), &self.leaf);
+        if charge == 0.0 {
+            return score;
+        }
+        let (g, h, left) = (self.total.g as f32, self.total.h as f32, unordered(score) - charge);
+        if left > leaf.score(g, h, leaf.weight(g, h)).max(0.0) { ordered(left) } else { 0 }
+    }
+
     /// What categories are sorted by; ties go to the lower code.
     pub fn category_order(&self, sum: Sums) -> u32 {
         let h = sum.h as f32 + self.leaf.lambda;
@@ -249,6 +284,11 @@ impl Ranking {
 impl SplitRules {
     pub fn is_bounded(&self) -> bool {
         self.bounded == 1
+    }
+
+    /// Whether the categories of `feature` are sorted, and the list is cut in two.
+    pub fn sorts(&self, feature: &FeatureRules) -> bool {
+        feature.categorical == 1 && feature.bins >= self.max_cat_to_onehot
     }
 
     fn exact(&self, node: &GrowingNode) -> Exact {
@@ -281,18 +321,20 @@ impl SplitRules {
         (self.eta * self.weigh(node, node.sum, scale).0) as f32 + 0.0
     }
 
+    /// Whether `node` may split on a feature that has this [place](FeatureDraw::place_in_level).
+    #[inline]
     pub fn allows(
         &self,
         node: &GrowingNode,
         id: FeatureId,
         feature: &FeatureRules,
-        tree_key: u64,
+        place: u32,
     ) -> bool {
         let may_interact = self.has_interaction_sets == 0
             || node.depth == 0
             || node.via == id
             || node.sets.iter().zip(feature.sets).any(|(path, own)| path & own != 0);
-        may_interact && self.draw.in_node(id, tree_key, node.depth, node.key)
+        may_interact && self.draw.in_node(place, node.key)
     }
 
     pub fn ranking(&self, node: &GrowingNode, scale: &Scale) -> Ranking {
@@ -305,8 +347,12 @@ impl SplitRules {
             lower: (node.lower * per_weight) as f32,
             upper: (node.upper * per_weight) as f32,
         };
-        let least_h = ((self.min_child_weight / scale.h_step).min(9e18).ceil() as i64).max(1);
-        Ranking { leaf, total: node.sum, least_h, bounded: self.is_bounded() }
+        let least_h =
+            (self.min_child_weight / scale.h_step).max(self.min_child_samples * scale.row_h);
+        let least_h = (least_h.min(9e18).ceil() as i64).max(1);
+        // The best of 2^b chance splits scores about 2 ln(2) b times the dispersion.
+        let per_bit = (2.0 * LN_2 * self.cat_penalty * scale.dispersion).min(1e30) as f32;
+        Ranking { leaf, total: node.sum, least_h, per_bit, bounded: self.is_bounded() }
     }
 
     /// Makes `candidate` the node's best split.
@@ -370,8 +416,8 @@ impl SplitRules {
 #[cfg(test)]
 crate::shared_with_kernels! { "rules.cuh";
     struct SplitRules {
-        eta, min_child_weight, lambda, alpha, gamma, max_delta_step, draw, max_cat_to_onehot,
-        max_cat_threshold, bounded, has_interaction_sets,
+        eta, min_child_weight, min_child_samples, cat_penalty, lambda, alpha, gamma, max_delta_step,
+        draw, max_cat_to_onehot, max_cat_threshold, bounded, has_interaction_sets, extra_trees,
     }
     struct FeatureRules { sets, bins, categorical, monotone, storage }
     struct Candidate { left_sum, last_left, missing_left, has_missing, score }

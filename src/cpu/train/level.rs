@@ -53,7 +53,8 @@ pub(super) struct LevelSearch<'a> {
     pub strips: &'a [Strip],
     pub rules: &'a GrowRules,
     pub tree: &'a GrownTree,
-    pub tree_key: u64,
+    /// As in [`Search`].
+    pub places: Vec<u32>,
     pub is_last: bool,
     pub cancel: &'a Cancel,
 }
@@ -272,7 +273,7 @@ impl LevelSearch<'_> {
                     let ranking = self.rules.split.ranking(node, &self.tree.scale);
                     let search = Search {
                         rules: self.rules,
-                        tree_key: self.tree_key,
+                        places: &self.places,
                         node,
                         ranking,
                         top: part.top,

@@ -138,11 +138,11 @@ impl CpuTrainer {
     fn search<'a>(
         &'a mut self,
         rules: &'a GrowRules,
-        is_last: bool,
+        (depth, is_last): (usize, bool),
     ) -> (LevelSearch<'a>, &'a mut HistogramStore) {
-        let tree_key = self.task().key;
+        let places = splits::level_places(rules, &self.task(), depth);
         let Self { pages, wave, strips, tree, cancel, store, .. } = self;
-        (LevelSearch { pages, wave: *wave, strips, rules, tree, tree_key, is_last, cancel }, store)
+        (LevelSearch { pages, wave: *wave, strips, rules, tree, places, is_last, cancel }, store)
     }
 }
 
@@ -259,8 +259,7 @@ impl TreeStages for CpuTrainer {
             self.pack(&task.layout)?;
         }
         let rules = self.rules();
-        let (scale, sum) =
-            rounding::round(&mut self.pages, task, rules.gradient_bits, &self.data.communicator)?;
+        let (scale, sum) = rounding::round(&mut self.pages, task, &rules, &self.data.communicator)?;
         let nodes = vec![rules.split.root(sum, task.key, &scale)];
         self.tree = GrownTree { scale, nodes, sets: vec![0; rules.set_words] };
         (self.frontier, self.routed) = (0..1, 0..1);
@@ -290,7 +289,7 @@ impl TreeStages for CpuTrainer {
             ends.take_while(|&end| end <= frontier.end).map(|end| end.saturating_sub(2)..end);
         let pairs: Vec<_> = pairs.collect();
         self.gather(&built_nodes(&self.pages, &pairs, &self.store));
-        let (search, store) = self.search(&rules, batch.level.is_last);
+        let (search, store) = self.search(&rules, (batch.level.depth, batch.level.is_last));
         let mut best: Vec<Option<FoundSplit>> = frontier.clone().map(|_| None).collect();
         for (node, found) in search.run(pairs, store)? {
             let best = &mut best[node - frontier.start];
@@ -357,7 +356,7 @@ impl TreeStages for CpuTrainer {
     fn histograms(&mut self, cells: usize) -> Result<Vec<Sums>> {
         let (rules, layout, level) = (self.rules(), self.task().layout, self.routed.clone());
         self.gather(&level.clone().collect::<Vec<_>>());
-        let (search, store) = self.search(&rules, false);
+        let (search, store) = self.search(&rules, (0, false));
         let mut all = vec![Sums::ZERO; cells];
         for id in level {
             let node = &search.tree.nodes[id];

@@ -5,8 +5,9 @@ use rayon::prelude::*;
 
 use super::gradients::{BLOCK_ROWS, ROW_CYCLES, TALLIES};
 use super::page::{self, Page, Row, Segment};
-use crate::backend::rules::rounding::{Exponents, RoundedPair, Scale, Sums};
-use crate::backend::rules::sampling::Magnitudes;
+use crate::backend::rules::rounding::{Exponents, RoundedPair, Scale, Spread, Sums};
+use crate::backend::rules::sampling::{Magnitudes, RowDraw};
+use crate::backend::rules::split::GrowRules;
 use crate::backend::train::TreeTask;
 use crate::collective::Communicator;
 use crate::error::Result;
@@ -14,17 +15,18 @@ use crate::labels::subset::RowUse;
 use crate::numeric::simd::vectorised;
 use crate::objective::rows::GradientPair;
 use crate::parallel;
-use crate::params::tree::GradientBits;
 
 /// `gradients`, with none for the rows that are not learned from.
+#[inline(always)]
 fn training_gradients<'a>(
     gradients: &'a [GradientPair],
     uses: &'a [u8],
 ) -> impl Iterator<Item = GradientPair> {
     let pairs = gradients.iter().zip(uses);
-    pairs.map(
-        |(&pair, &used)| if used == RowUse::Learn as u8 { pair } else { GradientPair::default() },
-    )
+    pairs.map(|(&pair, &used)| {
+        let mask = u64::from(used != RowUse::Learn as u8).wrapping_sub(1);
+        bytemuck::cast(bytemuck::cast::<_, u64>(pair) & mask)
+    })
 }
 
 pub(super) fn magnitudes(pages: &[Page], output: usize) -> Box<Magnitudes> {
@@ -46,7 +48,7 @@ pub(super) fn magnitudes(pages: &[Page], output: usize) -> Box<Magnitudes> {
 pub(super) fn round(
     pages: &mut [Page],
     task: &TreeTask,
-    bits: GradientBits,
+    rules: &GrowRules,
     communicator: &Communicator,
 ) -> Result<(Scale, Sums)> {
     let cycles = ROW_CYCLES * page::rows(pages);
@@ -58,18 +60,13 @@ pub(super) fn round(
             return exponents(gradients);
         }
         let drawn: &mut [GradientPair] = cast_slice_mut(&mut page.rounded);
-        let pairs = drawn.iter_mut().zip(training_gradients(gradients, &page.uses));
-        match task.rows.takes_all() {
-            true => pairs.for_each(|(drawn, pair)| *drawn = pair),
-            false => (pairs.zip(&*page.keys))
-                .for_each(|((drawn, pair), &key)| *drawn = task.rows.apply(pair, key)),
-        }
+        draw_rows(gradients, &page.uses, task.rows, &page.keys, drawn);
         exponents(drawn)
     };
     let parts = parallel::map(&mut *pages, cycles, draw).into_iter();
     let mut counted = [parts.fold(Exponents::zeroed(), Exponents::merged)];
     communicator.all_reduce_sum(&mut counted)?;
-    let scale = Scale::choose(&counted[0], bits);
+    let scale = Scale::choose(&counted[0], rules.gradient_bits);
 
     let round_page = |page: &mut Page| {
         let (output, takes_all) = (page.output(task.output), takes_all(page));
@@ -89,9 +86,50 @@ pub(super) fn round(
         page.segments.push(Segment { start: 0, active: active as u32, end: page.rows() as u32 });
         sum
     };
-    let mut sum = [parallel::map(pages, cycles, round_page).into_iter().sum()];
-    communicator.all_reduce_sum(&mut sum).map(|()| (scale, sum[0]))
+    let mut sum = [parallel::map(&mut *pages, cycles, round_page).into_iter().sum()];
+    communicator.all_reduce_sum(&mut sum)?;
+    if !rules.needs_spread {
+        return Ok((scale, sum[0]));
+    }
+    let of_page = |page: &mut Page| spread(&page.rounded, scale.bits);
+    let parts = parallel::map(pages, cycles / 4, of_page).into_iter();
+    let mut all = [parts.fold(Spread::default(), Spread::merged)];
+    communicator.all_reduce_sum(&mut all).map(|()| (scale.measured(sum[0], all[0]), sum[0]))
 }
+
+vectorised!(
+    /// The spread of pairs that were rounded to `bits`.
+    fn spread(rounded: &[RoundedPair], bits: u32) -> Spread {
+        let mut spread = Spread::default();
+        for &pair in rounded {
+            spread.count(pair, bits);
+        }
+        spread
+    }
+);
+
+vectorised!(
+    /// Fills `drawn` with what each row gives the tree.
+    fn draw_rows(
+        gradients: &[GradientPair],
+        uses: &[u8],
+        draw: RowDraw,
+        keys: &[u64],
+        drawn: &mut [GradientPair],
+    ) {
+        for (drawn, pair) in drawn.iter_mut().zip(training_gradients(gradients, uses)) {
+            *drawn = pair;
+        }
+        if draw.certain_from > 0.0 {
+            drawn.iter_mut().zip(keys).for_each(|(pair, &key)| *pair = draw.apply(*pair, key));
+        } else if !draw.takes_all() {
+            let uniform = RowDraw { certain_from: 0.0, ..draw };
+            for (pair, &key) in drawn.iter_mut().zip(keys) {
+                *pair = uniform.apply(*pair, key);
+            }
+        }
+    }
+);
 
 fn exponents(pairs: &[GradientPair]) -> Exponents {
     let mut tallies = [Exponents::zeroed(); TALLIES];

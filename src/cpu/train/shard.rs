@@ -13,7 +13,7 @@ use super::histograms::{Builder, complete, subtract};
 use super::level::LEAST_TASK_ROWS;
 use super::page::{Page, rows_in};
 use super::scratch::with_scratch;
-use super::splits::Search;
+use super::splits::{Search, level_places};
 use super::strips::Strip;
 use crate::backend::rules::node::GrownTree;
 use crate::backend::rules::rounding::Sums;
@@ -142,6 +142,7 @@ impl Slots {
         let strips: Vec<_> = (blocks.filter(|block| !block.is_empty()))
             .map(|block| Strip::in_slot(layout, block, cells.start, rules))
             .collect();
+        let places = &level_places(rules, nodes.task, nodes.batch.level.depth);
         let tops: Vec<_> = each.iter().map(|_| AtomicU32::new(0)).collect();
         let tasks =
             each.iter().zip(&tops).flat_map(|node| strips.iter().map(move |strip| (node, strip)));
@@ -150,7 +151,7 @@ impl Slots {
                 let node = &nodes.tree.nodes[id];
                 let ranking = rules.split.ranking(node, &nodes.tree.scale);
                 (node.sum.h / 2 >= ranking.least_h()).then_some(())?;
-                let search = Search { rules, tree_key: nodes.task.key, node, ranking, top };
+                let search = Search { rules, places, node, ranking, top };
                 Some((id, search.strip(strip, &self.cells[slot * cells.len()..][..cells.len()])?))
             });
         let GrownTree { scale, nodes, sets } = nodes.tree;

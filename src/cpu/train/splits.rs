@@ -6,9 +6,13 @@ use super::cells::Cell;
 use super::prefix::{LANES, accumulate};
 use super::scratch::with_scratch;
 use super::strips::{Member, Strip};
+use crate::backend::rules::categories::SortedCategories;
 use crate::backend::rules::node::GrowingNode;
 use crate::backend::rules::rounding::{Scale, Sums};
-use crate::backend::rules::split::{Candidate, FeatureRules, GrowRules, Ranking, rank, unordered};
+use crate::backend::rules::split::{
+    Candidate, FeatureRules, GrowRules, Ranking, drawn_hessian, rank, unordered,
+};
+use crate::backend::train::TreeTask;
 use crate::data::feature::FeatureId;
 use crate::numeric::simd::vectorised;
 
@@ -35,10 +39,24 @@ impl FoundSplit {
     }
 }
 
+/// By feature of `task`, its place in the order of the level at `depth`. It is empty if all places are 0.
+pub(super) fn level_places(rules: &GrowRules, task: &TreeTask, depth: usize) -> Vec<u32> {
+    let draw = &rules.split.draw;
+    if draw.nodes_take_all() {
+        return Vec::new();
+    }
+    let mut places = vec![0; rules.features.len()];
+    for &id in &task.layout.features {
+        places[id as usize] = draw.place_in_level(id, task.key, depth as u32);
+    }
+    places
+}
+
 /// One node's search. Its hessian is enough for two children.
 pub(super) struct Search<'a> {
     pub rules: &'a GrowRules,
-    pub tree_key: u64,
+    /// What [`level_places`] gives for the node's level.
+    pub places: &'a [u32],
     pub node: &'a GrowingNode,
     pub ranking: Ranking,
     /// The best score that any strip has found for the node. It only saves work.
@@ -63,13 +81,14 @@ impl Search<'_> {
             with_scratch(lefts.len(), |scores| {
                 for member in &strip.members {
                     let feature = rules_of(member);
-                    if !self.rules.split.allows(self.node, member.id, feature, self.tree_key) {
+                    let place = self.places.get(member.id as usize).copied().unwrap_or(0);
+                    if !self.rules.split.allows(self.node, member.id, feature, place) {
                         continue;
                     }
                     // The members ascend, so a tie goes to the earlier.
                     let to_beat = best.map_or(0, |(_, best)| best.score);
                     let to_beat = to_beat.max(self.top.load(Ordering::Relaxed).saturating_sub(1));
-                    let found = self.feature(feature, cells_of(member), to_beat, lefts, scores);
+                    let found = self.feature(member.id, cells_of(member), to_beat, lefts, scores);
                     best = found.map(|found| (member, found)).or(best);
                 }
             })
@@ -80,7 +99,7 @@ impl Search<'_> {
         let codes = match self.kind(rules_of(member)) {
             Kind::Numeric => Vec::new(),
             Kind::OneHot => last.checked_sub(1).into_iter().collect(),
-            Kind::Sorted => self.sorted_codes(cells_of(member)).take(last).collect(),
+            Kind::Sorted => self.sorted_codes(cells_of(member)).1.take(last).collect(),
         };
         Some(FoundSplit { feature: member.id, candidate, codes })
     }
@@ -88,8 +107,8 @@ impl Search<'_> {
     fn kind(&self, feature: &FeatureRules) -> Kind {
         match feature.categorical {
             0 => Kind::Numeric,
-            _ if feature.bins < self.rules.split.max_cat_to_onehot => Kind::OneHot,
-            _ => Kind::Sorted,
+            _ if self.rules.split.sorts(feature) => Kind::Sorted,
+            _ => Kind::OneHot,
         }
     }
 
@@ -97,24 +116,29 @@ impl Search<'_> {
     /// missing on the right.
     fn feature<C: Cell>(
         &self,
-        feature: &FeatureRules,
+        id: FeatureId,
         cells: &[C],
         to_beat: u32,
         lefts: &mut [C],
         scores: &mut [u32],
     ) -> Option<Candidate> {
+        let feature = &self.rules.features[id as usize];
         let (kind, total) = (self.kind(feature), self.node.sum);
         let lefts = &mut lefts[..cells.len().next_multiple_of(LANES)];
         let present = accumulate(cells, lefts);
         let missing = total - present.sums();
         let has_missing = u32::from(missing != Sums::ZERO);
         let mut best: Option<Candidate> = None;
+        let (sorted, codes) =
+            matches!(kind, Kind::Sorted).then(|| self.sorted_codes(cells)).unzip();
         let mut consider = |last_left: u32, present: Sums| {
+            let charged =
+                |score| sorted.map_or(score, |all| self.ranking.charged(score, &all, last_left));
             for missing_left in 0..=has_missing {
                 let left_sum = if missing_left == 1 { present + missing } else { present };
-                if let Some(score) = self.ranking.score(left_sum, feature.monotone_at(last_left))
-                    && score > best.map_or(to_beat, |best| best.score)
-                {
+                let score = self.ranking.score(left_sum, feature.monotone_at(last_left));
+                let is_best = |score: &u32| *score > best.map_or(to_beat, |best| best.score);
+                if let Some(score) = score.filter(is_best).map(charged).filter(is_best) {
                     best =
                         Some(Candidate { left_sum, last_left, missing_left, has_missing, score });
                 }
@@ -122,6 +146,15 @@ impl Search<'_> {
         };
         consider(0, Sums::ZERO);
         match kind {
+            Kind::Numeric if self.rules.split.extra_trees == 1 => {
+                let drawn = drawn_hessian(self.node.key, id, present.sums().h);
+                let lefts = &lefts[..cells.len()];
+                let bin = lefts.partition_point(|left| left.sums().h <= drawn);
+                if let Some(through) = lefts.get(bin).map(|left| left.sums()) {
+                    consider(bin as u32, through - cells[bin].sums());
+                    consider(bin as u32 + 1, through);
+                }
+            }
             Kind::Numeric if cells.len() < LEAST_SCANNED_BINS => {
                 (1..).zip(&lefts[..cells.len()]).for_each(|(bin, left)| consider(bin, left.sums()))
             }
@@ -142,7 +175,7 @@ impl Search<'_> {
             Kind::OneHot => (1..).zip(cells).for_each(|(bin, cell)| consider(bin, cell.sums())),
             Kind::Sorted => {
                 let mut left = Sums::ZERO;
-                for (taken, code) in (1..).zip(self.sorted_codes(cells)) {
+                for (taken, code) in (1..).zip(codes.into_iter().flatten()) {
                     left += cells[code].sums();
                     if taken.min(feature.bins - taken) <= self.rules.split.max_cat_threshold {
                         consider(taken, left);
@@ -153,13 +186,17 @@ impl Search<'_> {
         best
     }
 
-    fn sorted_codes<C: Cell>(&self, cells: &[C]) -> impl Iterator<Item = usize> + use<C> {
+    fn sorted_codes<C: Cell>(
+        &self,
+        cells: &[C],
+    ) -> (SortedCategories, impl Iterator<Item = usize> + use<C>) {
         let key = |(cell, code): (&C, u64)| {
             u64::from(self.ranking.category_order(cell.sums())) << 32 | code
         };
         let mut keys: Vec<u64> = cells.iter().zip(0..).map(key).collect();
         keys.sort_unstable();
-        keys.into_iter().map(|key| key as u32 as usize)
+        let all = SortedCategories::of(keys.iter().map(|key| (key >> 32) as u32));
+        (all, keys.into_iter().map(|key| key as u32 as usize))
     }
 }
 

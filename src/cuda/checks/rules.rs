@@ -10,10 +10,13 @@ use bytemuck::{Zeroable, bytes_of};
 use fastrand::Rng;
 use libloading::Library;
 
+use crate::backend::rules::categories::SortedCategories;
 use crate::backend::rules::node::GrowingNode;
-use crate::backend::rules::rounding::{Exponents, Scale, Sums};
+use crate::backend::rules::rounding::{Exponents, Scale, Spread, Sums};
 use crate::backend::rules::sampling::RowDraw;
-use crate::backend::rules::split::{Candidate, FeatureRules, GrowRules, SplitRules};
+use crate::backend::rules::split::{
+    Candidate, FeatureRules, GrowRules, SplitRules, drawn_hessian, ordered,
+};
 use crate::data::cuts::Cuts;
 use crate::data::feature::Summary;
 use crate::data::layout::QuantisedFeature;
@@ -193,7 +196,16 @@ fn gradients(rng: &mut Rng) -> (Vec<GradientPair>, Scale) {
     let mut exponents = Exponents::zeroed();
     pairs.iter().for_each(|&pair| exponents.count(pair));
     let bits = pick(rng, &[GradientBits::Sixteen, GradientBits::ThirtyTwo]);
-    (pairs, Scale::choose(&exponents, bits))
+    let (mut theirs, mut spread) = (Scale::choose(&exponents, bits), Spread::default());
+    let rounded = Vec::from_iter(pairs.iter().copied().map(theirs.rounder()));
+    rounded.iter().for_each(|&pair| spread.count(pair, theirs.bits));
+    let sums = Vec::from_iter(rounded.into_iter().map(Sums::from));
+    let scale = theirs.measured(sums.iter().copied().sum(), spread);
+    host!(host_measure(
+        &mut theirs => &mut Scale, sums.as_ptr() => *const Sums, sums.len() as u32 => u32,
+    ));
+    assert_eq!(scale, theirs);
+    (pairs, scale)
 }
 
 #[test]
@@ -220,6 +232,8 @@ fn grow_rules(rng: &mut Rng) -> GrowRules {
     let mut settings = TreeSettings {
         eta: 1.0 - sometimes(1.0),
         min_child_weight: sometimes(3.0),
+        min_child_samples: sometimes(9.0) as usize,
+        cat_penalty: sometimes(2.0),
         lambda: sometimes(10.0),
         alpha: sometimes(0.5),
         gamma: sometimes(0.01),
@@ -237,6 +251,29 @@ fn grow_rules(rng: &mut Rng) -> GrowRules {
     let summary = Summary { min: 0.0, max: 4.0, missing_fraction: 0.0 };
     let feature = |id| QuantisedFeature::new((Cuts::new([1.0, 2.0, 3.0]), summary), id == 7, true);
     GrowRules::new(&settings, &Vec::from_iter((0..FEATURES).map(feature)), 0)
+}
+
+#[test]
+fn sorted_categories_are_charged_and_thresholds_drawn_alike() {
+    let rng = &mut Rng::with_seed(7);
+    for _ in 0..3000 {
+        let (rules, (pairs, scale)) = (&grow_rules(rng).split, gradients(rng));
+        let node = rules.root(scale.rounder()(pairs[0]).into(), 0, &scale);
+        let [negative, empty, positive] = [(); 3].map(|()| rng.u32(..9000) >> rng.u8(..14));
+        let sorted = SortedCategories { all: negative + empty + positive, negative, positive };
+        let score = ordered((number(rng).abs() * scale.dispersion) as f32);
+        let taken = rng.u32(..=sorted.all);
+        let theirs = host!(host_charged(
+            rules => &SplitRules, &scale => &Scale, &node => &GrowingNode, score => u32,
+            &sorted => &SortedCategories, taken => u32,
+        ) -> u32);
+        let ours = rules.ranking(&node, &scale).charged(score, &sorted, taken);
+        assert_eq!(ours, theirs, "{rules:?}, {scale:?}, {sorted:?}, {taken}");
+
+        let (key, present) = (rng.u64(..), rng.i64(0..) >> rng.u8(1..63));
+        let theirs = host!(host_drawn_hessian(key => u64, taken => u32, present => i64) -> i64);
+        assert_eq!(drawn_hessian(key, taken, present), theirs);
+    }
 }
 
 /// Grows one path of a tree at a time, by random splits of a node's rows.
@@ -264,7 +301,8 @@ fn splits_are_allowed_scored_and_made_alike() {
                 rules => &SplitRules, &node => &GrowingNode, id => u32, feature => &FeatureRules,
                 key => u64,
             ) -> bool);
-            assert_eq!(rules.allows(&node, id, feature, key), is_allowed, "{rules:?}, {node:?}");
+            let place = rules.draw.place_in_level(id, key, node.depth);
+            assert_eq!(rules.allows(&node, id, feature, place), is_allowed, "{rules:?}, {node:?}");
 
             let right = rows.split_off(rng.usize(1..rows.len()));
             let (left_sum, monotone) = (rows.iter().copied().sum(), feature.monotone_at(last_left));

@@ -245,7 +245,10 @@ impl TreeStages for CudaTrainer {
             own_task,
             &self.data.communicator,
         )?;
-        tree.add_roots(&self.data.communicator)?;
+        tree.add_roots(&self.data.communicator, growth.rules.needs_spread)?;
+        if growth.rules.needs_spread {
+            tree_stream.rounding.measure(&tree.view(&growth.feature_rules), &growth.rules)?;
+        }
         growth.growing = Some(GrowingTree {
             tree,
             tree_stream: number,

@@ -21,6 +21,8 @@ pub(super) struct Rounding {
     count_exponents: Kernel,
     start_tree: Kernel,
     round_gradients: Kernel,
+    count_spread: Kernel,
+    measure_tree: Kernel,
     /// Zero between trees.
     exponents: Buffer<Exponents>,
 }
@@ -33,6 +35,8 @@ impl Rounding {
             count_exponents: kernel("count_exponents")?,
             start_tree: kernel("start_tree")?,
             round_gradients: kernel("round_gradients")?,
+            count_spread: kernel("count_spread")?,
+            measure_tree: kernel("measure_tree")?,
             exponents: stream.zeros(1)?,
         })
     }
@@ -73,8 +77,19 @@ impl Rounding {
             // SAFETY: as the kernel declares.
             unsafe {
                 stream.launch(self.round_gradients, grid, &[&page, tree, &output, &task.rows])
+            }?;
+            if rules.needs_spread {
+                // SAFETY: as the kernel declares.
+                unsafe { stream.launch(self.count_spread, grid, &[&page, tree]) }?;
             }
+            Ok(())
         })
+    }
+
+    /// Measures the scale of a tree whose root has the sums and the spread of all shards.
+    pub fn measure(&self, tree: &TreeView, rules: &GrowRules) -> Result<()> {
+        // SAFETY: as the kernel declares.
+        unsafe { self.stream.launch(self.measure_tree, Grid::new(1, 1), &[tree, &rules.split]) }
     }
 }
 

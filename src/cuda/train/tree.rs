@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::backend::rules::node::{GrowingNode, GrownTree};
-use crate::backend::rules::rounding::Scale;
+use crate::backend::rules::rounding::{Scale, Spread};
 use crate::backend::rules::split::FeatureRules;
 use crate::collective::Communicator;
 use crate::cuda::runtime::{Address, Buffer, Stream};
@@ -19,11 +19,17 @@ const FIRST_READ: usize = 1024;
 struct TreeState {
     scale: Scale,
     /// Read by the kernels alone.
-    constants: [u64; 4],
+    constants: [u64; 5],
+    spread: Spread,
     parents: u32,
     frontier: u32,
     end: u32,
     unused: u32,
+}
+
+/// The state that lies in the place of a tree's `first` node.
+fn state_in(first: &mut GrowingNode) -> &mut TreeState {
+    bytemuck::from_bytes_mut(&mut bytemuck::bytes_of_mut(first)[..size_of::<TreeState>()])
 }
 
 /// `Tree` in kernels/cuda/training.cuh.
@@ -78,22 +84,25 @@ impl DeviceTree {
         }
     }
 
-    /// Adds to the root's sums those of the other shards, if there are any.
-    pub fn add_roots(&self, communicator: &Communicator) -> Result<()> {
+    /// Adds to the root's sums, and to their spread, those of the other shards, if there are any.
+    pub fn add_roots(&self, communicator: &Communicator, has_spread: bool) -> Result<()> {
         if !communicator.is_distributed() {
             return Ok(());
         }
-        let mut root = [GrowingNode::zeroed()];
-        self.nodes.read(1, &mut root)?;
-        communicator.all_reduce_sum(std::slice::from_mut(&mut root[0].sum))?;
-        self.nodes.write(1, &root)
+        let mut first = [GrowingNode::zeroed(); 2];
+        self.nodes.read(0, &mut first)?;
+        communicator.all_reduce_sum(std::slice::from_mut(&mut first[1].sum))?;
+        if has_spread {
+            communicator
+                .all_reduce_sum(std::slice::from_mut(&mut state_in(&mut first[0]).spread))?;
+        }
+        self.nodes.write(0, &first)
     }
 
     /// Waits for the state and the nodes, in the order of `stream`.
     fn read(&self, stream: &Stream) -> Result<(TreeState, Vec<GrowingNode>)> {
         let mut nodes = self.nodes.to_vec_on(stream, self.nodes.len().min(FIRST_READ))?;
-        let state: TreeState =
-            *bytemuck::from_bytes(&bytemuck::bytes_of(&nodes[0])[..size_of::<TreeState>()]);
+        let state = *state_in(&mut nodes[0]);
         let (read, all) = (nodes.len(), 1 + state.end as usize);
         nodes.resize(all, Zeroable::zeroed());
         if all > read {
@@ -124,7 +133,7 @@ impl DeviceTree {
 
 #[cfg(test)]
 crate::shared_with_kernels! { "training.cuh";
-    struct TreeState { scale, constants as "penalties", parents, frontier, end, unused }
+    struct TreeState { scale, constants as "penalties", spread, parents, frontier, end, unused }
     struct TreeView as Tree { state, nodes, sets, segments, features, set_words, pages }
     const size_of::<[u32; 4]>() => "sizeof(Segment)";
 }

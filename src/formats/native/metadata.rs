@@ -19,6 +19,7 @@ use crate::data::fields::parse_scalar_type;
 use crate::data::limits::MAX_FEATURES;
 use crate::error::Result;
 use crate::model::label::Label;
+use crate::model::search::SearchRecord;
 use crate::model::tree::Tree;
 use crate::model::validate::check_limit;
 use crate::model::{Curve, Ensemble, TrainingRecord};
@@ -198,6 +199,10 @@ struct StoredTraining {
     validation_cut: Option<u16>,
     /// A dataset, a metric, and its value after each round.
     history: Vec<(String, String, Vec<JsonFloat>)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    constant_score: Option<JsonFloat>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    search: Option<SearchRecord>,
 }
 
 impl StoredTraining {
@@ -211,10 +216,23 @@ impl StoredTraining {
             best_round,
             history,
             validation_cut,
+            constant_score,
+            search,
         } = record.clone();
         let curve = |curve: Curve| (curve.dataset, curve.metric, convert(&curve.values));
         let history = history.into_iter().map(curve).collect();
-        Self { rows, parameters, weight, group, text_formats, best_round, history, validation_cut }
+        Self {
+            rows,
+            parameters,
+            weight,
+            group,
+            text_formats,
+            best_round,
+            history,
+            validation_cut,
+            constant_score: constant_score.map(JsonFloat::from),
+            search,
+        }
     }
 
     fn into_record(self) -> TrainingRecord {
@@ -227,6 +245,8 @@ impl StoredTraining {
             best_round,
             history,
             validation_cut,
+            constant_score,
+            search,
         } = self;
         let curve = |(dataset, metric, values): (_, _, Vec<JsonFloat>)| Curve {
             dataset,
@@ -243,6 +263,8 @@ impl StoredTraining {
             best_round,
             history,
             validation_cut,
+            constant_score: constant_score.map(f64::from),
+            search,
         }
     }
 }

@@ -134,10 +134,16 @@ fn dictionaries_are_read_by_value(device: Device) {
 fn an_identifier_trains_with_a_warning(device: Device) {
     let ids = texts((0..100_000).map(|id| format!("u{id}")));
     let data = batch([("user", ids), ("y", numbers((0..100_000).map(|row| row % 3)))]);
-    let trained =
-        train(device, &data, |p| (p.rounds, p.features) = (Some(2), Some(vec!["user".into()])));
-    assert_warned(&trained, "'user' looks like an identifier");
-    assert!(trained.model.trees_table().unwrap().num_rows() > 20);
+    let nodes = |cat_penalty| {
+        let trained = train(device, &data, |p| {
+            (p.rounds, p.features, p.cat_penalty) =
+                (Some(2), Some(vec!["user".into()]), cat_penalty)
+        });
+        assert_warned(&trained, "'user' looks like an identifier");
+        trained.model.trees_table().unwrap().num_rows()
+    };
+    assert!(nodes(Some(0.0)) > 20);
+    assert_eq!(nodes(None), 2);
 }
 
 /// Only a process of its own has a peak that is this training's.

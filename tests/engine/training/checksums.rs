@@ -42,6 +42,12 @@ const CASES: &[(&str, Edit)] = &[
     ("wide bins", |p| (p.max_bin, p.gradient_bits) = (Some(1000), Some(GradientBits::ThirtyTwo))),
     ("integer categories", |p| (p.categorical, p.max_cat_threshold) = (vec!["a".into()], Some(3))),
     ("one-hot categories", |p| p.max_cat_to_onehot = Some(100)),
+    ("uncharged categories", |p| p.cat_penalty = Some(0.0)),
+    ("target statistics", |p| {
+        (p.target_statistics, p.weight) = (Some(true), Some("weight".into()))
+    }),
+    ("extra trees", |p| (p.extra_trees, p.min_child_samples) = (Some(true), Some(30))),
+    ("search", |p| p.rounds = None),
     ("map", |p| p.features = Some(vec!["map".into(), "c".into()])),
     ("monotone", |p| p.monotone_constraints = vec![("a".into(), 1), ("fine".into(), -1)]),
     ("interactions", |p| p.interaction_constraints = vec![vec!["a".into(), "c".into()]]),
@@ -101,7 +107,7 @@ fn checksums(device: Device) -> String {
     let first = add("validation rows", plain().validation([data.slice(0, 300)]));
     add("continued", plain().init_model(first));
 
-    let candidates = [CASES[2].1, CASES[15].1].map(on_table).into();
+    let candidates = [CASES[2].1, CASES[19].1].map(on_table).into();
     let all = CrossValidation::new(candidates, Folds::new(2), &data.schema()).unwrap();
     let line = |Fold { candidate, number, model, .. }| {
         Ok(format!("{} candidate {candidate}, fold {number}\n", model.checksum()))

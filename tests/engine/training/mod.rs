@@ -3,6 +3,7 @@
 mod by_name;
 mod callbacks;
 mod cases;
+mod categories;
 mod checksums;
 mod column_types;
 mod constraints;
@@ -22,6 +23,7 @@ mod precision;
 mod quantiles;
 mod refusals;
 mod scale;
+mod search;
 mod shards;
 mod support;
 mod threads;

@@ -1,17 +1,18 @@
 //! The progress of all the fits together, reported in order.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use super::report::{OnRound, Progress, Score};
 use crate::error::{Error, Result};
 use crate::job::{Cancel, Flow};
-use crate::train::report::{OnRound, Progress, Score};
 
 /// Counts the rounds of fits that run side by side, and passes them to one callback.
-pub(super) struct TotalProgress<'a> {
+pub(crate) struct TotalProgress {
     rounds: usize,
-    on_round: Option<&'a OnRound>,
-    cancel: &'a Cancel,
+    on_round: Option<Arc<OnRound>>,
+    cancel: Cancel,
     state: Mutex<State>,
 }
 
@@ -23,10 +24,10 @@ struct State {
     is_taken: bool,
 }
 
-impl<'a> TotalProgress<'a> {
+impl TotalProgress {
     /// The progress of fits that have at most `rounds` rounds in all.
-    pub fn new(rounds: usize, on_round: Option<&'a OnRound>, cancel: &'a Cancel) -> Self {
-        Self { rounds, on_round, cancel, state: Mutex::default() }
+    pub fn new(rounds: usize, on_round: Option<Arc<OnRound>>, cancel: &Cancel) -> Self {
+        Self { rounds, on_round, cancel: cancel.clone(), state: Mutex::default() }
     }
 
     /// Reports a round that ended with `score`.
@@ -34,9 +35,22 @@ impl<'a> TotalProgress<'a> {
         let mut state = self.state();
         state.done = state.done.saturating_add(1);
         let progress = Progress { round: state.done, rounds: self.rounds, score };
-        state.undelivered.extend(self.on_round.and(Some(progress)));
+        state.undelivered.extend(self.on_round.as_ref().and(Some(progress)));
         drop(state);
         self.deliver()
+    }
+
+    /// The callback of one whole training, which counts as `rounds` here however many it has.
+    pub fn part(self: &Arc<Self>, rounds: usize) -> Arc<OnRound> {
+        let (total, counted) = (self.clone(), AtomicUsize::new(0));
+        Arc::new(move |own: &Progress| {
+            let reached = (own.round as f64 * rounds as f64 / own.rounds as f64) as usize;
+            if let Some(more) = reached.checked_sub(counted.swap(reached, Ordering::Relaxed) + 1) {
+                total.skip(more);
+                total.add(own.score)?;
+            }
+            Ok(Flow::Continue)
+        })
     }
 
     /// Counts the `rounds` that early stopping saved.
@@ -45,10 +59,16 @@ impl<'a> TotalProgress<'a> {
         state.done = state.done.saturating_add(rounds);
     }
 
+    /// Counts as done all but the last `rounds`.
+    pub fn leave(&self, rounds: usize) {
+        let mut state = self.state();
+        state.done = state.done.max(self.rounds.saturating_sub(rounds));
+    }
+
     /// Calls the callback with each round that waits, unless another thread is doing so. No thread
     /// waits for the callback, which may itself be waiting for the pool.
     pub fn deliver(&self) -> Result<()> {
-        let Some(on_round) = self.on_round else { return Ok(()) };
+        let Some(on_round) = &self.on_round else { return Ok(()) };
         let mut state = self.state();
         while !state.is_taken {
             let Some(progress) = state.undelivered.pop_front() else { break };
