@@ -127,7 +127,7 @@ def multi(n: int) -> pa.Table:
     return _table(columns, (scores + np.random.default_rng(1).gumbel(size=scores.shape)).argmax(1))
 
 
-def flights(n: int) -> pa.Table:
+def flights(n: int, more: str = "") -> pa.Table:
     """Did a 2013 flight from New York arrive over 15 minutes late? Real strings and nulls."""
     import pandas as pd
 
@@ -138,7 +138,8 @@ def flights(n: int) -> pa.Table:
     frame["y"] = (frame.arr_delay > 15).astype(np.float32)
     kept = "month day sched_dep_time sched_arr_time distance carrier origin dest temp dewp humid "
     kept += "wind_dir wind_speed wind_gust precip pressure visib y"
-    return pa.Table.from_pandas(frame[kept.split()].sample(n, random_state=0), preserve_index=False)
+    frame = frame.astype({"flight": "str"})[[*more.split(), *kept.split()]]
+    return pa.Table.from_pandas(frame.sample(n, random_state=0), preserve_index=False)
 
 
 WORKLOADS = {
@@ -148,6 +149,7 @@ WORKLOADS = {
     "sparse": Workload(sparse, 1_000_000, 100),  # Bosch's shape, 81% null
     "multi": Workload(multi, 581_012, 100, "multi:softprob", 7),  # Covertype's shape
     "flights": Workload(flights, 327_346, 500),
+    "aircraft": Workload(lambda n: flights(n, "tailnum flight"), 327_346, 500),  # many categories
 }
 
 
@@ -169,7 +171,7 @@ def main() -> None:
     for name in args.names:
         for part, table in zip(("train", "test"), split(name, args.scale), strict=True):
             path = args.out / f"{name}.{part}.parquet"
-            real = name == "flights"
+            real = name in ("flights", "aircraft")
             pq.write_table(table, path, use_dictionary=real, compression="zstd" if real else "none")
 
 

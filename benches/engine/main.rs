@@ -3,6 +3,7 @@
 //!
 //! Every time runs from record batches in host memory to a result in host memory, in a warm process.
 
+mod automatic;
 mod cv;
 mod forests;
 mod maps;
@@ -42,6 +43,9 @@ struct Args {
     /// In place of the workload's.
     #[arg(long)]
     rounds: Option<usize>,
+    /// Trains with only the objective and what `--set` gives, on any table whose label is `y`.
+    #[arg(long)]
+    automatic: bool,
     /// Overrides a parameter, as KEY=VALUE.
     #[arg(long)]
     set: Vec<String>,
@@ -103,6 +107,11 @@ fn main() -> Result<()> {
         }
         let workload = Workload::read(&args, name)?;
         let mut figures = workload.heading(&args);
+        if args.automatic {
+            automatic::run(&args, &workload, &mut figures)?;
+            println!("{}", Value::Object(figures));
+            continue;
+        }
         if args.jobs.contains(&Job::Start) {
             training::start(&args, &workload, &mut figures)?;
         }

@@ -55,7 +55,7 @@ pub fn start(args: &Args, workload: &Workload, figures: &mut Figures) -> Result<
 }
 
 /// The labels are the classes' positions.
-fn log_loss(args: &Args, model: &Model, batches: &[RecordBatch]) -> Result<f64> {
+pub fn log_loss(args: &Args, model: &Model, batches: &[RecordBatch]) -> Result<f64> {
     let mut options = ScoreOptions::new([ScoreColumn::Responses]);
     options.device = args.device;
     let scored = model.scorer(batches[0].schema(), options)?.score_batches(batches)?;

@@ -33,15 +33,7 @@ pub struct Workload {
 
 impl Workload {
     pub fn read(args: &Args, name: &str) -> Result<Self> {
-        let (objective, rounds) = match name {
-            "tall" | "flights" => (Objective::Logistic, 500),
-            "long" | "wide" | "sparse" => (Objective::Logistic, 100),
-            "multi" => (Objective::Softmax, 100),
-            _ => return Err(format!("no workload is named {name}").into()),
-        };
-        let mut params = Params::new(LABEL);
-        (params.objective, params.rounds) = (Some(objective), Some(args.rounds.unwrap_or(rounds)));
-        (params.max_depth, params.eta) = (Some(8), Some(0.1));
+        let params = if args.automatic { Params::new(LABEL) } else { Self::params(args, name)? };
         let part = |part| read_parquet(&args.data.join(format!("{name}.{part}.parquet")));
         let (train, test) = (part("train")?, part("test")?);
         let mut workload = Self {
@@ -59,6 +51,19 @@ impl Workload {
             workload.overrides.insert(key.into(), text.parse().unwrap_or_else(|_| json!(text)));
         }
         Ok(workload)
+    }
+
+    fn params(args: &Args, name: &str) -> Result<Params> {
+        let (objective, rounds) = match name {
+            "tall" | "flights" => (Objective::Logistic, 500),
+            "long" | "wide" | "sparse" => (Objective::Logistic, 100),
+            "multi" => (Objective::Softmax, 100),
+            _ => return Err(format!("no workload is named {name}").into()),
+        };
+        let mut params = Params::new(LABEL);
+        (params.objective, params.rounds) = (Some(objective), Some(args.rounds.unwrap_or(rounds)));
+        (params.max_depth, params.eta) = (Some(8), Some(0.1));
+        Ok(params)
     }
 
     /// Takes XGBoost's names and spellings, so that one command line serves both sides.

@@ -1,0 +1,40 @@
+//! Training with nothing but the label and the objective, and judging the model on the test rows.
+
+use arrow::array::{AsArray, RecordBatch};
+use arrow::datatypes::Float64Type;
+use arrow_gbdt::{Model, Objective, ScoreColumn, ScoreOptions, Trainer};
+use serde_json::json;
+
+use crate::training::log_loss;
+use crate::workload::{LABEL, Workload};
+use crate::{Args, Figures, Result, rounded, timed};
+
+pub fn run(args: &Args, workload: &Workload, figures: &mut Figures) -> Result<()> {
+    let trainer =
+        Trainer::new(workload.params.clone()).device(args.device).threads(workload.threads);
+    let train = || Ok(trainer.train(&workload.train)?.model);
+    let (seconds, model) = timed(args.repeats, train)?;
+    let loss = match model.objective() {
+        Objective::SquaredError => root_mean_squared_error(&model, &workload.test)?,
+        _ => log_loss(args, &model, &workload.test)?,
+    };
+    figures.extend([
+        ("seconds".into(), rounded(seconds)),
+        ("loss".into(), json!(loss)),
+        ("validation_score".into(), json!(model.validation_score())),
+        ("rounds".into(), json!(model.rounds())),
+        ("parameters".into(), serde_json::from_str(model.parameters())?),
+    ]);
+    Ok(())
+}
+
+fn root_mean_squared_error(model: &Model, batches: &[RecordBatch]) -> Result<f64> {
+    let scorer = model.scorer(batches[0].schema(), ScoreOptions::new([ScoreColumn::RawScore]))?;
+    let mut squares = Vec::new();
+    for (scores, rows) in scorer.score_batches(batches)?.iter().zip(batches) {
+        let [scores, labels] =
+            [scores.column(0), &rows[LABEL]].map(|it| it.as_primitive::<Float64Type>().values());
+        squares.extend(scores.iter().zip(labels).map(|(score, label)| (score - label).powi(2)));
+    }
+    Ok((squares.iter().sum::<f64>() / squares.len() as f64).sqrt())
+}
