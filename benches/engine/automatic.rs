@@ -30,11 +30,9 @@ pub fn run(args: &Args, workload: &Workload, figures: &mut Figures) -> Result<()
 
 fn root_mean_squared_error(model: &Model, batches: &[RecordBatch]) -> Result<f64> {
     let scorer = model.scorer(batches[0].schema(), ScoreOptions::new([ScoreColumn::RawScore]))?;
-    let mut squares = Vec::new();
-    for (scores, rows) in scorer.score_batches(batches)?.iter().zip(batches) {
-        let [scores, labels] =
-            [scores.column(0), &rows[LABEL]].map(|it| it.as_primitive::<Float64Type>().values());
-        squares.extend(scores.iter().zip(labels).map(|(score, label)| (score - label).powi(2)));
-    }
+    let scored = scorer.score_batches(batches)?;
+    let scores = scored.iter().flat_map(|it| it.column(0).as_primitive::<Float64Type>().values());
+    let labels = batches.iter().flat_map(|it| it[LABEL].as_primitive::<Float64Type>().values());
+    let squares = Vec::from_iter(scores.zip(labels).map(|(score, label)| (score - label).powi(2)));
     Ok((squares.iter().sum::<f64>() / squares.len() as f64).sqrt())
 }
