@@ -1,6 +1,6 @@
 //! The threads that parallel work runs on.
 
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
@@ -12,6 +12,10 @@ const MAX_THREADS: usize = 1024;
 
 /// The pool of the calls that have none of their own.
 static SHARED: Pool = Pool { threads: 0, first: OnceLock::new() };
+
+/// The threads of the last long job that had one for each core. Starting them can take 10 ms, so the
+/// next job takes these. Nothing waits for the lock, which may be held at a fork for ever.
+static SPARE: Mutex<Option<ProcessThreads>> = Mutex::new(None);
 
 /// Threads that start when they are first needed, and again in a forked child.
 pub(crate) struct Pool {
@@ -49,6 +53,11 @@ impl Pool {
     fn started(&self) -> Result<&ThreadPool> {
         let process = std::process::id();
         let start = || {
+            let is_usable =
+                |spare: &mut ProcessThreads| self.threads == 0 && spare.process == process;
+            if let Some(spare) = SPARE.try_lock().ok().and_then(|mut it| it.take_if(is_usable)) {
+                return Ok(spare);
+            }
             let builder = ThreadPoolBuilder::new().num_threads(self.threads);
             match builder.thread_name(|number| format!("gbdt-{number}")).build() {
                 Ok(threads) => Ok(ProcessThreads { process, threads, in_child: Box::default() }),
@@ -60,6 +69,17 @@ impl Pool {
             own = get_or_make(&own.in_child, start)?;
         }
         Ok(&own.threads)
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        if self.threads == 0
+            && let Ok(mut spare) = SPARE.try_lock()
+            && spare.is_none()
+        {
+            *spare = self.first.take();
+        }
     }
 }
 
