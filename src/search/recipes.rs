@@ -133,7 +133,7 @@ impl Recipe {
                 .then_some(self.colsample_bynode),
             lambda: Some(three_digits(self.lambda * shape.hessian)),
             min_child_weight: Some(three_digits(self.min_child_weight * shape.hessian)),
-            max_bin: Some(self.max_bin),
+            max_bin: Some(self.max_bin.max(schedule.least_bins)),
             extra_trees: self.extra_trees.then_some(true),
             max_cat_to_onehot: is_one_hot.then_some(shape.most_categories + 1),
             target_statistics: has_statistics.then_some(true),

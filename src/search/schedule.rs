@@ -23,6 +23,8 @@ pub(super) struct Schedule {
     pub rounds: usize,
     /// The levels that are added to each recipe's depth.
     pub more_depth: usize,
+    /// No recipe has fewer bins. Coarse ones may suit a sample, and hold back the model of all its rows.
+    pub least_bins: usize,
     /// The most times that a blend picks a candidate.
     pub picks: usize,
     /// The members' learning rates are up to this many times lower than when they were tried.
@@ -51,6 +53,7 @@ impl Schedule {
             eta: by_effort(effort, [0.15, 0.1, 0.07]) * growth,
             rounds: by_effort(effort, [400, 1000, 3000]),
             more_depth: usize::from(rows >= 80_000) + usize::from(rows >= 200_000),
+            least_bins: if rows >= 60_000 { 256 } else { 0 },
             picks: by_effort(effort, [3, 8, 20]),
             refinement: by_effort(effort, [2.0, 3.0, 3.0]),
             trees: by_effort(effort, [800, 3000, 20_000]),
@@ -66,7 +69,7 @@ impl Schedule {
         }
         let (all, sample) = (Self::new(effort, rows), Self::new(effort, sample));
         let all = Self { candidates: 2, folds: 1, first_folds: 1, picks: 1, ..all };
-        (all, Some(Self { picks: 1, ..sample }))
+        (all, Some(Self { picks: 1, least_bins: all.least_bins, ..sample }))
     }
 
     /// The schedule for the user's own `candidates`, which are all tried on every fold. One of them wins.
