@@ -171,7 +171,8 @@ mod tests {
                 let mut params = Params::new("y");
                 params.categorical = ["few", "many", "some"].map(str::to_owned).to_vec();
                 (params.max_categories, params.max_cat_threshold) = (Some(65_535), Some(65_535));
-                params.rounds = Some(2);
+                // Three rows of a category do not pay the usual charge.
+                (params.rounds, params.cat_penalty) = (Some(2), Some(0.1));
                 Trainer::new(params).device(device).train([batch.clone()]).unwrap().model
             });
             assert!(cpu.ensemble().used_features(2)[1], "{count} categories");
