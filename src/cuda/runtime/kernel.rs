@@ -6,7 +6,9 @@ use std::sync::Mutex;
 
 use bytemuck::NoUninit;
 use cudarc::driver::result;
-use cudarc::driver::sys::{CUfunction, CUfunction_attribute as Attribute, CUmodule};
+use cudarc::driver::sys::{
+ CUDA_KERNEL_NODE_PARAMS, CUfunction, CUfunction_attribute as Attribute, CUmodule, CUstream,
+};
 
 use rayon::prelude::*;
 
@@ -15,7 +17,11 @@ use crate::error::Result;
 
 /// The programs that are loaded. They stay for the life of the process, as the context does.
 #[derive(Default)]
-pub(super) struct Modules(Mutex<HashMap<Program, Module>>);
+pub(super) struct Modules {
+    programs: Mutex<HashMap<Program, Module>>,
+    /// By the address of its module and its name, each kernel that has been asked for.
+    kernels: Mutex<HashMap<(usize, CString), Kernel>>,
+}
 
 #[derive(Clone, Copy)]
 struct Module(CUmodule);
@@ -24,7 +30,7 @@ struct Module(CUmodule);
 unsafe impl Send for Module {}
 
 /// A function of a loaded program, ready to launch.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Kernel(CUfunction);
 
 // SAFETY: the driver's handles may be used from any thread.
@@ -33,7 +39,7 @@ unsafe impl Send for Kernel {}
 unsafe impl Sync for Kernel {}
 
 /// The shape of a launch.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Grid {
     blocks: [usize; 3],
     threads: usize,
@@ -71,12 +77,59 @@ impl Grid {
 
 /// A kernel's parameter: a number, an [`Address`](super::Address), or a `repr(C)` struct of them.
 pub(crate) trait Argument {
-    fn pointer(&self) -> *mut c_void;
+    fn bytes(&self) -> &[u8];
 }
 
 impl<T: NoUninit> Argument for T {
-    fn pointer(&self) -> *mut c_void {
-        std::ptr::from_ref(self).cast_mut().cast()
+    fn bytes(&self) -> &[u8] {
+        bytemuck::bytes_of(self)
+    }
+}
+
+/// A kernel, with its grid and a copy of its arguments.
+#[derive(PartialEq)]
+pub(super) struct Launch {
+    kernel: Kernel,
+    grid: Grid,
+    /// The arguments' bytes, and where each one starts.
+    bytes: Vec<u8>,
+    starts: Vec<usize>,
+}
+
+impl Launch {
+    /// A pointer to each argument, which the driver only reads.
+    pub fn pointers(&self) -> Vec<*mut c_void> {
+        self.starts.iter().map(|&start| self.bytes[start..].as_ptr().cast_mut().cast()).collect()
+    }
+
+    /// # Safety
+    /// As for [`Stream::launch`], and the stream's context is current.
+    pub unsafe fn enqueue(&self, stream: CUstream) -> Result<()> {
+        let Grid { blocks, threads, shared_bytes } = self.grid;
+        let (blocks, block) = (blocks.map(|it| it as u32).into(), (threads as u32, 1, 1));
+        let (shared, pointers) = (shared_bytes as u32, &mut self.pointers());
+        // SAFETY: the caller's promise.
+        unsafe { result::launch_kernel(self.kernel.0, blocks, block, shared, stream, pointers) }
+            .or_device_error()
+    }
+
+    /// The launch as a node of a graph, given its [`pointers`](Self::pointers).
+    pub fn as_node(&self, pointers: &mut [*mut c_void]) -> CUDA_KERNEL_NODE_PARAMS {
+        let [x, y, z] = self.grid.blocks.map(|blocks| blocks as u32);
+        CUDA_KERNEL_NODE_PARAMS {
+            func: self.kernel.0,
+            gridDimX: x,
+            gridDimY: y,
+            gridDimZ: z,
+            blockDimX: self.grid.threads as u32,
+            blockDimY: 1,
+            blockDimZ: 1,
+            sharedMemBytes: self.grid.shared_bytes as u32,
+            kernelParams: pointers.as_mut_ptr(),
+            extra: std::ptr::null_mut(),
+            kern: std::ptr::null_mut(),
+            ctx: std::ptr::null_mut(),
+        }
     }
 }
 
@@ -89,11 +142,11 @@ impl Gpu {
 
     fn module(&self, program: &Program) -> Result<Module> {
         self.context.bind_to_thread().or_device_error()?;
-        if let Some(module) = lock(&self.modules.0).get(program) {
+        if let Some(module) = lock(&self.modules.programs).get(program) {
             return Ok(*module);
         }
         let cubin = program.cubin(&self.nvrtc, self.architecture)?;
-        let mut modules = lock(&self.modules.0);
+        let mut modules = lock(&self.modules.programs);
         if let Some(module) = modules.get(program) {
             return Ok(*module);
         }
@@ -127,6 +180,10 @@ impl Gpu {
     pub fn kernel(&self, program: &Program, name: &str) -> Result<Kernel> {
         let module = self.module(program)?;
         let name = CString::new(name).expect("a kernel's name holds no NUL");
+        let key = (module.0.addr(), name.clone());
+        if let Some(&known) = lock(&self.modules.kernels).get(&key) {
+            return Ok(known);
+        }
         // SAFETY: the module is never unloaded, so neither is its function.
         unsafe {
             let function = result::module::get_function(module.0, name).or_device_error()?;
@@ -142,6 +199,7 @@ impl Gpu {
                 self.shared_memory as i32 - fixed,
             )
             .or_device_error()?;
+            lock(&self.modules.kernels).insert(key, Kernel(function));
             Ok(Kernel(function))
         }
     }
@@ -162,20 +220,12 @@ impl Stream {
         if grid.blocks.contains(&0) {
             return Ok(());
         }
-        let [x, y, z] = grid.blocks.map(|blocks| blocks as u32);
-        let mut pointers: Vec<_> = arguments.iter().map(|argument| argument.pointer()).collect();
-        let (block, stream) = ((grid.threads as u32, 1, 1), self.bound()?);
-        // SAFETY: the caller's promise.
-        unsafe {
-            result::launch_kernel(
-                kernel.0,
-                (x, y, z),
-                block,
-                grid.shared_bytes as u32,
-                stream,
-                &mut pointers,
-            )
+        let mut launch = Launch { kernel, grid, bytes: Vec::new(), starts: Vec::new() };
+        for argument in arguments {
+            launch.starts.push(launch.bytes.len());
+            launch.bytes.extend(argument.bytes());
         }
-        .or_device_error()
+        // SAFETY: the caller's promise.
+        unsafe { self.deferred().add(launch, self.unflushed()?) }
     }
 }

@@ -2,6 +2,7 @@
 
 mod buffer;
 mod compile;
+mod graph;
 mod kernel;
 mod memory;
 mod nvrtc;

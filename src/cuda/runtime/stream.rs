@@ -5,6 +5,7 @@ use std::sync::Arc;
 use cudarc::driver::sys::CUstream;
 use cudarc::driver::{CudaEvent, CudaStream};
 
+use super::graph::Deferred;
 use super::memory::{MemoryKind, MemoryUsage};
 use super::{Gpu, OrDeviceError};
 use crate::error::Result;
@@ -14,6 +15,7 @@ use crate::error::Result;
 pub(crate) struct Stream {
     gpu: Arc<Gpu>,
     stream: Arc<CudaStream>,
+    deferred: Arc<Deferred>,
     usage: Arc<MemoryUsage>,
     place: MemoryKind,
 }
@@ -30,12 +32,13 @@ impl Stream {
     pub fn with_limit(gpu: &Arc<Gpu>, limit: usize) -> Result<Self> {
         let (stream, usage) =
             (gpu.context.new_stream().or_device_error()?, Arc::new(MemoryUsage::new(limit)));
-        Ok(Self { gpu: gpu.clone(), stream, usage, place: MemoryKind::Device })
+        Ok(Self { gpu: gpu.clone(), stream, deferred: Arc::default(), usage, place: MemoryKind::Device })
     }
 
     /// Another queue of the same job.
     pub fn sibling(&self) -> Result<Self> {
-        Ok(Self { stream: self.gpu.context.new_stream().or_device_error()?, ..self.clone() })
+        let stream = self.gpu.context.new_stream().or_device_error()?;
+        Ok(Self { stream, deferred: Arc::default(), ..self.clone() })
     }
 
     /// The same queue, allocating in `place`.
@@ -61,24 +64,37 @@ impl Stream {
         &self.gpu
     }
 
-    /// The driver's handle, with its context made current on this thread.
+    pub(super) fn deferred(&self) -> &Deferred {
+        &self.deferred
+    }
+
+    /// The driver's handle, with its context made current on this thread and no launch held back.
     pub(super) fn bound(&self) -> Result<CUstream> {
+        let stream = self.unflushed()?;
+        self.deferred.flush(stream).map(|()| stream)
+    }
+
+    /// [`Self::bound`], with launches that may be held back.
+    pub(super) fn unflushed(&self) -> Result<CUstream> {
         self.gpu.context.bind_to_thread().or_device_error()?;
         Ok(self.stream.cu_stream())
     }
 
     /// Waits for all that is enqueued.
     pub fn synchronize(&self) -> Result<()> {
+        self.bound()?;
         self.stream.synchronize().or_device_error()
     }
 
     /// Marks the end of what is enqueued now.
     pub fn mark(&self) -> Result<Event> {
+        self.bound()?;
         self.stream.record_event(None).map(Event).or_device_error()
     }
 
     /// Makes later work in this stream start only after `event`.
     pub fn follow(&self, event: &Event) -> Result<()> {
+        self.bound()?;
         self.stream.wait(&event.0).or_device_error()
     }
 }

@@ -4,6 +4,7 @@
 //! several outputs has several of them, so that the trees of a round grow side by side.
 
 use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender, channel};
 
 use super::CudaTrainer;
 use super::histograms::{Builder, Histograms};
@@ -47,6 +48,8 @@ struct TreeStream {
     histograms: Histograms,
     rounding: Rounding,
     splitter: Splitter,
+    /// The buffers of the trees that the host has read.
+    spare_trees: (Sender<DeviceTree>, Receiver<DeviceTree>),
     /// Whether it has seen all that the job's stream held when trees were last joined.
     is_forked: bool,
 }
@@ -172,6 +175,7 @@ impl TreeStages for CudaTrainer {
                 histograms: Histograms::new(&stream)?,
                 rounding,
                 splitter,
+                spare_trees: channel(),
                 stream,
                 is_forked: false,
             })
@@ -229,12 +233,11 @@ impl TreeStages for CudaTrainer {
         let number = task.output % growth.tree_streams.len();
         let tree_stream = &mut growth.tree_streams[number];
         tree_stream.histograms.start_tree()?;
-        let tree = DeviceTree::new(
-            &tree_stream.stream,
-            growth.tree_capacity,
-            growth.rules.set_words,
-            pages.len(),
-        )?;
+        let (stream, set_words) = (&tree_stream.stream, growth.rules.set_words);
+        let tree = match tree_stream.spare_trees.1.try_iter().find(|it| it.suits(pages.len())) {
+            Some(mut spare) => spare.reserve(growth.tree_capacity).map(|()| spare)?,
+            None => DeviceTree::new(stream, growth.tree_capacity, set_words, pages.len())?,
+        };
         let drawn = TreeTask { output: 0, rows: RowDraw::ALL, ..task.clone() };
         let own_task = if rows == TreeRows::Compacted { &drawn } else { task };
         tree_stream.rounding.start(
@@ -249,6 +252,8 @@ impl TreeStages for CudaTrainer {
         if growth.rules.needs_spread {
             tree_stream.rounding.measure(&tree.view(&growth.feature_rules), &growth.rules)?;
         }
+        // The launches so far have the tree's own keys. The rest are those of the trees before it.
+        tree_stream.stream.begin_run();
         growth.growing = Some(GrowingTree {
             tree,
             tree_stream: number,
@@ -379,7 +384,9 @@ impl TreeStages for CudaTrainer {
             }
             _ => add(page.tree_view(growing.tree_stream)),
         })?;
-        growing.tree.collect(stream, &self.results)
+        stream.end_run()?;
+        let spare = growth.tree_streams[growing.tree_stream].spare_trees.0.clone();
+        growing.tree.collect(stream, &self.results, spare)
     }
 
     #[cfg(test)]

@@ -1,5 +1,7 @@
 //! A growing tree on the device.
 
+use std::sync::mpsc::Sender;
+
 use bytemuck::{Pod, Zeroable};
 
 use crate::backend::rules::node::{GrowingNode, GrownTree};
@@ -45,7 +47,8 @@ pub(super) struct TreeView {
     pages: u32,
 }
 
-/// Each tree has buffers of its own, so that the next can grow before the host has read it.
+/// Each tree has buffers of its own, so that the next can grow before the host has read it. A later
+/// tree then takes them over, and so repeats the earlier one's launches.
 pub(super) struct DeviceTree {
     /// The first holds the `TreeState` instead, so that one copy reads a small tree.
     nodes: Buffer<GrowingNode>,
@@ -64,6 +67,11 @@ impl DeviceTree {
             set_words,
             pages,
         })
+    }
+
+    /// Whether it has a segment for each of so many pages.
+    pub fn suits(&self, pages: usize) -> bool {
+        self.pages == pages
     }
 
     pub fn reserve(&mut self, nodes: usize) -> Result<()> {
@@ -118,14 +126,17 @@ impl DeviceTree {
         Ok(nodes[state.frontier as usize..].iter().map(|node| node.gain).collect())
     }
 
-    /// The tree once `stream` has done what it holds now. It is read on `results`, past later work.
-    pub fn collect(self, stream: &Stream, results: &Stream) -> Result<Pending<GrownTree>> {
+    /// The tree once `stream` has done what it holds now. It is read on `results`, past later work, and
+    /// its buffers then go to `spare`.
+    pub fn collect(self, stream: &Stream, results: &Stream, spare: Sender<Self>) -> Result<Pending<GrownTree>> {
         let (done, results) = (stream.mark()?, results.clone());
         Ok(Pending::new(move || {
             let tree = self;
             done.wait()?;
             let (state, nodes) = tree.read(&results)?;
             let sets = tree.sets.to_vec_on(&results, nodes.len() * tree.set_words)?;
+            // The training may have ended.
+            spare.send(tree).ok();
             Ok(GrownTree { scale: state.scale, nodes, sets })
         }))
     }
