@@ -23,14 +23,14 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     const u32 use = page.use(row);
     if (use == IGNORE) continue;
     const Margins margins{page.margins + row, page.pitch, outputs};
-    const double label = page.label(row);
+    const double label = page.label(row), upper = page.uppers ? page.uppers[row] : 0.0;
     const float weight = page.weight(row);
 #if TERM >= 0
-    const u32 bits = __float_as_uint(row_term<TERM>(of_term.values, label, weight, margins));
+    const u32 bits = __float_as_uint(row_term<TERM>(of_term.values, label, upper, weight, margins));
     const u32 bucket = (use == VALIDATE) * SUM_BUCKETS + (bits >> 23);
 #endif
 #if LOSS >= 0
-    row_gradients<LOSS>(of_loss.values, label, weight, margins, [&](u32 output, float g, float h) {
+    row_gradients<LOSS>(of_loss.values, label, upper, weight, margins, [&](u32 output, float g, float h) {
       page.gradients[(size_t)output * page.pitch + row] = make_float2(g, h);
     });
 #endif

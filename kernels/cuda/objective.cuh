@@ -1,6 +1,7 @@
 // The gradients and metric terms of one row: src/objective/gradients.rs and src/metric/terms.rs,
 // operation for operation. `LossKind` and `TermKind` list each formula's constants.
 #pragma once
+#include "aft.cuh"
 #include "common.cuh"
 #include "portable.cuh"
 
@@ -26,6 +27,7 @@ enum {
   POISSON,
   GAMMA,
   TWEEDIE,
+  AFT,
 };
 
 constexpr float MIN_HESSIAN = 1e-16f;
@@ -115,9 +117,9 @@ __device__ __forceinline__ Derivatives single(const double* constants, double la
 
 }  // namespace row_losses
 
-// Calls `emit(output, g, h)` for each output, in order. KIND is a `LossKind`.
+// Calls `emit(output, g, h)` for each output, in order. KIND is a `LossKind`. Only survival has an `upper` bound.
 template <int KIND, class Emit>
-__device__ __forceinline__ void row_gradients(const double* constants, double label, float weight,
+__device__ __forceinline__ void row_gradients(const double* constants, double label, double upper, float weight,
                                               Margins margins, Emit emit) {
   if constexpr (KIND == row_losses::SOFTMAX) {
     const double top = row_losses::top_margin(margins);
@@ -132,6 +134,9 @@ __device__ __forceinline__ void row_gradients(const double* constants, double la
       const auto pair = row_losses::quantile(label, margins[k], constants + row_losses::LEVEL_CONSTANTS * k);
       emit(k, pair.g * weight, pair.h * weight);
     }
+  } else if constexpr (KIND == row_losses::AFT) {
+    const float2 pair = aft::Interval(constants, label, upper, margins[0]).derivatives();
+    emit(0u, pair.x * weight, pair.y * weight);
   } else {
     const auto pair = row_losses::single<KIND>(constants, label, margins[0]);
     emit(0u, pair.g * weight, pair.h * weight);
@@ -157,6 +162,8 @@ enum {
   GAMMA_DEVIANCE,
   TWEEDIE_LOSS,
   ROOT_MOMENT,
+  AFT_LOSS,
+  WITHIN_BOUNDS,
 };
 
 // In the order of `Link`.
@@ -223,7 +230,7 @@ __device__ __forceinline__ double predicted(const double* constants, double labe
 }
 
 template <int KIND>
-__device__ __forceinline__ float unweighted(const double* constants, double label, Margins margins) {
+__device__ __forceinline__ float unweighted(const double* constants, double label, double upper, Margins margins) {
   if constexpr (KIND == LOG_LOSS) {
     const float margin = (float)margins[0];
     const float wrong = margin > 0.0f ? 1.0f - (float)label : (float)label;
@@ -244,6 +251,11 @@ __device__ __forceinline__ float unweighted(const double* constants, double labe
     const float residual = constants[1] > 0.0 ? sqrtf((float)fabs(margin - label)) : 1.0f;
     const float size = (float)fabs(margin);
     return residual * (constants[2] > 1.0 ? size : constants[2] > 0.0 ? sqrtf(size) : 1.0f);
+  } else if constexpr (KIND == AFT_LOSS) {
+    return (float)aft::Interval(constants, label, upper, margins[0]).loss();
+  } else if constexpr (KIND == WITHIN_BOUNDS) {
+    const double time = portable_exp(margins[0]);
+    return label <= time && time <= upper;
   } else {
     return (float)predicted<KIND>(constants, label, margins[0]);
   }
@@ -253,8 +265,8 @@ __device__ __forceinline__ float unweighted(const double* constants, double labe
 
 // The row's term, times its weight. Never NaN, on whose sign devices disagree.
 template <int KIND>
-__device__ __forceinline__ float row_term(const double* constants, double label, float weight,
+__device__ __forceinline__ float row_term(const double* constants, double label, double upper, float weight,
                                           Margins margins) {
-  const float value = row_terms::unweighted<KIND>(constants, label, margins);
+  const float value = row_terms::unweighted<KIND>(constants, label, upper, margins);
   return value != value ? __uint_as_float(0x7f800000u) : value * weight;
 }

@@ -20,6 +20,7 @@ struct Page {
   const u16* sparse_bins;
   u32* groups;  // see `group`
   const void* labels;
+  const double* uppers;  // or null
   const float* weights;  // or null
   const u8* uses;        // each a `RowUse`; or null, if all are learned from
   u64* keys;             // or null

@@ -29,6 +29,8 @@ pub(crate) struct TrainingData<'a> {
     pub sketched_rows: usize,
     /// Each row's label; for a classifier, its class's position.
     pub labels: &'a Column,
+    /// For survival, the latest time of each row's event.
+    pub uppers: Option<&'a [f64]>,
     /// Each row's weight, which is positive and finite.
     pub weights: Option<&'a [f32]>,
     pub outputs: usize,

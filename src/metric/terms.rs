@@ -2,9 +2,9 @@
 
 use crate::numeric::math::{at_least, decay, exp, log, log1p_unit, sigmoid};
 use crate::numeric::simd::vectorised;
-use crate::objective::Link;
 use crate::objective::gradients::{ABOVE_MINUS_ONE, BLOCK, log_ratio, narrowed, top_margins};
 use crate::objective::rows::RowBlock;
+use crate::objective::{Link, aft};
 
 /// The least prediction whose logarithm is taken, where labels reach 1.
 const MIN_MEAN: f64 = 1e-16;
@@ -41,6 +41,10 @@ pub(crate) enum TermKind {
     /// A product of powers of `sqrt(|residual|)` and `sqrt(|raw score|)`. Constants: the output, the
     /// first power (0 or 1), and the second (0, 1 or 2).
     RootMoment,
+    /// The negative log likelihood of an accelerated failure time model, with its [`aft::constants`].
+    AftLoss,
+    /// Whether the predicted time is within the row's bounds.
+    WithinBounds,
 }
 
 impl TermKind {
@@ -61,6 +65,8 @@ impl TermKind {
         Self::GammaDeviance,
         Self::TweedieLoss,
         Self::RootMoment,
+        Self::AftLoss,
+        Self::WithinBounds,
     ];
 }
 
@@ -147,6 +153,16 @@ vectorised!(
             TermKind::RootMoment => {
                 each(rows, first as usize, out, |y, m| root_moment(y, m, second, third))
             }
+            TermKind::AftLoss => aft::each(
+                rows,
+                [first, second],
+                out,
+                #[inline(always)]
+                |interval, _| interval.loss() as f32,
+            ),
+            TermKind::WithinBounds => by_row(out, |row| {
+                f32::from((rows.labels[row]..=rows.uppers[row]).contains(&exp(rows.margins[0][row])))
+            }),
         }
         // Devices disagree on the sign of a NaN.
         for (term, &weight) in out.iter_mut().zip(rows.weights) {
@@ -324,7 +340,7 @@ crate::shared_with_kernels! { "objective.cuh";
     enum TermKind in "row_terms::" {
         SquaredError, LogLoss, SoftmaxLogLoss, SquaredLogError, AbsoluteError, RelativeError,
         PseudoHuber, Pinball, Misclassified, SoftmaxMisclassified, PoissonLoss, GammaLoss,
-        GammaDeviance, TweedieLoss, RootMoment,
+        GammaDeviance, TweedieLoss, RootMoment, AftLoss, WithinBounds,
     }
     const Link::Identity => "row_terms::IDENTITY_LINK";
     const Link::Sigmoid => "row_terms::SIGMOID_LINK";

@@ -1,5 +1,6 @@
 //! The gradients of the row-wise losses.
 
+use super::aft;
 use super::quantile::LEVEL_CONSTANTS;
 use super::rows::{GradientPair, LossKind, RowBlock};
 use crate::numeric::math::{at_least, decay, exp, log};
@@ -45,6 +46,16 @@ vectorised!(
             LossKind::Poisson => each(rows, 0, out, |y, m| poisson(y, m, constant)),
             LossKind::Gamma => each(rows, 0, out, gamma),
             LossKind::Tweedie => each(rows, 0, out, |y, m| tweedie(y, m, constant)),
+            LossKind::Aft => aft::each(
+                rows,
+                [constant, constants[1]],
+                out[0],
+                #[inline(always)]
+                |interval, weight| {
+                    let (g, h) = interval.derivatives();
+                    GradientPair { g: g as f32 * weight, h: h as f32 * weight }
+                },
+            ),
         }
     }
 );

@@ -20,6 +20,8 @@ pub(crate) struct GradientPair {
 /// A run of consecutive rows.
 pub(crate) struct RowBlock<'a> {
     pub labels: &'a [f64],
+    /// For survival, the latest time of each row's event; otherwise empty.
+    pub uppers: &'a [f64],
     pub weights: &'a [f32],
     /// The rows' raw scores: a slice for each output.
     pub margins: &'a [&'a [f64]],
@@ -46,6 +48,8 @@ pub(crate) enum LossKind {
     Gamma,
     /// The Tweedie loss. Constant: the variance power.
     Tweedie,
+    /// The accelerated failure time model's. Its [constants](super::aft::constants) are its own.
+    Aft,
 }
 
 impl LossKind {
@@ -61,6 +65,7 @@ impl LossKind {
         Self::Poisson,
         Self::Gamma,
         Self::Tweedie,
+        Self::Aft,
     ];
 }
 
@@ -83,7 +88,7 @@ crate::shared_with_kernels! { "gradients.cu";
     struct GradientPair as float2 { g as "x", h as "y" }
     enum LossKind in "row_losses::" {
         SquaredError, Logistic, Softmax, SquaredLogError, PseudoHuber, AbsoluteError, Quantile,
-        Poisson, Gamma, Tweedie,
+        Poisson, Gamma, Tweedie, Aft,
     }
     const MAX_CONSTANTS => "sizeof(Constants) / sizeof(double)";
 }
@@ -97,7 +102,7 @@ pub(crate) mod tests {
 
     pub fn with_row<T>(label: f64, margins: &[f64], f: impl FnOnce(&RowBlock) -> T) -> T {
         let margins: Vec<_> = margins.chunks(1).collect();
-        f(&RowBlock { labels: &[label], weights: &[WEIGHT as f32], margins: &margins })
+        f(&RowBlock { labels: &[label], uppers: &[], weights: &[WEIGHT as f32], margins: &margins })
     }
 
     fn gradients(kind: LossKind, constants: &[f64], label: f64, at: &[f64]) -> Vec<[f64; 2]> {

@@ -75,6 +75,7 @@ impl RowScorer {
         let (mut values, mut sum) = (vec![0.0; rows.len()], ExactSum::default());
         let block = RowBlock {
             labels: &self.rows.sample.labels[rows.clone()],
+            uppers: self.rows.sample.uppers.get(rows.clone()).unwrap_or_default(),
             weights: &self.weights[rows],
             margins: &Vec::from_iter(margins.iter().map(Vec::as_slice)),
         };

@@ -103,6 +103,7 @@ impl TestRows {
         }
         let sparse = (self.first_sparse < self.columns.len()).then_some(sparse);
         let data = TrainingData {
+            uppers: None,
             features: &self.features,
             table: &FeatureTable {
                 rows: self.rows(),

@@ -212,6 +212,7 @@ impl TrainInput {
             table,
             sketched_rows: self.rows.input_rows,
             labels: &self.rows.targets.labels.column,
+            uppers: self.rows.targets.uppers.as_deref(),
             weights: self.rows.targets.weights.as_deref(),
             outputs: self.task.outputs,
             max_bin: self.plan.params.max_bin(),

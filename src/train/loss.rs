@@ -9,14 +9,13 @@ use crate::job::{Flow, IntoFlow};
 use crate::labels::subset::Subset;
 use crate::metric::terms::{RowTerm, TermKind};
 use crate::numeric::random::derive;
-use crate::objective::aft::Aft;
 use crate::objective::custom::CustomObjective;
 use crate::objective::quantile::Smoothing;
 use crate::objective::ranking::LambdaRank;
 use crate::objective::ranking::RankMetric;
 use crate::objective::rows::{LossKind, RowLoss};
 use crate::objective::sorted_rows::{Derivatives, SortedRows};
-use crate::objective::{Objective, cox};
+use crate::objective::{Objective, aft, cox};
 use crate::params::Params;
 
 /// Keeps the draws of pairs apart from those of the trees.
@@ -33,7 +32,6 @@ pub(super) enum Loss {
 
 pub(super) enum HostLoss {
     Cox,
-    Aft(Aft),
     Ranking { lambda: LambdaRank, seed: u64 },
     Custom(Arc<dyn CustomObjective>),
 }
@@ -72,7 +70,7 @@ impl Loss {
             Objective::Tweedie { variance_power } => rows(LossKind::Tweedie, &[variance_power]),
             Objective::Cox => Self::Host(HostLoss::Cox),
             Objective::Aft { distribution, scale } => {
-                Self::Host(HostLoss::Aft(Aft { distribution, scale }))
+                rows(LossKind::Aft, &aft::constants(distribution, scale))
             }
             Objective::RankPairwise => ranking(None),
             Objective::RankNdcg => {
@@ -163,7 +161,6 @@ impl HostLoss {
     ) -> Result<Option<Vec<Derivatives>>> {
         let pairs = match self {
             Self::Cox => cox::gradients(sample, scores),
-            Self::Aft(aft) => aft.gradients(sample, scores),
             Self::Ranking { lambda, seed } => {
                 let key = derive(derive(PAIR_STREAM, *seed), round as u64);
                 lambda.gradients(sample, scores, |row, n| derive(derive(key, row as u64), n as u64))

@@ -6,7 +6,6 @@ use crate::metric::Metric;
 use crate::metric::auc::AreaUnderCurve;
 use crate::metric::terms::{RowTerm, TermKind};
 use crate::objective::aft;
-use crate::objective::aft::Aft;
 use crate::objective::ranking::PairMethod;
 use crate::objective::ranking::RankMetric;
 use crate::objective::sorted_rows::SortedRows;
@@ -31,8 +30,6 @@ pub(crate) enum MetricSource {
 pub(crate) enum HostMetric {
     AreaUnderCurve(AreaUnderCurve),
     Cox,
-    Aft(Aft),
-    IntervalAccuracy,
     Ranking(RankMetric, Option<usize>),
 }
 
@@ -43,8 +40,6 @@ impl HostMetric {
                 area.of(sample, scores, scores.len() / sample.labels.len())
             }
             Self::Cox => cox::loss(sample, scores),
-            Self::Aft(aft) => aft.loss(sample, scores),
-            Self::IntervalAccuracy => aft::interval_accuracy(sample, scores),
             Self::Ranking(quality, top) => quality.mean(sample, scores, top),
         }
     }
@@ -151,10 +146,10 @@ impl BoundMetric {
             }
             (M::CoxNloglik, Objective::Cox) => (D::Any, MetricSource::Host(HostMetric::Cox)),
             (M::AftNloglik, &Objective::Aft { distribution, scale }) => {
-                (D::Any, MetricSource::Host(HostMetric::Aft(Aft { distribution, scale })))
+                (D::Any, term(T::AftLoss, &aft::constants(distribution, scale)))
             }
             (M::IntervalAccuracy, Objective::Aft { .. }) => {
-                (D::Any, MetricSource::Host(HostMetric::IntervalAccuracy))
+                (D::Any, term(T::WithinBounds, &[]))
             }
             (M::Ndcg(top), _) if single => {
                 let domain = D::of(&Objective::RankNdcg, exponential_gain);

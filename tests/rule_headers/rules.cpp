@@ -6,19 +6,19 @@
 #include "rules.cuh"
 
 template <int KIND = 0>
-void gradients_of(int kind, const double* constants, double label, float weight, Margins margins, float2* out) {
+void gradients_of(int kind, const double* constants, double label, double upper, float weight, Margins margins, float2* out) {
   if constexpr (KIND < LOSSES) {
-    if (kind != KIND) return gradients_of<KIND + 1>(kind, constants, label, weight, margins, out);
-    row_gradients<KIND>(constants, label, weight, margins, [&](u32 output, float g, float h) { out[output] = {g, h}; });
+    if (kind != KIND) return gradients_of<KIND + 1>(kind, constants, label, upper, weight, margins, out);
+    row_gradients<KIND>(constants, label, upper, weight, margins, [&](u32 output, float g, float h) { out[output] = {g, h}; });
   }
 }
 
 template <int KIND = 0>
-float term_of(int kind, const double* constants, double label, float weight, Margins margins) {
+float term_of(int kind, const double* constants, double label, double upper, float weight, Margins margins) {
   if constexpr (KIND + 1 < TERMS) {
-    if (kind != KIND) return term_of<KIND + 1>(kind, constants, label, weight, margins);
+    if (kind != KIND) return term_of<KIND + 1>(kind, constants, label, upper, weight, margins);
   }
-  return row_term<KIND>(constants, label, weight, margins);
+  return row_term<KIND>(constants, label, upper, weight, margins);
 }
 
 extern "C" {
@@ -29,13 +29,13 @@ double host_sigmoid(double x) { return portable_sigmoid(x); }
 float host_decay(float x) { return decay(x); }
 float host_log1p_unit(float x) { return log1p_unit(x); }
 
-void host_gradients(int kind, const double* constants, double label, float weight, const double* margins, u32 outputs,
+void host_gradients(int kind, const double* constants, double label, double upper, float weight, const double* margins, u32 outputs,
                     float2* out) {
-  gradients_of(kind, constants, label, weight, {margins, 1, outputs}, out);
+  gradients_of(kind, constants, label, upper, weight, {margins, 1, outputs}, out);
 }
 
-float host_term(int kind, const double* constants, double label, float weight, const double* margins, u32 outputs) {
-  return term_of(kind, constants, label, weight, {margins, 1, outputs});
+float host_term(int kind, const double* constants, double label, double upper, float weight, const double* margins, u32 outputs) {
+  return term_of(kind, constants, label, upper, weight, {margins, 1, outputs});
 }
 
 u32 host_shuffled(u32 index, u32 count, u64 key) { return shuffled(index, count, key); }

@@ -28,6 +28,8 @@ pub(super) struct SharedPage {
     /// The bins of every feature, by strip, once a tree has needed them.
     pub strips: OnceLock<Arc<[StripRows]>>,
     pub labels: Stored<f64>,
+    /// For survival, the rows' upper bounds; otherwise empty.
+    pub uppers: Stored<f64>,
     /// The rows' weights; empty if every one is 1.
     pub weights: Stored<f32>,
 }
@@ -84,7 +86,9 @@ impl SharedPage {
         let mut labels = data.memory.zeroed(Use::Pages, range.len())?;
         data.labels.read::<f64>(range.start, &mut labels);
         let weights = data.memory.keep(Use::Pages, weights.to_vec())?;
-        Ok(Self { range, bins, strips: OnceLock::new(), labels, weights })
+        let uppers = data.uppers.map_or(&[][..], |uppers| &uppers[range.clone()]);
+        let uppers = data.memory.keep(Use::Pages, uppers.to_vec())?;
+        Ok(Self { range, bins, strips: OnceLock::new(), labels, uppers, weights })
     }
 
     pub fn rows(&self) -> usize {

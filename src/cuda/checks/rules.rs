@@ -94,6 +94,7 @@ struct FormulaInput {
     /// Enough for each output, and then zeros.
     constants: [f64; MAX_CONSTANTS],
     label: f64,
+    upper: f64,
     weight: f32,
     margins: [f64; OUTPUTS],
 }
@@ -104,9 +105,12 @@ impl FormulaInput {
         constants[..LEVEL_CONSTANTS * OUTPUTS]
             .fill_with(|| rng.f64() * pick(rng, &[0.0, 1.0, 1.0, 3.0]));
         let whole = rng.usize(..OUTPUTS) as f64;
+        let label = if has_classes || rng.bool() { whole } else { number(rng).abs() };
+        let width = [0.0, number(rng).abs(), f64::INFINITY];
         Self {
             constants,
-            label: if has_classes || rng.bool() { whole } else { number(rng).abs() },
+            label,
+            upper: label + pick(rng, &width),
             weight: if rng.bool() { 1.0 } else { 5.0 * rng.f32() },
             margins: std::array::from_fn(|_| number(rng)),
         }
@@ -114,7 +118,7 @@ impl FormulaInput {
 
     fn with_block<T>(&self, apply: impl FnOnce(&RowBlock) -> T) -> T {
         let margins: Vec<_> = self.margins.chunks(1).collect();
-        apply(&RowBlock { labels: &[self.label], weights: &[self.weight], margins: &margins })
+        apply(&RowBlock { labels: &[self.label], uppers: &[self.upper], weights: &[self.weight], margins: &margins })
     }
 }
 
@@ -132,6 +136,7 @@ fn every_loss_gives_the_same_gradients() {
                 kind as i32 => i32,
                 row.constants.as_ptr() => *const f64,
                 row.label => f64,
+                row.upper => f64,
                 row.weight => f32,
                 row.margins.as_ptr() => *const f64,
                 OUTPUTS as u32 => u32,
@@ -158,6 +163,7 @@ fn every_term_of_a_metric_has_the_same_bits() {
                 kind as i32 => i32,
                 row.constants.as_ptr() => *const f64,
                 row.label => f64,
+                row.upper => f64,
                 row.weight => f32,
                 row.margins.as_ptr() => *const f64,
                 OUTPUTS as u32 => u32,

@@ -17,6 +17,7 @@ macro_rules! sources {
 }
 
 const SOURCES: &[(&str, &str)] = sources![
+    "aft.cuh",
     "codes.cu",
     "collective.cuh",
     "common.cuh",

@@ -134,7 +134,7 @@ struct RowSizes<'a> {
     bins: usize,
     /// What growing a tree needs of a row: its bins, by column and by group, and the scratch space.
     tree_row: usize,
-    /// A row's label and weight, and its offset among the sparse values.
+    /// A row's label, upper bound and weight, and its offset among the sparse values.
     label_row: usize,
     /// A row's key, use, margins and gradients.
     state_row: usize,
@@ -160,7 +160,7 @@ impl<'a> RowSizes<'a> {
         Self {
             bins: count + wide,
             tree_row: count + wide + groups + SCRATCH_ROW_BYTES,
-            label_row: value_bytes(data.labels) + 4 + if is_dense { 0 } else { 8 },
+            label_row: value_bytes(data.labels) + data.uppers.map_or(0, |_| 8) + 4 + if is_dense { 0 } else { 8 },
             state_row: 8 + 1 + 16 * data.outputs,
             is_dense,
             sparse_offsets: data.table.sparse.as_ref().map(|sparse| &sparse.offsets[..]),

@@ -40,6 +40,7 @@ pub(super) struct Page {
     /// The growing tree's one-byte bins, row by row. Only a resident page keeps them.
     pub groups: Option<Buffer<u32>>,
     labels: Option<RawColumns>,
+    uppers: Option<Buffer<f64>>,
     weights: Option<Buffer<f32>>,
     uses: Option<Buffer<u8>>,
     pub keys: Option<Buffer<u64>>,
@@ -67,6 +68,7 @@ pub(super) struct PageView {
     pub sparse: [Address; 3],
     pub groups: Address,
     labels: Address,
+    uppers: Address,
     weights: Address,
     uses: Address,
     keys: Address,
@@ -112,6 +114,7 @@ impl Page {
             sparse: None,
             groups: None,
             labels: None,
+            uppers: None,
             weights: None,
             uses: None,
             keys: None,
@@ -127,6 +130,7 @@ impl Page {
         let (stream, range) = (&self.stream, &self.range);
         self.number = number;
         self.labels = Some(RawColumns::upload(stream, &[data.labels], range.clone())?);
+        self.uppers = data.uppers.map(|uppers| stream.upload(&uppers[range.clone()])).transpose()?;
         self.weights =
             data.weights.map(|weights| stream.upload(&weights[range.clone()])).transpose()?;
         Ok(self)
@@ -145,11 +149,12 @@ impl Page {
     ) -> Result<Self> {
         let stream = stream.placed(self.stream.place());
         // SAFETY: the caller's promise.
-        let (bins, sparse, labels, weights) = unsafe {
+        let (bins, sparse, labels, uppers, weights) = unsafe {
             (
                 self.bins.alias(&stream),
                 self.sparse.as_ref().map(|all| all.each_ref().map(|part| part.alias(&stream))),
                 self.labels.as_ref().map(|labels| labels.alias(&stream)),
+                self.uppers.as_ref().map(|uppers| uppers.alias(&stream)),
                 self.weights.as_ref().map(|weights| weights.alias(&stream)),
             )
         };
@@ -162,6 +167,7 @@ impl Page {
             sparse,
             groups: None,
             labels,
+            uppers,
             weights,
             uses: None,
             keys: None,
@@ -190,6 +196,7 @@ impl Page {
             vec![&mut self.bins, &mut self.margins, &mut self.gradients];
         all.extend(self.sparse.iter_mut().flatten().map(|part| part as &mut dyn Swap));
         all.extend(self.labels.as_mut().map(|labels| &mut labels.buffer as &mut dyn Swap));
+        all.extend(held(&mut self.uppers));
         all.extend(held(&mut self.groups).into_iter().chain(held(&mut self.weights)));
         all.extend(held(&mut self.uses).into_iter().chain(held(&mut self.keys)));
         for Scratch { rounded, nodes, list } in &mut self.scratch {
@@ -253,6 +260,7 @@ impl Page {
                 .map_or([Address::NULL; 3], |parts| parts.each_ref().map(Buffer::address)),
             groups: address_of(&self.groups),
             labels: labels.values,
+            uppers: address_of(&self.uppers),
             weights: address_of(&self.weights),
             uses: address_of(&self.uses),
             keys: address_of(&self.keys),
@@ -287,7 +295,7 @@ pub(super) fn address_of<T: Pod>(buffer: &Option<Buffer<T>>) -> Address {
 #[cfg(test)]
 crate::shared_with_kernels! { "training.cuh";
     struct PageView as Page {
-        bins, columns, sparse as "sparse_offsets", groups, labels, weights, uses, keys, margins,
-        gradients, high, low, nodes, list, pitch, rows, number, narrow_labels,
+        bins, columns, sparse as "sparse_offsets", groups, labels, uppers, weights, uses, keys,
+        margins, gradients, high, low, nodes, list, pitch, rows, number, narrow_labels,
     }
 }
