@@ -15,10 +15,12 @@ use crate::data::sketch::{Sketch, SketchTarget, WeightUnits};
 use crate::data::table::FeatureTable;
 use crate::error::Result;
 use crate::job::{Cancel, Pending};
+use crate::labels::host::HostRows;
 use crate::labels::subset::RowUse;
 use crate::memory::Memory;
 use crate::metric::terms::RowTerm;
 use crate::numeric::exact_sum::ExactSum;
+use crate::objective::ranking::{LambdaRank, RankMetric};
 use crate::objective::rows::{GradientPair, RowLoss};
 
 /// What a back end sketches and quantises. The [`QuantisedData`] keeps no reference to it.
@@ -112,7 +114,16 @@ impl TermSums {
     }
 }
 
-/// The stages that treat each row alone. Slices have the rows in the order of the input, and where
+/// A training's ranking objective and metrics, which look at a group of rows at a time.
+pub(crate) struct RankingJob<'a> {
+    /// The training rows, and then the validation rows if there are any.
+    pub sets: Vec<&'a HostRows>,
+    pub objective: Option<LambdaRank>,
+    /// Each metric, and the ranks that it looks at, if not all.
+    pub metrics: Vec<(RankMetric, Option<usize>)>,
+}
+
+/// The stages that work on rows, and not on a tree. Slices have the rows in the order of the input, and where
 /// there are several outputs, all rows of one output before those of the next.
 pub(crate) trait RowStages {
     /// The shards whose rows count too in the cuts, the terms' sums and the trees.
@@ -147,6 +158,17 @@ pub(crate) trait RowStages {
 
     /// Gradients from the host, for the next trees to fit. They are finite, and no hessian is negative.
     fn set_gradients(&mut self, gradients: &[GradientPair]) -> Result<()>;
+
+    /// Takes over `job` from the host, if this back end can. The results are the same.
+    fn take_ranking(&mut self, _job: &RankingJob) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Ranks the groups of the job that was taken by their margins, and gives each metric's value on
+    /// each set of rows. If it `takes_gradients`, the next trees fit those of the job's objective.
+    fn rank(&mut self, _takes_gradients: bool) -> Result<Pending<Vec<Vec<f64>>>> {
+        Ok(Pending::ready(Vec::new()))
+    }
 
     /// How many rounds the driver may enqueue beyond the one that it collects.
     fn rounds_ahead(&self) -> usize;

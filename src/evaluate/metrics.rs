@@ -181,7 +181,12 @@ fn term_mean(term: &RowTerm, sample: &SortedRows, margins: &[Vec<f64>]) -> f64 {
     let margins: Vec<&[f64]> = margins.iter().map(Vec::as_slice).collect();
     let mut values = vec![0.0; weights.len()];
     term.values(
-        &RowBlock { labels: &sample.labels, uppers: &sample.uppers, weights: &weights, margins: &margins },
+        &RowBlock {
+            labels: &sample.labels,
+            uppers: &sample.uppers,
+            weights: &weights,
+            margins: &margins,
+        },
         &mut values,
     );
     let total = |values: &[f32]| {

@@ -161,7 +161,9 @@ vectorised!(
                 |interval, _| interval.loss() as f32,
             ),
             TermKind::WithinBounds => by_row(out, |row| {
-                f32::from((rows.labels[row]..=rows.uppers[row]).contains(&exp(rows.margins[0][row])))
+                f32::from(
+                    (rows.labels[row]..=rows.uppers[row]).contains(&exp(rows.margins[0][row])),
+                )
             }),
         }
         // Devices disagree on the sign of a NaN.

@@ -155,7 +155,8 @@ impl Interval {
         let h = g * g - (high.rise() - low.rise()) / mass;
         let end_g = if is_above { low.slope } else { high.slope };
         let end_h = if is_above { low.curvature } else { high.curvature };
-        let (g, h) = (if mass > FAR_TAIL { g } else { end_g }, if mass > FAR_TAIL { h } else { end_h });
+        let (g, h) =
+            (if mass > FAR_TAIL { g } else { end_g }, if mass > FAR_TAIL { h } else { end_h });
         let g = within(g / scale, -MAX_DERIVATIVE, MAX_DERIVATIVE);
         (g, within(h / (scale * scale), MIN_HESSIAN, MAX_DERIVATIVE))
     }
@@ -197,7 +198,8 @@ mod tests {
     use super::*;
 
     type Model = fn(f64, f64, f64, f64) -> Interval;
-    const MODELS: [Model; 3] = [Interval::new::<NORMAL>, Interval::new::<LOGISTIC>, Interval::new::<EXTREME>];
+    const MODELS: [Model; 3] =
+        [Interval::new::<NORMAL>, Interval::new::<LOGISTIC>, Interval::new::<EXTREME>];
     const BOUNDS: [(f64, f64); 4] = [(2.0, 2.0), (2.0, 5.0), (0.0, 2.0), (2.0, f64::INFINITY)];
 
     #[test]
@@ -221,7 +223,8 @@ mod tests {
         for model in MODELS {
             for (lower, upper) in BOUNDS {
                 for score in [-0.5, 0.9, 2.5] {
-                    let [below, at, above] = [-1e-4, 0.0, 1e-4].map(|step| model(lower, upper, score + step, 0.8).loss());
+                    let [below, at, above] = [-1e-4, 0.0, 1e-4]
+                        .map(|step| model(lower, upper, score + step, 0.8).loss());
                     let (g, h) = model(lower, upper, score, 0.8).derivatives();
                     assert!((g - (above - below) / 2e-4).abs() < 1e-6);
                     assert!((h - (above + below - 2.0 * at) / 1e-8).abs() < 1e-5);
@@ -234,7 +237,8 @@ mod tests {
     fn a_score_far_outside_the_bounds_is_pulled_back() {
         for model in MODELS {
             for (lower, upper) in BOUNDS {
-                let pairs = [-1000.0, 1000.0].map(|score| model(lower, upper, score, 1.0).derivatives());
+                let pairs =
+                    [-1000.0, 1000.0].map(|score| model(lower, upper, score, 1.0).derivatives());
                 assert!(pairs.iter().all(|(g, h)| g.is_finite() && h.is_finite()));
                 assert_eq!(pairs[0].0 < -0.5, lower > 0.0);
                 assert_eq!(pairs[1].0 > 0.5, upper.is_finite());

@@ -1,5 +1,6 @@
-//! LambdaMART's gradients.
+//! LambdaMART's gradients. kernels/cuda/ranking.cu holds those of `topk` too, with every sum in the same order.
 
+use std::f64::consts::LOG2_E;
 use std::ops::Range;
 
 use rayon::prelude::*;
@@ -7,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::names::named;
 use super::sorted_rows::{Derivatives, SortedRows, weighted_mean};
-use crate::numeric::math::sigmoid;
+use crate::numeric::math::{at_least, log, sigmoid};
 
 /// Which pairs of a group's rows a ranking objective compares.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,6 +65,26 @@ pub(crate) fn relative_gains(labels: &[f64], exponential: bool, top: usize) -> O
     let best = descending(&gains).into_iter().take(top).enumerate();
     let ideal: f64 = best.map(|(rank, row)| gains[row] * discount(rank)).sum();
     (ideal > 0.0).then(|| gains.iter().map(|gain| gain / ideal).collect())
+}
+
+/// The [relative gain](relative_gains) of each row, or `otherwise` in a group that has none.
+pub(crate) fn row_gains(
+    sample: &SortedRows,
+    exponential: bool,
+    top: usize,
+    otherwise: f64,
+) -> Vec<f64> {
+    let of_group = |run: &Range<usize>| {
+        relative_gains(&sample.labels[run.clone()], exponential, top)
+            .unwrap_or_else(|| vec![otherwise; run.len()])
+    };
+    sample.runs.par_iter().flat_map_iter(of_group).collect()
+}
+
+/// Each group's weight, over the mean of them all.
+pub(crate) fn group_weights(sample: &SortedRows) -> Vec<f64> {
+    let mean = weighted_mean(sample.runs.iter().map(|run| (sample.run_weight(run), 1.0)));
+    sample.runs.iter().map(|run| sample.run_weight(run) / mean).collect()
 }
 
 /// The sums of the first 1, 2, ... terms.
@@ -140,14 +161,11 @@ impl LambdaRank {
         scores: &[f64],
         draw: impl Fn(usize, usize) -> u64 + Sync,
     ) -> Vec<Derivatives> {
-        let mean_weight =
-            weighted_mean(sample.runs.iter().map(|run| (sample.run_weight(run), 1.0)));
-        let of_group = |run: &Range<usize>| {
+        let of_group = |(run, weight): (&Range<usize>, f64)| {
             let ranked = RankedGroup::new(sample, scores, run);
-            let weight = sample.run_weight(run) / mean_weight;
             self.group_gradients(&ranked, weight, |rank, n| draw(run.start + rank, n))
         };
-        sample.runs.par_iter().flat_map_iter(of_group).collect()
+        sample.runs.par_iter().zip(group_weights(sample)).flat_map_iter(of_group).collect()
     }
 
     fn group_gradients(
@@ -159,7 +177,7 @@ impl LambdaRank {
         let RankedGroup { rows, labels, scores } = ranked;
         let swaps = SwapEffects::new(self.quality, labels, self.top().unwrap_or(usize::MAX));
         let scores_differ = scores.first() != scores.last();
-        let (mut pairs, mut total_pull) = (vec![(0.0, 0.0); rows.len()], 0.0);
+        let (mut pairs, mut pulls) = (vec![(0.0, 0.0); rows.len()], vec![0.0; rows.len()]);
         self.each_pair(labels, draw, |upper, lower| {
             let (better, worse) =
                 if labels[upper] > labels[lower] { (upper, lower) } else { (lower, upper) };
@@ -167,16 +185,17 @@ impl LambdaRank {
             let damping = if scores_differ { lead.abs() + 0.01 } else { 1.0 };
             let stake = swaps.change(labels, upper, lower) / damping;
             let wrong = sigmoid(-lead);
-            let (pull, h) = (wrong * stake, 2.0 * (wrong * (1.0 - wrong)).max(1e-16) * stake);
+            let (pull, h) = (wrong * stake, 2.0 * at_least(wrong * (1.0 - wrong), 1e-16) * stake);
             for (rank, g) in [(better, -pull), (worse, pull)] {
                 let pair = &mut pairs[rows[rank]];
                 *pair = (pair.0 + g, pair.1 + h);
             }
-            total_pull += 2.0 * pull;
+            pulls[upper] += 2.0 * pull;
         });
+        let total_pull: f64 = pulls.iter().sum();
         let scale = match self.method {
             PairMethod::Mean => 1.0 / self.pairs as f64,
-            PairMethod::Topk if total_pull > 0.0 => libm::log2(1.0 + total_pull) / total_pull,
+            PairMethod::Topk if total_pull > 0.0 => log(1.0 + total_pull) * LOG2_E / total_pull,
             PairMethod::Topk => 1.0,
         };
         pairs.into_iter().map(|(g, h)| (g * scale * weight, h * scale * weight)).collect()

@@ -7,10 +7,10 @@ use rayon::prelude::*;
 use super::continued;
 use super::input::{InputRows, TrainInput};
 use super::intercept;
-use super::loss::Loss;
-use super::metrics::{MetricSource, from_mean};
+use super::loss::{HostLoss, Loss};
+use super::metrics::{BoundMetric, HostMetric, MetricSource, from_mean};
 use super::report::Score;
-use crate::backend::train::TrainBackend;
+use crate::backend::train::{RankingJob, TrainBackend};
 use crate::error::{Result, bail};
 use crate::job::Pending;
 use crate::labels::host::HostRows;
@@ -46,6 +46,8 @@ pub(crate) struct GradientStep {
     terms: Vec<RowTerm>,
     pub intercepts: Vec<f64>,
     pub scale: LossScale,
+    /// Whether the back end has taken over all that would run on the host.
+    ranks_on_backend: bool,
     /// The training rows, then the validation rows if there are any.
     pub row_sets: Vec<RowSet>,
 }
@@ -100,7 +102,10 @@ impl GradientStep {
         if uses.is_some() && subset(RowUse::Validate).rows()? > 0 {
             row_sets.push(row_set("validation", subset(RowUse::Validate))?);
         }
-        let gradient_step = Self { input, backend, loss, terms, intercepts, scale, row_sets };
+        let job = ranking_job(&loss, &task.metrics, &row_sets);
+        let ranks_on_backend = job.map_or(Ok(false), |job| backend.take_ranking(&job))?;
+        let gradient_step =
+            Self { input, backend, loss, terms, intercepts, scale, ranks_on_backend, row_sets };
         gradient_step.check_samples().map(|()| gradient_step)
     }
 
@@ -138,7 +143,8 @@ impl GradientStep {
 
     /// How many rounds may be enqueued beyond the one that is collected.
     pub fn rounds_ahead(&self) -> usize {
-        let waits = self.row_sets[0].host.is_some() || self.backend.communicator().is_distributed();
+        let on_host = self.row_sets[0].host.is_some() && !self.ranks_on_backend;
+        let waits = on_host || self.backend.communicator().is_distributed();
         if waits { 0 } else { self.backend.rounds_ahead() }
     }
 
@@ -146,13 +152,18 @@ impl GradientStep {
     /// of `next_round`: it has, unless there is none or a custom objective stops the training.
     pub fn step(&mut self, next_round: Option<usize>) -> Result<(Pending<Vec<Score>>, bool)> {
         let task = &self.input.task;
-        let hosts: Vec<&HostRows> =
-            self.row_sets.iter().flat_map(|dataset| &dataset.host).collect();
+        let hosts: Vec<&HostRows> = self
+            .row_sets
+            .iter()
+            .flat_map(|dataset| &dataset.host)
+            .filter(|_| !self.ranks_on_backend)
+            .collect();
         let margins = if hosts.is_empty() { Vec::new() } else { self.backend.margins()? };
         let scores: Vec<_> = hosts.iter().map(|host| host.scores(&margins)).collect();
 
         let (mut formula, mut has_gradients) = (None, false);
         match (next_round, &self.loss) {
+            (Some(_), Loss::Host(_)) if self.ranks_on_backend => has_gradients = true,
             (Some(round), Loss::Host(loss)) => {
                 if let Some(derivatives) = loss.gradients(&hosts[0].sample, &scores[0], round)? {
                     self.backend.set_gradients(&hosts[0].gradients(&derivatives))?;
@@ -170,33 +181,67 @@ impl GradientStep {
             (loss, terms) => self.backend.evaluate(loss, terms)?,
         };
 
-        // By metric, its value on each data set; none yet for those that the back end sums.
-        let on_host = task.metrics.iter().map(|bound| {
-            let MetricSource::Host(metric) = bound.source else { return (bound.metric, None) };
-            let shift = metric.shift_for_weight_unit(self.input.rows.targets.weight_unit);
-            let values = (hosts.iter().zip(&scores))
-                .map(|(host, scores)| metric.of(&host.sample, scores) + shift);
-            (bound.metric, Some(values.collect()))
-        });
-        let on_host: Vec<(Metric, Option<Vec<f64>>)> = on_host.collect();
+        // By metric that has no term, its value on each data set.
+        let others = match self.ranks_on_backend {
+            true => self.backend.rank(has_gradients)?,
+            false => {
+                let values = |metric: HostMetric| {
+                    let shift = metric.shift_for_weight_unit(self.input.rows.targets.weight_unit);
+                    let sets = hosts.iter().zip(&scores);
+                    sets.map(|(host, scores)| metric.of(&host.sample, scores) + shift).collect()
+                };
+                Pending::ready(
+                    task.metrics.iter().filter_map(BoundMetric::on_host).map(values).collect(),
+                )
+            }
+        };
+        let has_term = |bound: &BoundMetric| (bound.metric, bound.on_host().is_none());
+        let metrics: Vec<(Metric, bool)> = task.metrics.iter().map(has_term).collect();
         let weights: Vec<f64> = self.row_sets.iter().map(|dataset| dataset.weight).collect();
         let outputs = task.outputs;
         let factors: Vec<f64> = self.terms.iter().map(RowTerm::factor).collect();
-        let scores = sums.map(move |sums| {
-            let mut sums = sums.into_iter().zip(factors);
-            let score = |(metric, values): (Metric, Option<Vec<f64>>)| {
-                let values = values.unwrap_or_else(|| {
-                    let (sum, factor) = sums.next().expect("there is a sum for each term");
-                    let means =
-                        [sum.train, sum.validation].into_iter().zip(&weights).map(|(s, w)| s / w);
-                    means.map(|mean| from_mean(metric, mean / factor, outputs)).collect()
-                });
+        let scores = Pending::new(move || {
+            let (mut sums, mut others) =
+                (sums.wait()?.into_iter().zip(factors), others.wait()?.into_iter());
+            let score = |(metric, has_term): (Metric, bool)| {
+                let values: Option<Vec<f64>> = match has_term {
+                    true => sums.next().map(|(sum, factor)| {
+                        let means = [sum.train, sum.validation]
+                            .into_iter()
+                            .zip(&weights)
+                            .map(|(s, w)| s / w);
+                        means.map(|mean| from_mean(metric, mean / factor, outputs)).collect()
+                    }),
+                    false => others.next(),
+                };
+                let values = values.expect("there is a result for each metric");
                 Score { metric, train: values[0], validation: values.get(1).copied() }
             };
-            on_host.into_iter().map(score).collect()
+            Ok(metrics.into_iter().map(score).collect())
         });
         Ok((scores, has_gradients))
     }
+}
+
+/// The work that would run on the host, if there is some and it is all ranking.
+fn ranking_job<'a>(
+    loss: &Loss,
+    metrics: &[BoundMetric],
+    row_sets: &'a [RowSet],
+) -> Option<RankingJob<'a>> {
+    let objective = match loss {
+        Loss::Host(HostLoss::Ranking { lambda, .. }) => Some(*lambda),
+        Loss::Host(_) => return None,
+        _ => None,
+    };
+    let ranking = |metric| match metric {
+        HostMetric::Ranking(quality, top) => Some((quality, top)),
+        _ => None,
+    };
+    let metrics =
+        metrics.iter().filter_map(BoundMetric::on_host).map(ranking).collect::<Option<_>>()?;
+    let sets = row_sets.iter().map(|set| set.host.as_ref()).collect::<Option<_>>()?;
+    Some(RankingJob { sets, objective, metrics })
 }
 
 fn start_margins(

@@ -148,9 +148,7 @@ impl BoundMetric {
             (M::AftNloglik, &Objective::Aft { distribution, scale }) => {
                 (D::Any, term(T::AftLoss, &aft::constants(distribution, scale)))
             }
-            (M::IntervalAccuracy, Objective::Aft { .. }) => {
-                (D::Any, term(T::WithinBounds, &[]))
-            }
+            (M::IntervalAccuracy, Objective::Aft { .. }) => (D::Any, term(T::WithinBounds, &[])),
             (M::Ndcg(top), _) if single => {
                 let domain = D::of(&Objective::RankNdcg, exponential_gain);
                 (domain, ranking(RankMetric::Ndcg { exponential_gain }, top))
@@ -160,6 +158,11 @@ impl BoundMetric {
             _ => return None,
         };
         Some(Self { metric, domain, source })
+    }
+
+    /// The metric, if it has no term that a back end could sum.
+    pub fn on_host(&self) -> Option<HostMetric> {
+        if let MetricSource::Host(metric) = self.source { Some(metric) } else { None }
     }
 
     pub fn term(&self) -> Option<RowTerm> {

@@ -28,8 +28,8 @@ fn is_mean(metric: Metric) -> bool {
     use Metric::*;
     match metric {
         Rmse | Rmsle | Mae | Mape | Mphe | Quantile | LogLoss | Error(_) | MultiLogLoss
-        | MultiError | PoissonNloglik | GammaNloglik | GammaDeviance | TweedieNloglik(_) | AftNloglik | IntervalAccuracy => true,
-        Auc | AucPr | CoxNloglik | Ndcg(_) | Map(_)
-        | Precision(_) => false,
+        | MultiError | PoissonNloglik | GammaNloglik | GammaDeviance | TweedieNloglik(_)
+        | AftNloglik | IntervalAccuracy => true,
+        Auc | AucPr | CoxNloglik | Ndcg(_) | Map(_) | Precision(_) => false,
     }
 }

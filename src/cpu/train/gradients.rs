@@ -39,8 +39,12 @@ fn evaluate_page(page: &mut Page, loss: Option<&RowLoss>, terms: &[RowTerm]) -> 
         let margins: Vec<_> = page.margins.chunks(count).map(|all| &all[block.clone()]).collect();
         let weights = page.shared.weights.get(block.clone()).unwrap_or(&ones[..block.len()]);
         let uppers = page.shared.uppers.get(block.clone()).unwrap_or_default();
-        let rows =
-            RowBlock { labels: &page.shared.labels[block.clone()], uppers, weights, margins: &margins };
+        let rows = RowBlock {
+            labels: &page.shared.labels[block.clone()],
+            uppers,
+            weights,
+            margins: &margins,
+        };
         if let Some(loss) = loss {
             let outputs = page.gradients.chunks_mut(count).map(|all| &mut all[block.clone()]);
             loss.gradients(&rows, &mut outputs.collect::<Vec<_>>());

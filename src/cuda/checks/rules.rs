@@ -118,7 +118,12 @@ impl FormulaInput {
 
     fn with_block<T>(&self, apply: impl FnOnce(&RowBlock) -> T) -> T {
         let margins: Vec<_> = self.margins.chunks(1).collect();
-        apply(&RowBlock { labels: &[self.label], uppers: &[self.upper], weights: &[self.weight], margins: &margins })
+        apply(&RowBlock {
+            labels: &[self.label],
+            uppers: &[self.upper],
+            weights: &[self.weight],
+            margins: &margins,
+        })
     }
 }
 

@@ -31,6 +31,7 @@ const SOURCES: &[(&str, &str)] = sources![
     "portable.cuh",
     "predict.cu",
     "quantise.cu",
+    "ranking.cu",
     "rounding.cu",
     "route.cu",
     "rules.cuh",

@@ -60,7 +60,9 @@ impl Stream {
     /// Holds back the launches from here to [`Self::end_run`]. Their order among the stream's other
     /// work does not change.
     pub fn begin_run(&self) {
-        if std::env::var_os("NOGRAPH").is_some() { return; } // TEMP
+        if std::env::var_os("NOGRAPH").is_some() {
+            return;
+        } // TEMP
         lock(&self.deferred().0).waiting.get_or_insert_default();
     }
 
@@ -108,9 +110,11 @@ impl Graph {
             let (follows, count) = if position == 0 { (null(), 0) } else { (&raw const before, 1) };
             let node = launch.as_node(&mut pointers);
             // SAFETY: all the pointers are live, and the driver copies the arguments.
-            unsafe { sys::cuGraphAddKernelNode_v2(&raw mut last, graph, follows, count, &raw const node) }
-                .result()
-                .or_device_error()?;
+            unsafe {
+                sys::cuGraphAddKernelNode_v2(&raw mut last, graph, follows, count, &raw const node)
+            }
+            .result()
+            .or_device_error()?;
         }
         // SAFETY: the caller's promise.
         let status = unsafe { sys::cuGraphInstantiateWithFlags(&raw mut made, graph, 0) };

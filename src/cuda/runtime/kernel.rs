@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use bytemuck::NoUninit;
 use cudarc::driver::result;
 use cudarc::driver::sys::{
- CUDA_KERNEL_NODE_PARAMS, CUfunction, CUfunction_attribute as Attribute, CUmodule, CUstream,
+    CUDA_KERNEL_NODE_PARAMS, CUfunction, CUfunction_attribute as Attribute, CUmodule, CUstream,
 };
 
 use rayon::prelude::*;

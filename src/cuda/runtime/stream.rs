@@ -32,7 +32,13 @@ impl Stream {
     pub fn with_limit(gpu: &Arc<Gpu>, limit: usize) -> Result<Self> {
         let (stream, usage) =
             (gpu.context.new_stream().or_device_error()?, Arc::new(MemoryUsage::new(limit)));
-        Ok(Self { gpu: gpu.clone(), stream, deferred: Arc::default(), usage, place: MemoryKind::Device })
+        Ok(Self {
+            gpu: gpu.clone(),
+            stream,
+            deferred: Arc::default(),
+            usage,
+            place: MemoryKind::Device,
+        })
     }
 
     /// Another queue of the same job.

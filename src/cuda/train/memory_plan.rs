@@ -160,7 +160,10 @@ impl<'a> RowSizes<'a> {
         Self {
             bins: count + wide,
             tree_row: count + wide + groups + SCRATCH_ROW_BYTES,
-            label_row: value_bytes(data.labels) + data.uppers.map_or(0, |_| 8) + 4 + if is_dense { 0 } else { 8 },
+            label_row: value_bytes(data.labels)
+                + data.uppers.map_or(0, |_| 8)
+                + 4
+                + if is_dense { 0 } else { 8 },
             state_row: 8 + 1 + 16 * data.outputs,
             is_dense,
             sparse_offsets: data.table.sparse.as_ref().map(|sparse| &sparse.offsets[..]),

@@ -9,6 +9,7 @@ mod keys;
 mod memory_plan;
 mod page;
 mod quantise;
+mod ranking;
 mod rounding;
 mod route;
 mod sketch;
@@ -21,7 +22,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::runtime::{MemoryKind, Stream};
-use crate::backend::train::{RowStages, TermSums};
+use crate::backend::train::{RankingJob, RowStages, TermSums};
 use crate::collective::Communicator;
 use crate::error::Result;
 use crate::job::Pending;
@@ -32,6 +33,7 @@ use crate::objective::rows::{GradientPair, RowLoss};
 use data::CudaData;
 use grow::TreeGrowth;
 use page::Page;
+use ranking::Ranker;
 use streaming::Streamer;
 use swap::each_page;
 
@@ -48,6 +50,7 @@ struct CudaTrainer {
     streamer: Option<Streamer>,
     /// The rows of the growing tree, if the plan has room for them.
     sample: Option<Page>,
+    ranker: Option<Ranker>,
     training_rows: usize,
     /// The most that the histograms of each growing tree take.
     histogram_bytes: usize,
@@ -74,6 +77,7 @@ impl CudaTrainer {
             pages: Vec::new(),
             streamer: None,
             sample: None,
+            ranker: None,
             training_rows: data.rows,
             histogram_bytes: data.plan.histogram_bytes / shares,
             _host_pages: Vec::new(),
@@ -210,6 +214,19 @@ impl RowStages for CudaTrainer {
         })
     }
 
+    fn take_ranking(&mut self, job: &RankingJob) -> Result<bool> {
+        if matches!(&self.pages[..], [page] if page.is_resident()) {
+            self.ranker = Ranker::new(&self.stream, job, self.histogram_bytes / 2)?;
+        }
+        Ok(self.ranker.is_some())
+    }
+
+    fn rank(&mut self, takes_gradients: bool) -> Result<Pending<Vec<Vec<f64>>>> {
+        self.join_trees()?;
+        let ranker = self.ranker.as_ref().expect("only a back end that took the ranking is asked");
+        ranker.rank(&self.pages[0], takes_gradients, &self.results)
+    }
+
     fn rounds_ahead(&self) -> usize {
         // A round that streams is slow enough to keep the card busy, and a cancellation waiting.
         if self.data.plan.resident < self.pages.len() { 0 } else { ROUNDS_AHEAD }
@@ -228,6 +245,7 @@ pub(super) fn programs() -> Vec<super::runtime::Program> {
         keys::program(),
         streaming::program(),
         rounding::program(),
+        ranking::program(),
     ];
     programs.extend(LossKind::ALL.iter().map(|&loss| gradients::program(Some(loss), None)));
     programs.extend(TermKind::ALL.iter().map(|&term| gradients::program(None, Some(term))));

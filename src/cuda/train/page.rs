@@ -130,7 +130,8 @@ impl Page {
         let (stream, range) = (&self.stream, &self.range);
         self.number = number;
         self.labels = Some(RawColumns::upload(stream, &[data.labels], range.clone())?);
-        self.uppers = data.uppers.map(|uppers| stream.upload(&uppers[range.clone()])).transpose()?;
+        self.uppers =
+            data.uppers.map(|uppers| stream.upload(&uppers[range.clone()])).transpose()?;
         self.weights =
             data.weights.map(|weights| stream.upload(&weights[range.clone()])).transpose()?;
         Ok(self)

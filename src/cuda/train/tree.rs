@@ -128,7 +128,12 @@ impl DeviceTree {
 
     /// The tree once `stream` has done what it holds now. It is read on `results`, past later work, and
     /// its buffers then go to `spare`.
-    pub fn collect(self, stream: &Stream, results: &Stream, spare: Sender<Self>) -> Result<Pending<GrownTree>> {
+    pub fn collect(
+        self,
+        stream: &Stream,
+        results: &Stream,
+        spare: Sender<Self>,
+    ) -> Result<Pending<GrownTree>> {
         let (done, results) = (stream.mark()?, results.clone());
         Ok(Pending::new(move || {
             let tree = self;

@@ -21,6 +21,7 @@ mod memory;
 mod objectives;
 mod precision;
 mod quantiles;
+mod ranking;
 mod refusals;
 mod scale;
 mod search;
