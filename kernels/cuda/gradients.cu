@@ -10,8 +10,9 @@ struct Constants {
 };
 
 // `sums` is two `ExactSum`s (src/numeric/exact_sum.rs): the training rows', and the validation rows'.
+// A smoothed loss has its constants in `fitted`, unless that is null.
 extern "C" __global__ void __launch_bounds__(THREADS)
-    evaluate(Page page, u32 outputs, const __grid_constant__ Constants of_loss,
+    evaluate(Page page, u32 outputs, const __grid_constant__ Constants of_loss, const double* fitted,
              const __grid_constant__ Constants of_term, u64* sums) {
 #if TERM >= 0
   // A significand is added as two halves of 12 bits, since 64-bit shared atomics are slow.
@@ -30,7 +31,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     const u32 bucket = (use == VALIDATE) * SUM_BUCKETS + (bits >> 23);
 #endif
 #if LOSS >= 0
-    row_gradients<LOSS>(of_loss.values, label, upper, weight, margins, [&](u32 output, float g, float h) {
+    constexpr bool IS_SMOOTHED = LOSS == row_losses::ABSOLUTE_ERROR || LOSS == row_losses::QUANTILE;
+    row_gradients<LOSS>(IS_SMOOTHED && fitted ? fitted : of_loss.values, label, upper, weight, margins, [&](u32 output, float g, float h) {
       page.gradients[(size_t)output * page.pitch + row] = make_float2(g, h);
     });
 #endif

@@ -11,6 +11,14 @@ template <class T> __device__ __forceinline__ T at_least(T x, T floor) {
   return x > floor ? x : floor;
 }
 
+// A whole number that ascends with `x`.
+__device__ __forceinline__ u64 ordered_key(double x) {
+  const i64 bits = __double_as_longlong(x + 0.0);
+  return bits ^ (bits >> 63 | 1ull << 63);
+}
+
+__device__ __forceinline__ double of_ordered_key(u64 key) { return __longlong_as_double(key >> 63 ? key ^ 1ull << 63 : ~key); }
+
 // 2^k, where `rounded` holds k in its lowest bits.
 __device__ __forceinline__ double power_of_rounded(double rounded) {
   return __longlong_as_double((i64)(((u64)__double_as_longlong(rounded) + 1023) << 52));
@@ -53,6 +61,12 @@ __device__ __forceinline__ double portable_log(double x) {
   series = series * square + 2.0 / 3.0;
   series = series * square + 2.0;
   return k * LN_2_HIGH + (series * s + k * LN_2_LOW);
+}
+
+// ln(1 + x) for x >= 0.
+__device__ __forceinline__ double portable_log1p(double x) {
+  const double sum = 1.0 + x;
+  return sum > 1.0 ? portable_log(sum) * (x / (sum - 1.0)) : x;
 }
 
 __device__ __forceinline__ double portable_sigmoid(double x) {

@@ -3,6 +3,7 @@
 //
 // Rows are counted in the host's order, in which a group's are adjacent. A block owns a group.
 #include "portable.cuh"
+#include "rules.cuh"
 
 constexpr u32 THREADS = 128;
 
@@ -22,10 +23,7 @@ struct Groups {
 // A row's rank is the number of rows before it: those with a higher score, and the earlier ones with the same.
 extern "C" __global__ void __launch_bounds__(THREADS) rank_rows(Groups groups, const double* margins) {
   const u32 first = groups.starts[blockIdx.x], end = groups.starts[blockIdx.x + 1];
-  for (u32 row = first + threadIdx.x; row < end; row += THREADS) {
-    const i64 bits = __double_as_longlong(margins[groups.positions[row]] + 0.0);
-    groups.keys[row] = bits ^ (bits >> 63 | 1ull << 63);
-  }
+  for (u32 row = first + threadIdx.x; row < end; row += THREADS) groups.keys[row] = ordered_key(margins[groups.positions[row]]);
   __syncthreads();
   for (u32 row = first + threadIdx.x; row < end; row += THREADS) {
     const u64 own = groups.keys[row];
@@ -55,11 +53,42 @@ __device__ __forceinline__ double swap_effect(u32 quality, const Ranked* ranks, 
   return fabs(at_upper - at_lower + between) / ranks[count - 1].gain;
 }
 
-// Pairs each of the `top` ranks with every rank below it. A thread sums the pairs of one rank, so it needs no atomics.
-// `gains` are by row, and `weights` by group.
+// Which ranks are paired: each of the first `count` with every rank below it or, if there is room for `partners`,
+// each rank with `count` that are drawn.
+struct Pairs {
+  u32* partners;  // `count + 1` for each row
+  u64 key;
+  u64 count;
+};
+
+// Gives each rank its partners among those with other labels. One that has none is its own.
+__device__ void draw_partners(const Ranked* ranks, u32 first, u32 count, Pairs pairs, u32* partners) {
+  u32* const by_label = partners + count * pairs.count;
+  for (u32 rank = threadIdx.x; rank < count; rank += THREADS) {
+    u32 place = 0;
+    for (u32 other = 0; other < count; other++) {
+      place += other < rank ? ranks[other].label >= ranks[rank].label : ranks[other].label > ranks[rank].label;
+    }
+    by_label[place] = rank;
+  }
+  __syncthreads();
+  for (u32 rank = threadIdx.x; rank < count; rank += THREADS) {
+    const double label = ranks[rank].label;
+    const u32 start = partition_point(0u, count, [&](u32 place) { return ranks[by_label[place]].label > label; });
+    const u32 same = partition_point(start, count, [&](u32 place) { return ranks[by_label[place]].label == label; }) - start;
+    for (u32 n = 0; n < pairs.count; n++) {
+      const u32 drawn = derive(derive(pairs.key, first + rank), n) % max(count - same, 1u);
+      partners[rank * pairs.count + n] = same == count ? rank : by_label[drawn < start ? drawn : drawn + same];
+    }
+  }
+}
+
+// A thread sums the pairs of one rank, so it needs no atomics. `gains` are by row, and `weights` by group.
 extern "C" __global__ void __launch_bounds__(THREADS)
-    rank_gradients(Groups groups, u32 quality, u32 top, const double* gains, const double* weights, Ranked* all, float2* gradients) {
-  const u32 first = groups.starts[blockIdx.x], count = groups.starts[blockIdx.x + 1] - first, paired = min(top, count);
+    rank_gradients(Groups groups, u32 quality, Pairs pairs, const double* gains, const double* weights, Ranked* all, float2* gradients) {
+  const u32 first = groups.starts[blockIdx.x], count = groups.starts[blockIdx.x + 1] - first;
+  const u32 paired = min(pairs.count, (u64)count);
+  u32* const partners = pairs.partners + first * (pairs.count + 1);
   Ranked* const ranks = all + first;
   const double* const scores = groups.scores + first;
   for (u32 rank = threadIdx.x; rank < count; rank += THREADS) {
@@ -75,14 +104,15 @@ extern "C" __global__ void __launch_bounds__(THREADS)
       ranks[rank].reciprocal_ranks = reciprocal_ranks += ranks[rank].label / (rank + 1);
     }
   }
+  if (pairs.partners) draw_partners(ranks, first, count, pairs, partners);
   __syncthreads();
 
   const bool scores_differ = scores[0] != scores[count - 1];
   for (u32 rank = threadIdx.x; rank < count; rank += THREADS) {
     const double label = ranks[rank].label, score = scores[rank];
     double g = 0, h = 0, pulls = 0;
-    for (u32 other = 0; other < (rank < paired ? count : paired); other++) {
-      if (ranks[other].label == label) continue;
+    const auto pair_with = [&](u32 other) {
+      if (ranks[other].label == label) return;
       const bool is_better = label > ranks[other].label;
       const double lead = is_better ? score - scores[other] : scores[other] - score;
       const double effect = swap_effect(quality, ranks, groups.discounts, count, min(rank, other), max(rank, other));
@@ -91,6 +121,15 @@ extern "C" __global__ void __launch_bounds__(THREADS)
       g += is_better ? -pull : pull;
       h += 2.0 * at_least(wrong * (1.0 - wrong), 1e-16) * stake;
       if (other > rank) pulls += 2.0 * pull;
+    };
+    if (pairs.partners) {
+      for (u32 drawer = 0, at = 0; drawer < count; drawer++) {
+        for (u32 n = 0; n < pairs.count; n++, at++) {
+          if (drawer == rank || partners[at] == rank) pair_with(drawer == rank ? partners[at] : drawer);
+        }
+      }
+    } else {
+      for (u32 other = 0; other < (rank < paired ? count : paired); other++) pair_with(other);
     }
     ranks[rank].g = g;
     ranks[rank].h = h;
@@ -100,7 +139,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 
   double total = 0;
   for (u32 rank = 0; rank < paired; rank++) total += ranks[rank].pull;
-  const double scale = total > 0.0 ? portable_log(1.0 + total) * 1.4426950408889634 / total : 1.0, weight = weights[blockIdx.x];
+  const double damped = total > 0.0 ? portable_log(1.0 + total) * 1.4426950408889634 / total : 1.0;
+  const double scale = pairs.partners ? 1.0 / pairs.count : damped, weight = weights[blockIdx.x];
   for (u32 rank = threadIdx.x; rank < count; rank += THREADS) {
     const u32 position = groups.positions[groups.ranked[first + rank]];
     gradients[position] = make_float2(ranks[rank].g * scale * weight, ranks[rank].h * scale * weight);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::rules::node::{GrownTree, NodeId};
 use super::rules::sampling::{Magnitudes, RowDraw};
+use super::rules::smoothing::SmoothedLoss;
 use super::rules::split::GrowRules;
 use crate::collective::Communicator;
 use crate::data::column::Column;
@@ -18,9 +19,10 @@ use crate::job::{Cancel, Pending};
 use crate::labels::host::HostRows;
 use crate::labels::subset::RowUse;
 use crate::memory::Memory;
+use crate::metric::listwise::ListwiseMetric;
 use crate::metric::terms::RowTerm;
 use crate::numeric::exact_sum::ExactSum;
-use crate::objective::ranking::{LambdaRank, RankMetric};
+use crate::objective::listwise::ListwiseLoss;
 use crate::objective::rows::{GradientPair, RowLoss};
 
 /// What a back end sketches and quantises. The [`QuantisedData`] keeps no reference to it.
@@ -114,13 +116,12 @@ impl TermSums {
     }
 }
 
-/// A training's ranking objective and metrics, which look at a group of rows at a time.
-pub(crate) struct RankingJob<'a> {
+/// A training's listwise objective and metrics.
+pub(crate) struct ListwiseJob<'a> {
     /// The training rows, and then the validation rows if there are any.
     pub sets: Vec<&'a HostRows>,
-    pub objective: Option<LambdaRank>,
-    /// Each metric, and the ranks that it looks at, if not all.
-    pub metrics: Vec<(RankMetric, Option<usize>)>,
+    pub loss: Option<ListwiseLoss>,
+    pub metrics: Vec<ListwiseMetric>,
 }
 
 /// The stages that work on rows, and not on a tree. Slices have the rows in the order of the input, and where
@@ -156,22 +157,44 @@ pub(crate) trait RowStages {
         terms: &[RowTerm],
     ) -> Result<Pending<Vec<TermSums>>>;
 
+    /// [`Self::evaluate`], with the formula that `loss` has for the margins. `weight` is the training rows'.
+    fn evaluate_smoothed(
+        &mut self,
+        loss: &SmoothedLoss,
+        weight: f64,
+        terms: &[RowTerm],
+    ) -> Result<Pending<Vec<TermSums>>> {
+        smooth_on_host(self, loss, weight, terms)
+    }
+
     /// Gradients from the host, for the next trees to fit. They are finite, and no hessian is negative.
     fn set_gradients(&mut self, gradients: &[GradientPair]) -> Result<()>;
 
     /// Takes over `job` from the host, if this back end can. The results are the same.
-    fn take_ranking(&mut self, _job: &RankingJob) -> Result<bool> {
+    fn take_listwise(&mut self, _job: &ListwiseJob) -> Result<bool> {
         Ok(false)
     }
 
-    /// Ranks the groups of the job that was taken by their margins, and gives each metric's value on
-    /// each set of rows. If it `takes_gradients`, the next trees fit those of the job's objective.
-    fn rank(&mut self, _takes_gradients: bool) -> Result<Pending<Vec<Vec<f64>>>> {
+    /// The value of each metric of the job that was taken, on each set of rows. If there is a
+    /// `next_round`, its trees fit the gradients of the job's loss.
+    fn evaluate_listwise(&mut self, _next_round: Option<usize>) -> Result<Pending<Vec<Vec<f64>>>> {
         Ok(Pending::ready(Vec::new()))
     }
 
     /// How many rounds the driver may enqueue beyond the one that it collects.
     fn rounds_ahead(&self) -> usize;
+}
+
+/// [`RowStages::evaluate_smoothed`], in which the host waits for the moments.
+pub(crate) fn smooth_on_host(
+    backend: &mut (impl RowStages + ?Sized),
+    loss: &SmoothedLoss,
+    weight: f64,
+    terms: &[RowTerm],
+) -> Result<Pending<Vec<TermSums>>> {
+    let sums = backend.evaluate(None, &loss.moments())?.wait()?;
+    let formula = loss.formula(sums.iter().map(|sum| sum.train / weight).collect());
+    backend.evaluate(Some(&formula), terms)
 }
 
 /// One tree's part of the gradients, rows and features.

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use foldhash::HashMap;
+use rayon::prelude::*;
 
 use super::segments::Segment;
 use super::{defined, unsuited};
 use crate::error::Result;
-use crate::metric::auc::{class_points, steps};
+use crate::metric::auc::{Hits, Point, steps};
 use crate::model::Ensemble;
 use crate::model::tables::Table;
 
@@ -91,9 +92,14 @@ pub(super) fn roc(model: &Ensemble, segment: Option<Segment>) -> Result<RecordBa
     let (classes, mut cuts) = (classes(model, "a ROC curve")?, Vec::new());
     for (segment, output) in segment.iter().flat_map(|s| (0..s.outputs).map(move |k| (s, k))) {
         let (class, first, mut above) = (segment.class_of(output), cuts.len(), [0.0; 2]);
-        let mut points = class_points(&segment.sample, &segment.responses, output, class);
-        let steps = [(f64::INFINITY, 0.0, 0.0)].into_iter().chain(steps(&mut points));
-        for (threshold, hits, misses) in steps {
+        let point = |(label, probability, weight)| {
+            let hits = if label == class as f64 { weight } else { 0.0 };
+            (probability, Hits { hits, misses: weight - hits })
+        };
+        let mut points: Vec<Point> = segment.rows(output).map(point).collect();
+        points.par_sort_by(|a, b| b.0.total_cmp(&a.0));
+        let steps = [(f64::INFINITY, Hits::default())].into_iter().chain(steps(&points));
+        for (threshold, Hits { hits, misses }) in steps {
             above = [above[0] + hits, above[1] + misses];
             cuts.push(RocPoint { class, threshold, above, all: above });
         }

@@ -9,11 +9,12 @@ use crate::labels::scan::Numbers;
 use crate::labels::targets::Domain;
 use crate::metric::Metric;
 use crate::metric::auc::AreaUnderCurve;
+use crate::metric::listwise::ListwiseMetric;
 use crate::model::Ensemble;
 use crate::objective::Objective;
 use crate::objective::names::unknown;
 use crate::params::Params;
-use crate::train::metrics::{BoundMetric, HostMetric, MetricSource};
+use crate::train::metrics::{BoundMetric, MetricSource};
 
 /// A metric that a model can be evaluated by. It parses from, and prints as, its name in SQL.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -168,7 +169,9 @@ impl BoundEvalMetric {
         if !suits {
             bail!(Parameter, "the metric '{measure}' does not suit the objective '{objective}'");
         }
-        let area = MetricSource::Host(HostMetric::AreaUnderCurve(AreaUnderCurve::AveragePrecision));
+        let area = MetricSource::Listwise(ListwiseMetric::AreaUnderCurve(
+            AreaUnderCurve::AveragePrecision,
+        ));
         Ok(Self { measure, domain, source: (measure == AveragePrecision).then_some(area) })
     }
 

@@ -10,8 +10,8 @@ use super::segments::{EvalRows, Segment, Segments};
 use crate::error::Result;
 use crate::job::Cancel;
 use crate::metric::Metric;
-use crate::metric::auc::class_points;
 use crate::metric::concordance::concordance;
+use crate::metric::listwise::ListwiseMetric;
 use crate::metric::terms::{RowTerm, TermKind};
 use crate::model::Ensemble;
 use crate::model::tables::Table;
@@ -19,7 +19,7 @@ use crate::numeric::exact_sum::ExactSum;
 use crate::objective::Objective;
 use crate::objective::rows::RowBlock;
 use crate::objective::sorted_rows::{SortedRows, weighted_mean};
-use crate::train::metrics::{HostMetric, MetricSource, from_mean};
+use crate::train::metrics::{MetricSource, from_mean};
 
 /// A metric's value for one output, or for all of several. NaN where it is not defined.
 type OutputValue = (Option<usize>, f64);
@@ -98,11 +98,10 @@ fn of_each_output(bound: &BoundEvalMetric, objective: &Objective, segment: &Segm
             };
             levels.iter().enumerate().map(pinball).collect()
         }
-        (_, Some(MetricSource::Host(HostMetric::AreaUnderCurve(area))), _)
+        (_, Some(MetricSource::Listwise(ListwiseMetric::AreaUnderCurve(area))), _)
             if segment.outputs > 1 =>
         {
-            let points = |class| class_points(sample, &segment.responses, class, class);
-            outputs.map(|class| area.under(points(class)).map_or(f64::NAN, |area| area.0)).collect()
+            area.of_classes(sample, &segment.scores, segment.outputs)
         }
         _ => Vec::new(),
     }
@@ -129,7 +128,10 @@ fn overall(
         {
             share_predicted(false)
         }
-        (_, Some(MetricSource::Host(metric))) => metric.of(sample, scores),
+        (_, Some(MetricSource::Listwise(ListwiseMetric::AreaUnderCurve(area)))) => {
+            area.of(sample, scores, |score| score)
+        }
+        (_, Some(MetricSource::Listwise(metric))) => metric.of(sample, scores),
         (EvalMetric::Watched(metric), Some(MetricSource::Term(term))) => {
             let of_output = |output| scores[output..].iter().step_by(*outputs).copied().collect();
             let margins: Vec<_> = (0..*outputs).map(of_output).collect();

@@ -1,4 +1,6 @@
-//! The rows of the objectives and metrics that run on the host, in a canonical order.
+//! The rows of listwise and custom objectives and listwise metrics, in a canonical order.
+
+use std::sync::OnceLock;
 
 use rayon::prelude::*;
 
@@ -13,6 +15,8 @@ pub(crate) struct HostRows {
     pub sample: SortedRows,
     pub positions: Vec<usize>,
     input_rows: usize,
+    /// For each row of the input, its place among these, or else one beyond them all.
+    places: OnceLock<Vec<usize>>,
 }
 
 impl HostRows {
@@ -22,7 +26,7 @@ impl HostRows {
         Self::of(chosen, targets, &targets.labels.to_vec(), keys, objective)
     }
 
-    /// Orders the `chosen` rows by time for Cox, or else by group, and then by their `keys`.
+    /// Orders the `chosen` rows by time for Cox, or else by group, and then by their `keys` if there are any.
     /// `labels` are those of `targets`.
     pub fn of(
         chosen: impl ParallelIterator<Item = usize>,
@@ -36,23 +40,29 @@ impl HostRows {
             Objective::Cox => labels[row].abs().to_bits(),
             _ => targets.groups.as_ref().map_or(0, |groups| groups[row]),
         };
-        let mut order: Vec<_> = chosen.map(|row| (run(row), keys[row], row)).collect();
-        order.par_sort_unstable();
-
-        let positions: Vec<usize> = order.iter().map(|&(.., row)| row).collect();
+        let (positions, runs): (Vec<usize>, _) = if keys.is_empty() && targets.groups.is_none() {
+            let positions: Vec<usize> = chosen.collect();
+            let all = Vec::from_iter(Some(0..positions.len()).filter(|all| !all.is_empty()));
+            (positions, all)
+        } else {
+            let key = |row: usize| keys.get(row).copied().unwrap_or_default();
+            let mut order: Vec<_> = chosen.map(|row| (run(row), key(row), row)).collect();
+            order.par_sort_unstable();
+            let mut end = 0;
+            let runs = order.chunk_by(|a, b| a.0 == b.0).map(|run| {
+                end += run.len();
+                end - run.len()..end
+            });
+            (order.par_iter().map(|&(.., row)| row).collect(), runs.collect())
+        };
         let gather = |values: &[f64]| positions.par_iter().map(|&row| values[row]).collect();
-        let mut end = 0;
-        let runs = order.chunk_by(|a, b| a.0 == b.0).map(|run| {
-            end += run.len();
-            end - run.len()..end
-        });
         let sample = SortedRows {
             labels: gather(labels),
             weights: positions.par_iter().map(|&row| targets.weight(row)).collect(),
             uppers: targets.uppers.as_deref().map(gather).unwrap_or_default(),
-            runs: runs.collect(),
+            runs,
         };
-        Self { sample, positions, input_rows: targets.rows() }
+        Self { sample, positions, input_rows: targets.rows(), places: OnceLock::new() }
     }
 
     /// The sample's raw scores, with a row's outputs adjacent, from a back end's margins.
@@ -70,11 +80,17 @@ impl HostRows {
     /// Puts `derivatives`, which are in the order of [`Self::scores`], in the form that a back end takes.
     pub fn gradients(&self, derivatives: &[Derivatives]) -> Vec<GradientPair> {
         let outputs = derivatives.len() / self.positions.len();
-        let mut pairs = vec![GradientPair::default(); self.input_rows * outputs];
-        for (derivatives, &row) in derivatives.chunks(outputs).zip(&self.positions) {
-            for (output, &(g, h)) in derivatives.iter().enumerate() {
-                pairs[output * self.input_rows + row] = GradientPair { g: g as f32, h: h as f32 };
-            }
+        let places = self.places.get_or_init(|| {
+            let mut places = vec![self.positions.len(); self.input_rows];
+            self.positions.iter().enumerate().for_each(|(place, &row)| places[row] = place);
+            places
+        });
+        let mut pairs = Vec::with_capacity(self.input_rows * outputs);
+        for output in 0..outputs {
+            pairs.par_extend(places.par_iter().with_min_len(1 << 14).map(|place| {
+                let (g, h) = derivatives.get(place * outputs + output).copied().unwrap_or_default();
+                GradientPair { g: g as f32, h: h as f32 }
+            }));
         }
         pairs
     }

@@ -1,11 +1,22 @@
-//! The areas under the ROC and the precision-recall curves.
+//! The areas under the ROC and the precision-recall curves. Weights and areas are summed as whole
+//! numbers, so the order of the rows does not matter. kernels/cuda/auc.cuh holds the same arithmetic.
 
+use std::ops::{Add, Range};
+
+use bytemuck::{NoUninit, Pod, Zeroable};
 use rayon::prelude::*;
 
-use crate::objective::Link;
+use crate::numeric::math::{at_least, exp, log, log1p};
 use crate::objective::sorted_rows::{SortedRows, weighted_mean};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// About how many points one task sorts.
+const TASK_POINTS: usize = 1 << 14;
+
+/// The most ranges of scores into which a curve's points are dealt.
+const MOST_RANGES: usize = 256;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, NoUninit)]
+#[repr(u32)]
 pub(crate) enum AreaUnderCurve {
     Roc,
     /// The area under the precision-recall curve, interpolated between thresholds as XGBoost's is.
@@ -14,117 +25,275 @@ pub(crate) enum AreaUnderCurve {
     AveragePrecision,
 }
 
-/// A row's score, and its weight as a positive and as a negative.
-pub(crate) type ScoreWeights = (f64, f64, f64);
-
-fn point(sample: &SortedRows, row: usize, score: f64, positive: f64) -> ScoreWeights {
-    (score, sample.weights[row] * positive, sample.weights[row] * (1.0 - positive))
+/// The weights of some rows as positives and as negatives.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Hits {
+    pub hits: f64,
+    pub misses: f64,
 }
 
-/// The rows of `class` against the rest. `probabilities` has each row's outputs adjacent.
-pub(crate) fn class_points(
-    sample: &SortedRows,
-    probabilities: &[f64],
-    output: usize,
-    class: usize,
-) -> Vec<ScoreWeights> {
-    let scores = probabilities[output..].iter().step_by(probabilities.len() / sample.labels.len());
-    let rows = scores.zip(&sample.labels).enumerate();
-    rows.map(|(row, (&score, &label))| point(sample, row, score, (label == class as f64).into()))
-        .collect()
+/// A row's score and weights.
+pub(crate) type Point = (f64, Hits);
+
+/// A curve's area, and the weights of its rows, each in whole units.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct CurveSums {
+    pub area: u64,
+    pub all: Hits,
 }
 
-/// A point for each distinct score, the highest first, with the weights of all that have it.
-pub(crate) fn steps(points: &mut [ScoreWeights]) -> impl Iterator<Item = ScoreWeights> {
-    points.par_sort_by(|a, b| b.0.total_cmp(&a.0));
-    points.chunk_by(|a, b| a.0 == b.0).map(|tied| {
-        let sum = |weight: fn(&ScoreWeights) -> f64| tied.iter().map(weight).sum();
-        (tied[0].0, sum(|point| point.1), sum(|point| point.2))
-    })
+impl Hits {
+    /// The weights of a row that is `positive` with this probability, in whole units.
+    pub fn of_row(weight: f64, positive: f64, per_unit: f64) -> Self {
+        let units = |share: f64| (weight * share * per_unit).ceil();
+        Self { hits: units(positive), misses: units(1.0 - positive) }
+    }
+}
+
+impl Add for Hits {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { hits: self.hits + other.hits, misses: self.misses + other.misses }
+    }
+}
+
+/// The units in a weight of 1: as many as leave exact every sum over the curves of so many `outputs`.
+pub(crate) fn per_unit(sample: &SortedRows, outputs: usize) -> f64 {
+    let total = sample.weight_of(|_| true) * outputs as f64;
+    libm::scalbn(1.0, 51 - libm::ilogb(total.max(1e-200)))
+}
+
+/// The points of each curve: a group's rows or, with several outputs, all rows for each class.
+pub(crate) fn curves(sample: &SortedRows, outputs: usize) -> Vec<Range<usize>> {
+    let rows = sample.labels.len();
+    match outputs {
+        1 => sample.runs.clone(),
+        _ => (0..outputs).map(|class| class * rows..(class + 1) * rows).collect(),
+    }
+}
+
+/// Whether some curve has both positives and negatives.
+pub(crate) fn has_two_classes(sample: &SortedRows, outputs: usize) -> bool {
+    let in_group = |run: &Range<usize>| {
+        let labels = &sample.labels[run.clone()];
+        labels.iter().any(|&label| label > 0.0) && labels.iter().any(|&label| label < 1.0)
+    };
+    match outputs {
+        1 => sample.runs.iter().any(in_group),
+        _ => sample.labels.iter().any(|&label| label != sample.labels[0]),
+    }
+}
+
+/// A point for each distinct score of `points`, which are sorted, with the weights of all that have it.
+pub(crate) fn steps(points: &[Point]) -> impl Iterator<Item = Point> {
+    points.chunk_by(|a, b| a.0 == b.0).map(|tied| (tied[0].0, total(tied)))
+}
+
+fn total(points: &[Point]) -> Hits {
+    points.iter().fold(Hits::default(), |sum, point| sum + point.1)
+}
+
+/// The largest of a row's `scores`, and the logarithm of the sum of the exponentials of their distances from it.
+fn softmax_terms(scores: &[f64]) -> (f64, f64) {
+    let top = scores.iter().fold(scores[0], |top, &score| at_least(score, top));
+    (top, log(scores.iter().fold(0.0, |total, score| total + exp(score - top))))
+}
+
+/// The `points` of each of some ranges of scores, the highest first. Each range is in several parts.
+fn dealt(points: Range<usize>, point: &(impl Fn(usize) -> Point + Sync)) -> Vec<Vec<Vec<Point>>> {
+    const DRAWS: usize = 16;
+    let ranges = points.len().div_ceil(TASK_POINTS).min(MOST_RANGES);
+    let drawn = points.clone().step_by(points.len() / (ranges * DRAWS));
+    let mut bounds: Vec<f64> = drawn.map(|at| point(at).0).collect();
+    bounds.sort_unstable_by(|a, b| b.total_cmp(a));
+    let bounds: Vec<f64> = bounds.into_iter().step_by(DRAWS).skip(1).collect();
+
+    let length = points.len().div_ceil(crate::parallel::threads());
+    let deal = |first: usize| {
+        let part = |_| Vec::with_capacity(length / ranges * 5 / 4);
+        let mut parts: Vec<Vec<Point>> = (0..=bounds.len()).map(part).collect();
+        for point in (first..points.end.min(first + length)).map(point) {
+            parts[bounds.partition_point(|&bound| bound > point.0)].push(point);
+        }
+        parts
+    };
+    let mut by_range = vec![Vec::new(); bounds.len() + 1];
+    for parts in points.clone().into_par_iter().step_by(length).map(deal).collect::<Vec<_>>() {
+        by_range.iter_mut().zip(parts).for_each(|(range, part)| range.push(part));
+    }
+    by_range
 }
 
 impl AreaUnderCurve {
-    /// The area for `scores`. With groups, it is the mean over those that have both classes. With
-    /// several outputs, the mean of each class against the rest; for ROC, weighted by the classes'
-    /// sizes. NaN without two classes.
-    pub fn of(self, sample: &SortedRows, scores: &[f64], outputs: usize) -> f64 {
-        let areas: Vec<_> = if outputs == 1 {
-            let areas = sample.runs.par_iter().filter_map(|run| {
-                let points =
-                    run.clone().map(|row| point(sample, row, scores[row], sample.labels[row]));
-                Some((self.under(points.collect())?.0, sample.run_weight(run)))
-            });
-            areas.collect()
-        } else {
-            let mut probabilities = scores.to_vec();
-            probabilities.par_chunks_mut(outputs).for_each(|row| Link::Softmax.apply(row));
-            let areas = (0..outputs).filter_map(|class| {
-                let (area, size) =
-                    self.under(class_points(sample, &probabilities, class, class))?;
-                Some((area, if self == Self::Roc { size } else { 1.0 }))
-            });
-            areas.collect()
-        };
-        weighted_mean(areas)
+    /// The area for `scores`, which have a row's outputs adjacent and are compared once `rounded`. With
+    /// groups, it is the mean over those that have both classes. With several outputs, the mean of each
+    /// class against the rest; for ROC, weighted by the classes' sizes. NaN without two classes.
+    pub fn of(
+        self,
+        sample: &SortedRows,
+        scores: &[f64],
+        rounded: impl Fn(f64) -> f64 + Sync,
+    ) -> f64 {
+        let outputs = scores.len().checked_div(sample.labels.len()).unwrap_or(1);
+        let curves = curves(sample, outputs);
+        self.mean(&self.curve_sums(sample, scores, &curves, rounded), &curves, outputs)
     }
 
-    /// The area under the curve of `points`, and the weight of the positives.
-    pub fn under(self, mut points: Vec<ScoreWeights>) -> Option<(f64, f64)> {
-        let (mut area, mut hits, mut misses) = (0.0, 0.0, 0.0);
-        for (_, more_hits, more_misses) in steps(&mut points) {
-            area += match self {
-                Self::Roc => more_misses * (hits + more_hits / 2.0),
-                Self::PrecisionRecall => precision_integral(hits, misses, more_hits, more_misses),
-                Self::AveragePrecision => {
-                    more_hits * (hits + more_hits) / (hits + more_hits + misses + more_misses)
-                }
-            };
-            (hits, misses) = (hits + more_hits, misses + more_misses);
+    /// The area of each of several classes against the rest. NaN for one that has none or all of the rows.
+    pub fn of_classes(self, sample: &SortedRows, scores: &[f64], outputs: usize) -> Vec<f64> {
+        let sums = self.curve_sums(sample, scores, &curves(sample, outputs), |score| score);
+        sums.iter().map(|sums| self.value(sums).unwrap_or(f64::NAN)).collect()
+    }
+
+    /// [`Self::of`], from the `sums` of the [`curves`].
+    pub fn mean(self, sums: &[CurveSums], curves: &[Range<usize>], outputs: usize) -> f64 {
+        let weight = |Hits { hits, misses }, rows: usize| match (outputs, self) {
+            _ if curves.len() == 1 => 1.0,
+            (1, _) => (hits + misses) / rows as f64,
+            (_, Self::Roc) => hits,
+            _ => 1.0,
+        };
+        let weighted = |(sums, rows): (&CurveSums, &Range<usize>)| {
+            Some((self.value(sums)?, weight(sums.all, rows.len())))
+        };
+        weighted_mean(sums.iter().zip(curves).filter_map(weighted))
+    }
+
+    fn curve_sums(
+        self,
+        sample: &SortedRows,
+        scores: &[f64],
+        curves: &[Range<usize>],
+        rounded: impl Fn(f64) -> f64 + Sync,
+    ) -> Vec<CurveSums> {
+        let (SortedRows { labels, weights, .. }, rows) = (sample, sample.labels.len());
+        let outputs = scores.len().checked_div(rows).unwrap_or(1);
+        let per_unit = per_unit(sample, outputs);
+        let point = |row: usize, score, positive| {
+            (rounded(score) + 0.0, Hits::of_row(weights[row], positive, per_unit))
+        };
+        if outputs == 1 {
+            let point = |row: usize| point(row, scores[row], labels[row]);
+            return curves.par_iter().map(|rows| self.under(rows.clone(), &point)).collect();
         }
-        let whole = if self == Self::Roc { hits * misses } else { hits };
-        (hits > 0.0 && misses > 0.0).then(|| (area / whole, hits))
+        let terms: Vec<_> = scores.par_chunks(outputs).map(softmax_terms).collect();
+        let of_class = |class: usize| {
+            self.under(0..rows, &|row| {
+                let log_probability = scores[row * outputs + class] - terms[row].0 - terms[row].1;
+                point(row, log_probability, (labels[row] == class as f64).into())
+            })
+        };
+        // A large class keeps every core busy, and so only one has its points in memory.
+        let together = if rows > 16 * TASK_POINTS { outputs } else { 1 };
+        (0..outputs).into_par_iter().with_min_len(together).map(of_class).collect()
+    }
+
+    /// The sums of the curve of `points`.
+    fn under(self, points: Range<usize>, point: &(impl Fn(usize) -> Point + Sync)) -> CurveSums {
+        let area = |mut points: Vec<Point>, mut before: Hits, all| {
+            points.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
+            let area = |(_, tied)| {
+                let area = self.step_area(before, tied, all);
+                before = before + tied;
+                area
+            };
+            steps(&points).map(area).sum()
+        };
+        if points.len() <= TASK_POINTS {
+            let points: Vec<Point> = points.map(point).collect();
+            let all = total(&points);
+            return CurveSums { area: area(points, Hits::default(), all), all };
+        }
+        let ranges = dealt(points, point);
+        let of_range =
+            |parts: &Vec<Vec<Point>>| parts.iter().fold(Hits::default(), |sum, it| sum + total(it));
+        let mut sums: Vec<Hits> = ranges.par_iter().map(of_range).collect();
+        let mut all = Hits::default();
+        sums.iter_mut().for_each(|sum| (*sum, all) = (all, all + *sum));
+        let ranges = ranges.into_par_iter().zip(sums).with_max_len(1);
+        CurveSums {
+            area: ranges.map(|(parts, before)| area(parts.concat(), before, all)).sum(),
+            all,
+        }
+    }
+
+    /// The area of a perfect curve, and the power of two that brings it to between 2^61 and 2^62.
+    fn whole(self, all: Hits) -> (f64, f64) {
+        let whole = if self == Self::Roc { all.hits * all.misses } else { all.hits };
+        (whole, f64::from_bits((2 * 1023 + 61 - (whole.to_bits() >> 52)) << 52))
+    }
+
+    /// The area under one score's part of a curve whose rows are `all`, as a whole number.
+    pub fn step_area(self, before: Hits, tied: Hits, all: Hits) -> u64 {
+        let ((whole, scale), through) = (self.whole(all), before.hits + tied.hits);
+        let area = match self {
+            _ if whole == 0.0 || tied.hits + tied.misses == 0.0 => return 0,
+            Self::Roc => tied.misses * (before.hits + tied.hits / 2.0),
+            Self::PrecisionRecall => precision_integral(before, tied),
+            Self::AveragePrecision => tied.hits * through / (through + before.misses + tied.misses),
+        };
+        (area * scale) as u64
+    }
+
+    fn value(self, &CurveSums { area, all }: &CurveSums) -> Option<f64> {
+        let (whole, scale) = self.whole(all);
+        (all.hits > 0.0 && all.misses > 0.0).then(|| (area as f64 / (whole * scale)).min(1.0))
     }
 }
 
-/// The integral of the precision over the further hits, among which the further misses are spread evenly.
-fn precision_integral(hits: f64, misses: f64, more_hits: f64, more_misses: f64) -> f64 {
-    let (before, added) = (hits + misses, more_hits + more_misses);
-    if more_hits == 0.0 {
+/// The integral of the precision over the `tied` hits, among which the tied misses are spread evenly.
+fn precision_integral(before: Hits, tied: Hits) -> f64 {
+    let (earlier, added) = (before.hits + before.misses, tied.hits + tied.misses);
+    if tied.hits == 0.0 {
         return 0.0;
     }
-    let rate = more_hits / added;
-    let lag = if before > 0.0 { (hits - rate * before) * libm::log1p(added / before) } else { 0.0 };
-    rate * (more_hits + lag)
+    let rate = tied.hits / added;
+    let lag =
+        if earlier > 0.0 { (before.hits - rate * earlier) * log1p(added / earlier) } else { 0.0 };
+    at_least(rate * (tied.hits + lag), 0.0)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    /// The area of rows that are each a score, a label and a weight.
+    fn area(kind: AreaUnderCurve, rows: &[[f64; 3]]) -> f64 {
+        let [scores, labels, weights] = [0, 1, 2].map(|at| rows.iter().map(|it| it[at]).collect());
+        let runs = Vec::from_iter(Some(0..rows.len()));
+        kind.of(&SortedRows { labels, weights, uppers: Vec::new(), runs }, &scores, |it| it)
+    }
+
     #[test]
-    fn roc_area_is_the_share_of_pairs_in_order() {
+    fn roc_area_is_the_share_of_pairs_in_order_however_many_tasks_sort_them() {
         let mut random = fastrand::Rng::with_seed(4);
-        let points: Vec<ScoreWeights> = (0..60)
-            .map(|_| (random.u8(..8).into(), random.f64(), random.bool()))
-            .map(|(score, w, positive)| if positive { (score, w, 0.0) } else { (score, 0.0, w) })
-            .collect();
-        let pairs = points.iter().flat_map(|a| {
-            let credit = |b: &ScoreWeights| f64::from(a.0 > b.0) + f64::from(a.0 == b.0) / 2.0;
-            points.iter().map(move |b| (credit(b), a.1 * b.2))
-        });
-        let expected = weighted_mean(pairs);
-        assert!((AreaUnderCurve::Roc.under(points).unwrap().0 - expected).abs() < 1e-12);
+        for (count, levels) in [(60, 8), (5 * TASK_POINTS + 1, 3), (5 * TASK_POINTS, 200)] {
+            let row = |_| [random.u8(..levels).into(), random.u8(..2).into(), random.f64()];
+            let mut rows: Vec<[f64; 3]> = (0..count).map(row).collect();
+            let mut weights = vec![[0.0; 2]; levels.into()];
+            rows.iter().for_each(|it| weights[it[0] as usize][it[1] as usize] += it[2]);
+            let pairs = weights.iter().enumerate().flat_map(|(a, of_a)| {
+                let credit = move |b| f64::from(a > b) + f64::from(a == b) / 2.0;
+                weights.iter().enumerate().map(move |(b, of_b)| (credit(b), of_a[1] * of_b[0]))
+            });
+            let found = area(AreaUnderCurve::Roc, &rows);
+            assert!((found - weighted_mean(pairs)).abs() < 1e-12);
+            random.shuffle(&mut rows);
+            assert_eq!(area(AreaUnderCurve::Roc, &rows), found);
+        }
     }
 
     #[test]
     fn precision_recall_area_of_small_cases() {
-        let area = |points: &[ScoreWeights]| {
-            AreaUnderCurve::PrecisionRecall.under(points.to_vec()).map(|a| a.0)
-        };
-        assert_eq!(area(&[(2.0, 1.0, 0.0), (1.0, 0.0, 1.0)]), Some(1.0));
-        assert_eq!(area(&[(1.0, 1.0, 0.0), (1.0, 0.0, 3.0)]), Some(0.25));
-        let reversed = area(&[(1.0, 1.0, 0.0), (2.0, 0.0, 1.0)]).unwrap();
+        let area = |rows: &[[f64; 3]]| area(AreaUnderCurve::PrecisionRecall, rows);
+        assert_eq!(area(&[[2.0, 1.0, 1.0], [1.0, 0.0, 1.0]]), 1.0);
+        assert_eq!(area(&[[1.0, 1.0, 1.0], [1.0, 0.0, 3.0]]), 0.25);
+        assert_eq!(area(&[[1.0, 1.0, 1e-90], [1.0, 0.0, 1e-90]]), 0.5);
+        let reversed = area(&[[1.0, 1.0, 1.0], [2.0, 0.0, 1.0]]);
         assert!((reversed - (1.0 - std::f64::consts::LN_2)).abs() < 1e-12);
-        assert_eq!(area(&[(1.0, 1.0, 0.0)]), None);
+        assert!(area(&[[1.0, 1.0, 1.0]]).is_nan());
     }
 }

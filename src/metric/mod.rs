@@ -2,6 +2,7 @@
 
 pub(crate) mod auc;
 pub(crate) mod concordance;
+pub(crate) mod listwise;
 mod ranking;
 pub(crate) mod terms;
 

@@ -59,6 +59,13 @@ pub(crate) fn log(x: f64) -> f64 {
     k * LN_2_HIGH + (series * s + k * LN_2_LOW)
 }
 
+/// ln(1 + x) for x >= 0. The quotient makes up for the rounding of the sum.
+#[inline(always)]
+pub(crate) fn log1p(x: f64) -> f64 {
+    let sum = 1.0 + x;
+    if sum > 1.0 { log(sum) * (x / (sum - 1.0)) } else { x }
+}
+
 #[inline(always)]
 pub(crate) fn sigmoid(x: f64) -> f64 {
     1.0 / (1.0 + exp(-x))
@@ -113,6 +120,7 @@ mod tests {
             let y = libm::exp(x);
             assert_close(exp(x), y, 2.0 * f64::EPSILON, x);
             assert_close(log(y), libm::log(y), 3.0 * f64::EPSILON, y);
+            assert_close(log1p(y), libm::log1p(y), 4.0 * f64::EPSILON, y);
         }
     }
 

@@ -4,4 +4,5 @@ pub(crate) mod exact_sum;
 pub(crate) mod float32;
 pub(crate) mod math;
 pub(crate) mod random;
+pub(crate) mod running_sums;
 pub(crate) mod simd;

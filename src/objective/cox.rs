@@ -1,70 +1,88 @@
-//! Cox's partial likelihood, with Breslow's rule for tied times.
+//! Cox's partial likelihood, with Breslow's rule for tied times. kernels/cuda/cox.cu holds the same
+//! arithmetic, operation for operation.
+
+use std::iter::repeat_n;
 
 use rayon::prelude::*;
 
 use super::sorted_rows::{Derivatives, SortedRows};
+use crate::numeric::math::{at_least, exp, log};
+use crate::numeric::running_sums::RunningSums;
 
 /// The least log hazard, which keeps the square of a sum of hazards from underflowing.
 const MIN_LOG_HAZARD: f64 = -250.0;
 
-struct Risks {
+/// The fewest rows or times that are worth a task.
+const TASK: usize = 1 << 12;
+
+struct Risks<'a> {
+    sample: &'a SortedRows,
+    times: Vec<[u32; 2]>,
     /// Each row's log hazard, relative to the largest.
     log_hazards: Vec<f64>,
     /// Each row's hazard, times its weight.
     hazards: Vec<f64>,
-    /// By time, the sum of `hazards` over the rows that last that long.
-    at_risk: Vec<f64>,
+    /// The sums of `hazards`, from the last row back.
+    at_risk: RunningSums,
 }
 
-impl Risks {
-    fn new(sample: &SortedRows, scores: &[f64]) -> Self {
-        let top = scores.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-        let (log_hazards, hazards): (Vec<f64>, Vec<f64>) = (scores, &sample.weights)
-            .into_par_iter()
-            .map(|(score, weight)| {
-                let log_hazard = (score - top).max(MIN_LOG_HAZARD);
-                (log_hazard, weight * libm::exp(log_hazard))
-            })
-            .unzip();
-        let (mut at_risk, mut total) = (vec![0.0; sample.runs.len()], 0.0);
-        for (sum, run) in at_risk.iter_mut().zip(&sample.runs).rev() {
-            total += hazards[run.clone()].iter().sum::<f64>();
-            *sum = total;
-        }
-        Self { log_hazards, hazards, at_risk }
+impl<'a> Risks<'a> {
+    fn new(sample: &'a SortedRows, scores: &[f64]) -> Self {
+        let scores = scores.par_iter().with_min_len(TASK);
+        let top = scores.clone().copied().reduce(|| f64::NEG_INFINITY, f64::max);
+        let hazard = |(score, weight): (&f64, &f64)| {
+            let log_hazard = at_least(score - top, MIN_LOG_HAZARD);
+            (log_hazard, weight * exp(log_hazard))
+        };
+        let (log_hazards, hazards): (_, Vec<f64>) = scores.zip(&sample.weights).map(hazard).unzip();
+        let at_risk = RunningSums::of(hazards.par_iter().rev().copied());
+        Self { sample, times: times(sample), log_hazards, hazards, at_risk }
     }
+
+    /// The sums of `term(row, its event's weight, the hazards of the rows that last as long)`.
+    fn over_events(&self, term: impl Fn(usize, f64, f64) -> f64 + Sync) -> RunningSums {
+        RunningSums::of(self.times.par_iter().enumerate().map(|(row, &[first, _])| {
+            let at_risk = self.at_risk.through(self.times.len() - 1 - first as usize);
+            term(row, event_weight(self.sample, row), at_risk)
+        }))
+    }
+}
+
+/// For each row, the first and the last row that have its time.
+pub(crate) fn times(sample: &SortedRows) -> Vec<[u32; 2]> {
+    let runs = sample.runs.par_iter().with_min_len(TASK);
+    runs.flat_map_iter(|run| repeat_n([run.start as u32, run.end as u32 - 1], run.len())).collect()
+}
+
+pub(crate) fn has_event(sample: &SortedRows, row: usize) -> bool {
+    sample.uppers[row].is_finite()
 }
 
 /// The row's weight if its event was observed, and otherwise 0.
 fn event_weight(sample: &SortedRows, row: usize) -> f64 {
-    if sample.uppers[row].is_finite() { sample.weights[row] } else { 0.0 }
+    if has_event(sample, row) { sample.weights[row] } else { 0.0 }
 }
 
 pub(crate) fn gradients(sample: &SortedRows, scores: &[f64]) -> Vec<Derivatives> {
     let risks = Risks::new(sample, scores);
-    let mut pairs = Vec::with_capacity(scores.len());
-    let (mut first, mut second) = (0.0, 0.0);
-    for (run, at_risk) in sample.runs.iter().zip(risks.at_risk) {
-        let events: f64 = run.clone().map(|row| event_weight(sample, row)).sum();
-        first += events / at_risk;
-        second += events / (at_risk * at_risk);
-        pairs.extend(run.clone().map(|row| {
-            let hazard = risks.hazards[row];
-            let h = hazard * first - hazard * hazard * second;
-            (hazard * first - event_weight(sample, row), h.max(0.0))
-        }));
-    }
-    pairs
+    let first = risks.over_events(|_, weight, at_risk| weight / at_risk);
+    let second = risks.over_events(|_, weight, at_risk| weight / (at_risk * at_risk));
+    let of_row = |(row, &hazard): (usize, &f64)| {
+        let last = risks.times[row][1] as usize;
+        let pull = hazard * first.through(last);
+        let h = pull - hazard * hazard * second.through(last);
+        (pull - event_weight(sample, row), at_least(h, 0.0))
+    };
+    risks.hazards.par_iter().enumerate().with_min_len(TASK).map(of_row).collect()
 }
 
 /// The negative log likelihood of an event. NaN if there is none.
 pub(crate) fn loss(sample: &SortedRows, scores: &[f64]) -> f64 {
+    let Some(last) = scores.len().checked_sub(1) else { return f64::NAN };
     let risks = Risks::new(sample, scores);
-    let terms = sample.runs.iter().zip(&risks.at_risk).flat_map(|(run, &at_risk)| {
-        let (log_risk, log_hazards) = (libm::log(at_risk), &risks.log_hazards);
-        run.clone().map(move |row| (log_risk - log_hazards[row], event_weight(sample, row)))
-    });
-    super::sorted_rows::weighted_mean(terms)
+    let losses =
+        risks.over_events(|row, weight, at_risk| weight * (log(at_risk) - risks.log_hazards[row]));
+    losses.through(last) / sample.weight_of(|row| has_event(sample, row))
 }
 
 #[cfg(test)]

@@ -5,6 +5,7 @@ pub(crate) mod cox;
 pub(crate) mod custom;
 pub(crate) mod gradients;
 mod link;
+pub(crate) mod listwise;
 pub(crate) mod names;
 pub(crate) mod quantile;
 pub(crate) mod ranking;

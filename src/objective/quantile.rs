@@ -8,6 +8,8 @@
 //! - the curvature falls, so that steps towards the bulk of the labels are not tiny;
 //! - the scale is a row's own, which grows with its raw score where the residuals do.
 
+use bytemuck::{Pod, Zeroable};
+
 /// The width of the rounding at the median, as a share of the scale.
 const LEAST_WIDTH: f64 = 0.04;
 
@@ -35,7 +37,8 @@ pub(crate) const LEVEL_CONSTANTS: usize = 5;
 const MOMENTS: [[u8; 2]; 4] = [[1, 0], [1, 1], [0, 1], [0, 2]];
 
 /// What is fixed, for a whole training, of one level's smoothing.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
 pub(crate) struct Smoothing {
     level: f64,
     /// How extreme the level is: from 0, for the smoothing of the median, to 1.
@@ -108,4 +111,10 @@ impl Smoothing {
         let root = gain.sqrt();
         [level, root * base, root * slope, width / gain, gain * gain * gain * 0.5 / width]
     }
+}
+
+#[cfg(test)]
+crate::shared_with_kernels! { "smoothing.cuh";
+    struct Smoothing { level, extremity, width, gain }
+    const MOMENTS.len() => "MOST_MOMENTS";
 }

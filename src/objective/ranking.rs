@@ -1,4 +1,4 @@
-//! LambdaMART's gradients. kernels/cuda/ranking.cu holds those of `topk` too, with every sum in the same order.
+//! LambdaMART's gradients. kernels/cuda/ranking.cu holds them too, with every sum in the same order.
 
 use std::f64::consts::LOG2_E;
 use std::ops::Range;
@@ -9,6 +9,10 @@ use serde::{Deserialize, Serialize};
 use super::names::named;
 use super::sorted_rows::{Derivatives, SortedRows, weighted_mean};
 use crate::numeric::math::{at_least, log, sigmoid};
+use crate::numeric::random::derive;
+
+/// Keeps the draws of pairs apart from those of the trees.
+const PAIR_STREAM: u64 = 0x7261_6e6b_7061_6972;
 
 /// Which pairs of a group's rows a ranking objective compares.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -146,6 +150,7 @@ pub(crate) struct LambdaRank {
     pub method: PairMethod,
     /// The ranks that are paired, or the pairs drawn for each row.
     pub pairs: usize,
+    pub seed: u64,
 }
 
 impl LambdaRank {
@@ -154,13 +159,15 @@ impl LambdaRank {
         (self.method == PairMethod::Topk).then_some(self.pairs)
     }
 
-    /// Each row's derivatives. `draw(row, n)` is the `n`th random number of a row of the sample.
-    pub fn gradients(
-        self,
-        sample: &SortedRows,
-        scores: &[f64],
-        draw: impl Fn(usize, usize) -> u64 + Sync,
-    ) -> Vec<Derivatives> {
+    /// The key of the pairs that are drawn in `round`.
+    pub fn key(self, round: usize) -> u64 {
+        derive(derive(PAIR_STREAM, self.seed), round as u64)
+    }
+
+    /// Each row's derivatives.
+    pub fn gradients(self, sample: &SortedRows, scores: &[f64], round: usize) -> Vec<Derivatives> {
+        let key = self.key(round);
+        let draw = |row: usize, n: usize| derive(derive(key, row as u64), n as u64);
         let of_group = |(run, weight): (&Range<usize>, f64)| {
             let ranked = RankedGroup::new(sample, scores, run);
             self.group_gradients(&ranked, weight, |rank, n| draw(run.start + rank, n))
@@ -217,17 +224,15 @@ impl LambdaRank {
             return;
         }
         let by_label = descending(labels);
-        let mut start = 0;
-        for same in by_label.chunk_by(|&a, &b| labels[a] == labels[b]) {
-            let others = (labels.len() - same.len()) as u64;
-            for &rank in same.iter().filter(|_| others > 0) {
-                for n in 0..self.pairs {
-                    let drawn = (draw(rank, n) % others) as usize;
-                    let other = by_label[if drawn < start { drawn } else { drawn + same.len() }];
-                    visit(rank.min(other), rank.max(other));
-                }
+        for (rank, &label) in labels.iter().enumerate() {
+            let start = by_label.partition_point(|&other| labels[other] > label);
+            let same = by_label[start..].partition_point(|&other| labels[other] == label);
+            let others = (labels.len() - same) as u64;
+            for n in (0..self.pairs).filter(|_| others > 0) {
+                let drawn = (draw(rank, n) % others) as usize;
+                let other = by_label[if drawn < start { drawn } else { drawn + same }];
+                visit(rank.min(other), rank.max(other));
             }
-            start += same.len();
         }
     }
 }
@@ -254,7 +259,7 @@ mod tests {
             for method in [PairMethod::Topk, PairMethod::Mean] {
                 let mut visits = 0;
                 let draw = |rank, n| (rank * 7 + n * 3) as u64;
-                LambdaRank { quality: None, method, pairs: 5 }.each_pair(
+                LambdaRank { quality: None, method, pairs: 5, seed: 0 }.each_pair(
                     &labels,
                     draw,
                     |upper, lower| {

@@ -1,6 +1,10 @@
-//! The rows that the host's objectives and metrics work on.
+//! The rows that listwise and custom objectives and listwise metrics work on.
 
 use std::ops::Range;
+
+use rayon::prelude::*;
+
+use crate::numeric::exact_sum::ExactSum;
 
 /// A row's first and second derivative.
 pub(crate) type Derivatives = (f64, f64);
@@ -22,6 +26,24 @@ impl SortedRows {
     /// The weight of a group: the mean of its rows'.
     pub fn run_weight(&self, run: &Range<usize>) -> f64 {
         self.weights[run.clone()].iter().sum::<f64>() / run.len() as f64
+    }
+
+    /// The weight of the rows that are `chosen`, whatever their order.
+    pub fn weight_of(&self, chosen: impl Fn(usize) -> bool + Sync) -> f64 {
+        const BLOCK: usize = 1 << 15;
+        let blocks = self.weights.par_chunks(BLOCK);
+        let largest = blocks.clone().map(|block| block.iter().copied().fold(0.0, f64::max));
+        // Terms are single precision, and a power of two brings them into its range unchanged.
+        let unit = libm::scalbn(1.0, libm::ilogb(largest.reduce(|| f64::MIN_POSITIVE, f64::max)));
+        let sum = |(block, weights): (usize, &[f64])| {
+            let mut sum = Box::<ExactSum>::default();
+            let rows = (block * BLOCK..).zip(weights).filter(|&(row, _)| chosen(row));
+            rows.for_each(|(_, weight)| sum.add((weight / unit) as f32));
+            sum
+        };
+        let mut total = ExactSum::default();
+        blocks.enumerate().map(sum).collect::<Vec<_>>().iter().for_each(|sum| total.merge(sum));
+        total.value() * unit
     }
 }
 

@@ -52,7 +52,7 @@ impl RowScorer {
     pub fn mean(&self, bound: &BoundMetric, scores: &[f64]) -> Result<f64> {
         let term = match &bound.source {
             MetricSource::Term(term) => term.clone().for_values_up_to(self.largest_label),
-            MetricSource::Host(metric) => {
+            MetricSource::Listwise(metric) => {
                 let shift = metric.shift_for_weight_unit(self.weight_unit);
                 return Ok(metric.of(&self.rows.sample, scores) + shift);
             }

@@ -8,15 +8,16 @@ use super::continued;
 use super::input::{InputRows, TrainInput};
 use super::intercept;
 use super::loss::{HostLoss, Loss};
-use super::metrics::{BoundMetric, HostMetric, MetricSource, from_mean};
+use super::metrics::{BoundMetric, from_mean};
 use super::report::Score;
-use crate::backend::train::{RankingJob, TrainBackend};
+use crate::backend::train::{ListwiseJob, TrainBackend};
 use crate::error::{Result, bail};
 use crate::job::Pending;
 use crate::labels::host::HostRows;
 use crate::labels::scale;
 use crate::labels::subset::{RowUse, Subset};
 use crate::metric::Metric;
+use crate::metric::listwise::ListwiseMetric;
 use crate::metric::terms::RowTerm;
 use crate::numeric::random::derive;
 use crate::params::scale::LossScale;
@@ -26,7 +27,7 @@ pub(crate) struct RowSet {
     pub name: &'static str,
     pub rows: usize,
     pub weight: f64,
-    /// The rows in the host's order, if the objective or a metric runs there.
+    /// The rows in the host's order, if the objective or a metric is listwise or custom.
     host: Option<HostRows>,
 }
 
@@ -47,7 +48,7 @@ pub(crate) struct GradientStep {
     pub intercepts: Vec<f64>,
     pub scale: LossScale,
     /// Whether the back end has taken over all that would run on the host.
-    ranks_on_backend: bool,
+    lists_on_backend: bool,
     /// The training rows, then the validation rows if there are any.
     pub row_sets: Vec<RowSet>,
 }
@@ -66,6 +67,9 @@ impl GradientStep {
         let terms = task.metrics.iter().filter_map(|bound| bound.term());
         let terms: Vec<_> = terms.map(|term| term.for_values_up_to(largest)).collect();
         let on_host = matches!(loss, Loss::Host(_)) || terms.len() < task.metrics.len();
+        let mut listwise = task.metrics.iter().filter_map(BoundMetric::listwise);
+        let needs_order =
+            matches!(loss, Loss::Host(_)) || listwise.any(ListwiseMetric::depends_on_order);
 
         continued::refuse_learned_rows(&input, backend.features())?;
         let uses = rows.uses.or(input.rows.uses.as_deref());
@@ -73,13 +77,14 @@ impl GradientStep {
         let samples = params.subsample() < 1.0;
         match rows.keys {
             Some(keys) if samples => backend.set_keys(keys)?,
-            None if samples || on_host => {
+            None if samples || needs_order => {
                 backend.assign_keys(distinctions(&input.rows, rows.uses).as_deref())?
             }
             _ => {}
         }
-        let own_keys = if on_host && rows.keys.is_none() { backend.keys()? } else { Vec::new() };
-        let keys = rows.keys.unwrap_or(&own_keys);
+        let own_keys =
+            if needs_order && rows.keys.is_none() { backend.keys()? } else { Vec::new() };
+        let keys = rows.keys.filter(|_| needs_order).unwrap_or(&own_keys);
 
         let subset = |with_use| Subset { targets, uses, with_use };
         let intercepts = match plan.init_model() {
@@ -102,10 +107,10 @@ impl GradientStep {
         if uses.is_some() && subset(RowUse::Validate).rows()? > 0 {
             row_sets.push(row_set("validation", subset(RowUse::Validate))?);
         }
-        let job = ranking_job(&loss, &task.metrics, &row_sets);
-        let ranks_on_backend = job.map_or(Ok(false), |job| backend.take_ranking(&job))?;
+        let job = listwise_job(&loss, &task.metrics, &row_sets);
+        let lists_on_backend = job.map_or(Ok(false), |job| backend.take_listwise(&job))?;
         let gradient_step =
-            Self { input, backend, loss, terms, intercepts, scale, ranks_on_backend, row_sets };
+            Self { input, backend, loss, terms, intercepts, scale, lists_on_backend, row_sets };
         gradient_step.check_samples().map(|()| gradient_step)
     }
 
@@ -116,24 +121,18 @@ impl GradientStep {
         for RowSet { name, host, .. } in &self.row_sets {
             let Some(HostRows { sample, .. }) = host else { continue };
             let weights_of = |run: &std::ops::Range<usize>| &sample.weights[run.clone()];
-            let uneven = sample
-                .runs
-                .iter()
-                .flat_map(|run| weights_of(run).windows(2))
-                .find(|w| w[0] != w[1]);
-            if let (true, Some(role), Some(&[a, b])) =
-                (task.objective.ranks(), &plan.roles.weight, uneven)
+            let uneven = || {
+                let mut pairs = sample.runs.iter().flat_map(|run| weights_of(run).windows(2));
+                pairs.find(|pair| pair[0] != pair[1])
+            };
+            if let Some(role) = plan.roles.weight.as_ref().filter(|_| task.objective.ranks())
+                && let Some(&[a, b]) = uneven()
             {
                 let [a, b] = [a, b].map(|weight| (weight * weight_unit) as f32);
                 bail!(Data, "ranking weighs whole groups, and {role} is both {a} and {b} in one");
             }
-            let scores = vec![0.0; sample.labels.len() * task.outputs];
-            for bound in &task.metrics {
-                if matches!(bound.source, MetricSource::Host(metric) if metric.of(sample, &scores).is_nan())
-                {
-                    let metric = bound.metric;
-                    let lack =
-                        if metric == Metric::CoxNloglik { "an event" } else { "two classes" };
+            for bound @ BoundMetric { metric, .. } in &task.metrics {
+                if let Some(lack) = bound.listwise().and_then(|it| it.lack(sample, task.outputs)) {
                     bail!(Data, "the metric '{metric}' needs {lack} among the {name} rows");
                 }
             }
@@ -143,7 +142,7 @@ impl GradientStep {
 
     /// How many rounds may be enqueued beyond the one that is collected.
     pub fn rounds_ahead(&self) -> usize {
-        let on_host = self.row_sets[0].host.is_some() && !self.ranks_on_backend;
+        let on_host = self.row_sets[0].host.is_some() && !self.lists_on_backend;
         let waits = on_host || self.backend.communicator().is_distributed();
         if waits { 0 } else { self.backend.rounds_ahead() }
     }
@@ -156,53 +155,49 @@ impl GradientStep {
             .row_sets
             .iter()
             .flat_map(|dataset| &dataset.host)
-            .filter(|_| !self.ranks_on_backend)
+            .filter(|_| !self.lists_on_backend)
             .collect();
         let margins = if hosts.is_empty() { Vec::new() } else { self.backend.margins()? };
         let scores: Vec<_> = hosts.iter().map(|host| host.scores(&margins)).collect();
 
-        let (mut formula, mut has_gradients) = (None, false);
-        match (next_round, &self.loss) {
-            (Some(_), Loss::Host(_)) if self.ranks_on_backend => has_gradients = true,
-            (Some(round), Loss::Host(loss)) => {
-                if let Some(derivatives) = loss.gradients(&hosts[0].sample, &scores[0], round)? {
-                    self.backend.set_gradients(&hosts[0].gradients(&derivatives))?;
-                    has_gradients = true;
-                }
+        let (backend, terms, mut goes_on) = (&mut self.backend, &self.terms, next_round.is_some());
+        if let (Some(round), Loss::Host(loss), Some(rows)) = (next_round, &self.loss, hosts.first())
+        {
+            match loss.gradients(&rows.sample, &scores[0], round)? {
+                Some(derivatives) => backend.set_gradients(&rows.gradients(&derivatives))?,
+                None => goes_on = false,
             }
-            (Some(_), loss) => {
-                formula = loss.formula(&mut *self.backend, self.row_sets[0].weight)?;
-                has_gradients = true;
-            }
-            (None, _) => {}
         }
-        let sums = match (formula.as_ref(), &self.terms[..]) {
-            (None, []) => Pending::ready(Vec::new()),
-            (loss, terms) => self.backend.evaluate(loss, terms)?,
+        let sums = match &self.loss {
+            Loss::Rows(loss) if goes_on => backend.evaluate(Some(loss), terms)?,
+            Loss::Smoothed(loss) if goes_on => {
+                backend.evaluate_smoothed(loss, self.row_sets[0].weight, terms)?
+            }
+            _ if terms.is_empty() => Pending::ready(Vec::new()),
+            _ => backend.evaluate(None, terms)?,
         };
 
-        // By metric that has no term, its value on each data set.
-        let others = match self.ranks_on_backend {
-            true => self.backend.rank(has_gradients)?,
-            false => {
-                let values = |metric: HostMetric| {
-                    let shift = metric.shift_for_weight_unit(self.input.rows.targets.weight_unit);
-                    let sets = hosts.iter().zip(&scores);
-                    sets.map(|(host, scores)| metric.of(&host.sample, scores) + shift).collect()
-                };
-                Pending::ready(
-                    task.metrics.iter().filter_map(BoundMetric::on_host).map(values).collect(),
-                )
-            }
+        // By listwise metric, its value on each set of rows.
+        let listwise = || task.metrics.iter().filter_map(BoundMetric::listwise);
+        let others = if self.lists_on_backend {
+            backend.evaluate_listwise(next_round)?
+        } else {
+            let values = |metric: ListwiseMetric| {
+                let sets = hosts.iter().zip(&scores);
+                sets.map(|(host, scores)| metric.of(&host.sample, scores)).collect()
+            };
+            Pending::ready(listwise().map(values).collect())
         };
-        let has_term = |bound: &BoundMetric| (bound.metric, bound.on_host().is_none());
+        let weight_unit = self.input.rows.targets.weight_unit;
+        let shifts: Vec<f64> = listwise().map(|it| it.shift_for_weight_unit(weight_unit)).collect();
+        let has_term = |bound: &BoundMetric| (bound.metric, bound.listwise().is_none());
         let metrics: Vec<(Metric, bool)> = task.metrics.iter().map(has_term).collect();
         let weights: Vec<f64> = self.row_sets.iter().map(|dataset| dataset.weight).collect();
         let outputs = task.outputs;
         let factors: Vec<f64> = self.terms.iter().map(RowTerm::factor).collect();
         let scores = Pending::new(move || {
             let (mut sums, mut others) =
-                (sums.wait()?.into_iter().zip(factors), others.wait()?.into_iter());
+                (sums.wait()?.into_iter().zip(factors), others.wait()?.into_iter().zip(shifts));
             let score = |(metric, has_term): (Metric, bool)| {
                 let values: Option<Vec<f64>> = match has_term {
                     true => sums.next().map(|(sum, factor)| {
@@ -212,36 +207,36 @@ impl GradientStep {
                             .map(|(s, w)| s / w);
                         means.map(|mean| from_mean(metric, mean / factor, outputs)).collect()
                     }),
-                    false => others.next(),
+                    false => others
+                        .next()
+                        .map(|(values, shift)| values.iter().map(|value| value + shift).collect()),
                 };
                 let values = values.expect("there is a result for each metric");
                 Score { metric, train: values[0], validation: values.get(1).copied() }
             };
             Ok(metrics.into_iter().map(score).collect())
         });
-        Ok((scores, has_gradients))
+        Ok((scores, goes_on))
     }
 }
 
-/// The work that would run on the host, if there is some and it is all ranking.
-fn ranking_job<'a>(
+/// The work that would run on the host, if there is some and none of it is a custom objective's.
+fn listwise_job<'a>(
     loss: &Loss,
     metrics: &[BoundMetric],
     row_sets: &'a [RowSet],
-) -> Option<RankingJob<'a>> {
-    let objective = match loss {
-        Loss::Host(HostLoss::Ranking { lambda, .. }) => Some(*lambda),
-        Loss::Host(_) => return None,
+) -> Option<ListwiseJob<'a>> {
+    let loss = match loss {
+        Loss::Host(HostLoss::Listwise(loss)) => Some(*loss),
+        Loss::Host(HostLoss::Custom(_)) => return None,
         _ => None,
     };
-    let ranking = |metric| match metric {
-        HostMetric::Ranking(quality, top) => Some((quality, top)),
-        _ => None,
-    };
-    let metrics =
-        metrics.iter().filter_map(BoundMetric::on_host).map(ranking).collect::<Option<_>>()?;
     let sets = row_sets.iter().map(|set| set.host.as_ref()).collect::<Option<_>>()?;
-    Some(RankingJob { sets, objective, metrics })
+    Some(ListwiseJob {
+        sets,
+        loss,
+        metrics: metrics.iter().filter_map(BoundMetric::listwise).collect(),
+    })
 }
 
 fn start_margins(

@@ -2,37 +2,31 @@
 
 use std::sync::Arc;
 
+use rayon::prelude::*;
+
 use super::intercept;
-use crate::backend::train::TrainBackend;
+use crate::backend::rules::smoothing::SmoothedLoss;
 use crate::error::{Result, bail};
 use crate::job::{Flow, IntoFlow};
 use crate::labels::subset::Subset;
-use crate::metric::terms::{RowTerm, TermKind};
-use crate::numeric::random::derive;
 use crate::objective::custom::CustomObjective;
+use crate::objective::listwise::ListwiseLoss;
 use crate::objective::quantile::Smoothing;
-use crate::objective::ranking::LambdaRank;
-use crate::objective::ranking::RankMetric;
+use crate::objective::ranking::{LambdaRank, RankMetric};
 use crate::objective::rows::{LossKind, RowLoss};
 use crate::objective::sorted_rows::{Derivatives, SortedRows};
-use crate::objective::{Objective, aft, cox};
+use crate::objective::{Objective, aft};
 use crate::params::Params;
-
-/// Keeps the draws of pairs apart from those of the trees.
-const PAIR_STREAM: u64 = 0x7261_6e6b_7061_6972;
 
 pub(super) enum Loss {
     Rows(RowLoss),
-    /// The absolute error, whose corner is rounded by the size of each round's residuals.
-    AbsoluteError,
-    /// The pinball loss at each level, rounded in the same way.
-    Quantiles(Vec<Smoothing>),
+    Smoothed(SmoothedLoss),
     Host(HostLoss),
 }
 
+/// A loss that the host computes, unless it is listwise and the back end takes it over.
 pub(super) enum HostLoss {
-    Cox,
-    Ranking { lambda: LambdaRank, seed: u64 },
+    Listwise(ListwiseLoss),
     Custom(Arc<dyn CustomObjective>),
 }
 
@@ -46,19 +40,17 @@ impl Loss {
             |kind, constants: &[f64]| Self::Rows(RowLoss { kind, constants: constants.into() });
         let ranking = |quality| {
             let (method, pairs) = (params.lambdarank_pair_method(), params.pairs());
-            Self::Host(HostLoss::Ranking {
-                lambda: LambdaRank { quality, method, pairs },
-                seed: params.seed(),
-            })
+            let objective = LambdaRank { quality, method, pairs, seed: params.seed() };
+            Self::Host(HostLoss::Listwise(ListwiseLoss::Ranking(objective)))
         };
         Ok(match *objective {
             Objective::SquaredError => rows(LossKind::SquaredError, &[]),
             Objective::SquaredLogError => rows(LossKind::SquaredLogError, &[0.0]),
             Objective::PseudoHuber { slope } => rows(LossKind::PseudoHuber, &[slope]),
-            Objective::AbsoluteError => Self::AbsoluteError,
-            Objective::Quantile { ref levels } => {
-                Self::Quantiles(levels.iter().copied().map(Smoothing::new).collect())
-            }
+            Objective::AbsoluteError => Self::Smoothed(SmoothedLoss::default()),
+            Objective::Quantile { ref levels } => Self::Smoothed(SmoothedLoss {
+                levels: levels.iter().copied().map(Smoothing::new).collect(),
+            }),
             Objective::Logistic | Objective::LogisticRegression => {
                 rows(LossKind::Logistic, &[params.scale_pos_weight()])
             }
@@ -68,7 +60,7 @@ impl Loss {
             }
             Objective::Gamma => rows(LossKind::Gamma, &[]),
             Objective::Tweedie { variance_power } => rows(LossKind::Tweedie, &[variance_power]),
-            Objective::Cox => Self::Host(HostLoss::Cox),
+            Objective::Cox => Self::Host(HostLoss::Listwise(ListwiseLoss::Cox)),
             Objective::Aft { distribution, scale } => {
                 rows(LossKind::Aft, &aft::constants(distribution, scale))
             }
@@ -102,7 +94,7 @@ impl Loss {
 
     /// Fits the smoothing of each quantile level to `rows`, which are those that are learned from.
     pub fn fit_smoothing(&mut self, rows: Subset) -> Result<()> {
-        let Self::Quantiles(smoothings) = self else { return Ok(()) };
+        let Self::Smoothed(SmoothedLoss { levels: smoothings }) = self else { return Ok(()) };
         if smoothings.iter().any(Smoothing::depends_on_labels) {
             let levels = Vec::from_iter(smoothings.iter().flat_map(Smoothing::label_levels));
             let quantiles = intercept::quantiles(rows, &levels)?;
@@ -113,40 +105,6 @@ impl Loss {
             }
         }
         Ok(())
-    }
-
-    /// The formula of this round's gradients, unless they come from the host.
-    pub fn formula(
-        &self,
-        backend: &mut dyn TrainBackend,
-        training_weight: f64,
-    ) -> Result<Option<RowLoss>> {
-        let term = |output: usize, &[residual, score]: &[u8; 2]| RowTerm {
-            kind: TermKind::RootMoment,
-            constants: vec![output as f64, residual.into(), score.into()],
-        };
-        let mut means = |terms: &[RowTerm]| -> Result<Vec<f64>> {
-            let sums = backend.evaluate(None, terms)?.wait()?;
-            Ok(sums.iter().map(|sum| sum.train / training_weight).collect())
-        };
-        Ok(Some(match self {
-            Self::Rows(loss) => loss.clone(),
-            Self::Host(_) => return Ok(None),
-            Self::AbsoluteError => {
-                let root = means(&[term(0, &[1, 0])])?[0];
-                RowLoss { kind: LossKind::AbsoluteError, constants: vec![root * root] }
-            }
-            Self::Quantiles(smoothings) => {
-                let terms = smoothings.iter().enumerate().flat_map(|(output, smoothing)| {
-                    smoothing.moments().iter().map(move |powers| term(output, powers))
-                });
-                let mut means = means(&Vec::from_iter(terms))?;
-                let constants = smoothings.iter().flat_map(|smoothing| {
-                    smoothing.constants(means.drain(..smoothing.moments().len()).as_slice())
-                });
-                RowLoss { kind: LossKind::Quantile, constants: constants.collect() }
-            }
-        }))
     }
 }
 
@@ -160,11 +118,7 @@ impl HostLoss {
         round: usize,
     ) -> Result<Option<Vec<Derivatives>>> {
         let pairs = match self {
-            Self::Cox => cox::gradients(sample, scores),
-            Self::Ranking { lambda, seed } => {
-                let key = derive(derive(PAIR_STREAM, *seed), round as u64);
-                lambda.gradients(sample, scores, |row, n| derive(derive(key, row as u64), n as u64))
-            }
+            Self::Listwise(loss) => loss.gradients(sample, scores, round),
             Self::Custom(custom) => {
                 let mut pairs = vec![(0.0, 0.0); scores.len()];
                 if custom.gradients(&sample.labels, scores, &mut pairs).into_flow()? == Flow::Stop {
@@ -179,7 +133,9 @@ impl HostLoss {
         };
         let usable =
             |&(g, h): &Derivatives| (g as f32).is_finite() && (h as f32).is_finite() && h >= 0.0;
-        if let Some(at) = pairs.iter().position(|pair| !usable(pair)) {
+        if let Some(at) =
+            pairs.par_iter().with_min_len(1 << 14).position_first(|pair| !usable(pair))
+        {
             let ((g, h), score) = (pairs[at], scores[at]);
             let label = sample.labels[at * sample.labels.len() / scores.len()];
             bail!(

@@ -4,12 +4,12 @@ use crate::error::{Result, bail};
 use crate::labels::targets::Domain;
 use crate::metric::Metric;
 use crate::metric::auc::AreaUnderCurve;
+use crate::metric::listwise::ListwiseMetric;
 use crate::metric::terms::{RowTerm, TermKind};
 use crate::objective::aft;
 use crate::objective::ranking::PairMethod;
 use crate::objective::ranking::RankMetric;
-use crate::objective::sorted_rows::SortedRows;
-use crate::objective::{Link, Objective, cox};
+use crate::objective::{Link, Objective};
 use crate::params::Params;
 
 #[derive(Clone)]
@@ -23,31 +23,7 @@ pub(crate) struct BoundMetric {
 pub(crate) enum MetricSource {
     /// The weighted mean of a term that the back end sums.
     Term(RowTerm),
-    Host(HostMetric),
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum HostMetric {
-    AreaUnderCurve(AreaUnderCurve),
-    Cox,
-    Ranking(RankMetric, Option<usize>),
-}
-
-impl HostMetric {
-    pub fn of(self, sample: &SortedRows, scores: &[f64]) -> f64 {
-        match self {
-            Self::AreaUnderCurve(area) => {
-                area.of(sample, scores, scores.len() / sample.labels.len())
-            }
-            Self::Cox => cox::loss(sample, scores),
-            Self::Ranking(quality, top) => quality.mean(sample, scores, top),
-        }
-    }
-
-    /// What to add to the metric's value, if the sample's weights were divided by `unit`.
-    pub fn shift_for_weight_unit(self, unit: f64) -> f64 {
-        if matches!(self, Self::Cox) { libm::log(unit) } else { 0.0 }
-    }
+    Listwise(ListwiseMetric),
 }
 
 fn usual_metric(params: &Params, objective: &Objective) -> Option<Metric> {
@@ -81,7 +57,7 @@ impl BoundMetric {
             bail!(Parameter, "early stopping with a custom objective needs eval_metric");
         }
         let bound = |&metric| match Self::new(metric, params, objective, outputs) {
-            Some(Self { source: MetricSource::Host(HostMetric::Ranking(..)), .. })
+            Some(Self { source: MetricSource::Listwise(ListwiseMetric::Ranking(..)), .. })
                 if params.group.is_none() =>
             {
                 bail!(
@@ -113,7 +89,7 @@ impl BoundMetric {
         let term = |kind, constants: &[f64]| {
             MetricSource::Term(RowTerm { kind, constants: constants.into() })
         };
-        let ranking = |quality, top| MetricSource::Host(HostMetric::Ranking(quality, top));
+        let ranking = |quality, top| MetricSource::Listwise(ListwiseMetric::Ranking(quality, top));
         let area =
             if metric == M::Auc { AreaUnderCurve::Roc } else { AreaUnderCurve::PrecisionRecall };
         let exponential_gain = params.ndcg_exp_gain();
@@ -136,7 +112,7 @@ impl BoundMetric {
             }
             (M::Auc | M::AucPr, _) if single || multi => {
                 let domain = if multi { D::Classes(outputs) } else { D::Probability };
-                (domain, MetricSource::Host(HostMetric::AreaUnderCurve(area)))
+                (domain, MetricSource::Listwise(ListwiseMetric::AreaUnderCurve(area)))
             }
             (M::PoissonNloglik, _) if single => (D::NotNegative, term(T::PoissonLoss, &[link])),
             (M::GammaNloglik, _) if single => (D::Positive, term(T::GammaLoss, &[link])),
@@ -144,7 +120,9 @@ impl BoundMetric {
             (M::TweedieNloglik(power), _) if single => {
                 (D::NotNegative, term(T::TweedieLoss, &[link, power]))
             }
-            (M::CoxNloglik, Objective::Cox) => (D::Any, MetricSource::Host(HostMetric::Cox)),
+            (M::CoxNloglik, Objective::Cox) => {
+                (D::Any, MetricSource::Listwise(ListwiseMetric::Cox))
+            }
             (M::AftNloglik, &Objective::Aft { distribution, scale }) => {
                 (D::Any, term(T::AftLoss, &aft::constants(distribution, scale)))
             }
@@ -161,14 +139,14 @@ impl BoundMetric {
     }
 
     /// The metric, if it has no term that a back end could sum.
-    pub fn on_host(&self) -> Option<HostMetric> {
-        if let MetricSource::Host(metric) = self.source { Some(metric) } else { None }
+    pub fn listwise(&self) -> Option<ListwiseMetric> {
+        if let MetricSource::Listwise(metric) = self.source { Some(metric) } else { None }
     }
 
     pub fn term(&self) -> Option<RowTerm> {
         match &self.source {
             MetricSource::Term(term) => Some(term.clone()),
-            MetricSource::Host(_) => None,
+            MetricSource::Listwise(_) => None,
         }
     }
 }

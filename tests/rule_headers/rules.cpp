@@ -2,8 +2,10 @@
 // LOSSES and TERMS are the numbers of variants of `LossKind` and `TermKind`.
 #include "host.h"
 
+#include "auc.cuh"
 #include "objective.cuh"
 #include "rules.cuh"
+#include "smoothing.cuh"
 
 template <int KIND = 0>
 void gradients_of(int kind, const double* constants, double label, double upper, float weight, Margins margins, float2* out) {
@@ -37,6 +39,12 @@ void host_gradients(int kind, const double* constants, double label, double uppe
 float host_term(int kind, const double* constants, double label, double upper, float weight, const double* margins, u32 outputs) {
   return term_of(kind, constants, label, upper, weight, {margins, 1, outputs});
 }
+
+void host_smoothing(const Smoothing& smoothing, const double* means, double* out) { smoothing.constants(means, out); }
+
+void host_hits(double weight, double positive, double per_unit, Hits& out) { out = hits_of_row(weight, positive, per_unit); }
+
+u64 host_step_area(u32 area, const Hits* hits) { return step_area(area, hits[0], hits[1], hits[2]); }
 
 u32 host_shuffled(u32 index, u32 count, u64 key) { return shuffled(index, count, key); }
 

@@ -20,9 +20,10 @@ use crate::backend::rules::split::{
 use crate::data::cuts::Cuts;
 use crate::data::feature::Summary;
 use crate::data::layout::QuantisedFeature;
+use crate::metric::auc::{AreaUnderCurve, Hits};
 use crate::metric::terms::{RowTerm, TermKind};
 use crate::numeric::{math, random};
-use crate::objective::quantile::LEVEL_CONSTANTS;
+use crate::objective::quantile::{LEVEL_CONSTANTS, Smoothing};
 use crate::objective::rows::{GradientPair, LossKind, MAX_CONSTANTS, RowBlock, RowLoss};
 use crate::params::tree::{GradientBits, TreeSettings};
 
@@ -82,6 +83,42 @@ fn portable_maths_gives_the_same_bits() {
         let y = math::decay(x);
         let theirs = host!(host_log1p_unit(y => f32) -> f32);
         assert!(is_same(math::log1p_unit(y), theirs), "log1p_unit({y})");
+    }
+}
+
+#[test]
+fn areas_under_curves_give_the_same_bits() {
+    use AreaUnderCurve::*;
+    let rng = &mut Rng::with_seed(7);
+    for _ in 0..20_000 {
+        let [before, tied, after] = [(); 3].map(|()| {
+            let (weight, soft, per_unit) = (number(rng).abs(), rng.f64(), 2_f64.powi(40));
+            let (positive, mut theirs) = (pick(rng, &[0.0, 1.0, soft]), Hits::default());
+            host!(host_hits(weight => f64, positive => f64, per_unit => f64, &mut theirs => &mut Hits));
+            assert_eq!(bytes_of(&Hits::of_row(weight, positive, per_unit)), bytes_of(&theirs));
+            theirs
+        });
+        let (area, all) =
+            (pick(rng, &[Roc, PrecisionRecall, AveragePrecision]), before + tied + after);
+        let theirs =
+            host!(host_step_area(area as u32 => u32, &[before, tied, all] => &[Hits; 3]) -> u64);
+        assert_eq!(
+            area.step_area(before, tied, all),
+            theirs,
+            "{area:?} {before:?} {tied:?} {all:?}"
+        );
+    }
+}
+
+#[test]
+fn smoothing_gives_the_same_bits() {
+    let rng = &mut Rng::with_seed(8);
+    for _ in 0..5_000 {
+        let mut smoothing = Smoothing::new(pick(rng, &[0.001, 0.02, 0.5, 0.97]));
+        smoothing.fit([(); 3].map(|()| number(rng)), 1000.0);
+        let (means, mut theirs) = ([(); 4].map(|()| number(rng).abs()), [0.0; LEVEL_CONSTANTS]);
+        host!(host_smoothing(&smoothing => &Smoothing, means.as_ptr() => *const f64, theirs.as_mut_ptr() => *mut f64));
+        assert_eq!(smoothing.constants(&means[..smoothing.moments().len()]), theirs, "{means:?}");
     }
 }
 

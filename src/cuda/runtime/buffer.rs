@@ -10,6 +10,7 @@ use cudarc::driver::{result, sys};
 use super::{MemoryKind, OrDeviceError, Stream};
 use crate::collective::Communicator;
 use crate::error::Result;
+use crate::job::Pending;
 use crate::memory::{Memory, Stored};
 
 /// A pointer into device memory, as a kernel receives it.
@@ -224,6 +225,19 @@ impl<T: Pod> Buffer<T> {
         T: Send,
     {
         self.to_vec_on(&self.stream, self.len)
+    }
+
+    /// The elements once the buffer's stream has done what it holds now. They are read on `results`,
+    /// past later work.
+    pub fn collect_on(self, results: &Stream) -> Result<Pending<Vec<T>>>
+    where
+        T: Send,
+    {
+        let (done, results) = (self.stream.mark()?, results.clone());
+        Ok(Pending::new(move || {
+            done.wait()?;
+            self.to_vec_on(&results, self.len)
+        }))
     }
 
     /// Like [`Self::to_vec`], but through the pinned ring whatever the size. The driver lets one

@@ -6,10 +6,10 @@ mod gradients;
 mod grow;
 mod histograms;
 mod keys;
+mod listwise;
 mod memory_plan;
 mod page;
 mod quantise;
-mod ranking;
 mod rounding;
 mod route;
 mod sketch;
@@ -22,7 +22,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::runtime::{MemoryKind, Stream};
-use crate::backend::train::{RankingJob, RowStages, TermSums};
+use crate::backend::rules::smoothing::SmoothedLoss;
+use crate::backend::train::{ListwiseJob, RowStages, TermSums, smooth_on_host};
 use crate::collective::Communicator;
 use crate::error::Result;
 use crate::job::Pending;
@@ -31,9 +32,10 @@ use crate::memory::{Lease, Use};
 use crate::metric::terms::RowTerm;
 use crate::objective::rows::{GradientPair, RowLoss};
 use data::CudaData;
+use gradients::DeviceLoss;
 use grow::TreeGrowth;
+use listwise::Listwise;
 use page::Page;
-use ranking::Ranker;
 use streaming::Streamer;
 use swap::each_page;
 
@@ -50,10 +52,12 @@ struct CudaTrainer {
     streamer: Option<Streamer>,
     /// The rows of the growing tree, if the plan has room for them.
     sample: Option<Page>,
-    ranker: Option<Ranker>,
+    listwise: Option<Listwise>,
     training_rows: usize,
     /// The most that the histograms of each growing tree take.
     histogram_bytes: usize,
+    /// The most that the listwise objective and metrics take.
+    listwise_bytes: usize,
     _host_pages: Vec<Lease>,
     data: Arc<CudaData>,
 }
@@ -77,9 +81,10 @@ impl CudaTrainer {
             pages: Vec::new(),
             streamer: None,
             sample: None,
-            ranker: None,
+            listwise: None,
             training_rows: data.rows,
             histogram_bytes: data.plan.histogram_bytes / shares,
+            listwise_bytes: data.plan.working_bytes / 6 / shares,
             _host_pages: Vec::new(),
             data,
         };
@@ -118,6 +123,18 @@ impl CudaTrainer {
     /// Makes what is enqueued next wait for every tree that has been started.
     pub fn join_trees(&mut self) -> Result<()> {
         self.growth.as_mut().map_or(Ok(()), TreeGrowth::join)
+    }
+
+    /// The pass of [`RowStages::evaluate`].
+    fn sum_terms(
+        &mut self,
+        loss: Option<&DeviceLoss>,
+        terms: &[RowTerm],
+    ) -> Result<Pending<Vec<TermSums>>> {
+        let (stream, communicator) = (&self.stream, self.data.communicator.clone());
+        let sums = gradients::evaluate(stream, &mut self.pages, self.data.outputs, loss, terms)?;
+        let sums = sums.collect_on(&self.results)?;
+        Ok(Pending::new(move || TermSums::across(&communicator, sums.wait()?)))
     }
 
     /// Calls `work` for each page and output, with the place of the page's rows in a slice of all
@@ -195,16 +212,22 @@ impl RowStages for CudaTrainer {
         terms: &[RowTerm],
     ) -> Result<Pending<Vec<TermSums>>> {
         self.join_trees()?;
-        let (stream, communicator) = (&self.stream, self.data.communicator.clone());
-        let sums = gradients::evaluate(
-            stream,
-            &self.results,
-            &mut self.pages,
-            self.data.outputs,
-            loss,
-            terms,
-        )?;
-        Ok(Pending::new(move || TermSums::across(&communicator, sums.wait()?)))
+        self.sum_terms(loss.map(DeviceLoss::new).as_ref(), terms)
+    }
+
+    fn evaluate_smoothed(
+        &mut self,
+        loss: &SmoothedLoss,
+        weight: f64,
+        terms: &[RowTerm],
+    ) -> Result<Pending<Vec<TermSums>>> {
+        if self.data.communicator.is_distributed() {
+            return smooth_on_host(self, loss, weight, terms);
+        }
+        self.join_trees()?;
+        let outputs = self.data.outputs;
+        let loss = DeviceLoss::smoothed(&self.stream, &mut self.pages, outputs, loss, weight)?;
+        self.sum_terms(Some(&loss), terms)
     }
 
     fn set_gradients(&mut self, gradients: &[GradientPair]) -> Result<()> {
@@ -214,17 +237,18 @@ impl RowStages for CudaTrainer {
         })
     }
 
-    fn take_ranking(&mut self, job: &RankingJob) -> Result<bool> {
+    fn take_listwise(&mut self, job: &ListwiseJob) -> Result<bool> {
         if matches!(&self.pages[..], [page] if page.is_resident()) {
-            self.ranker = Ranker::new(&self.stream, job, self.histogram_bytes / 2)?;
+            self.listwise =
+                Listwise::new(&self.stream, job, self.data.outputs, self.listwise_bytes)?;
         }
-        Ok(self.ranker.is_some())
+        Ok(self.listwise.is_some())
     }
 
-    fn rank(&mut self, takes_gradients: bool) -> Result<Pending<Vec<Vec<f64>>>> {
+    fn evaluate_listwise(&mut self, next_round: Option<usize>) -> Result<Pending<Vec<Vec<f64>>>> {
         self.join_trees()?;
-        let ranker = self.ranker.as_ref().expect("only a back end that took the ranking is asked");
-        ranker.rank(&self.pages[0], takes_gradients, &self.results)
+        let listwise = self.listwise.as_ref().expect("only a back end that took the job is asked");
+        listwise.evaluate(&self.pages[0], next_round, &self.results)
     }
 
     fn rounds_ahead(&self) -> usize {
@@ -245,8 +269,9 @@ pub(super) fn programs() -> Vec<super::runtime::Program> {
         keys::program(),
         streaming::program(),
         rounding::program(),
-        ranking::program(),
+        gradients::smoothing_program(),
     ];
+    programs.extend(listwise::programs());
     programs.extend(LossKind::ALL.iter().map(|&loss| gradients::program(Some(loss), None)));
     programs.extend(TermKind::ALL.iter().map(|&term| gradients::program(None, Some(term))));
     programs.extend(

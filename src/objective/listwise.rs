@@ -1,0 +1,21 @@
+//! The objectives in which a row's gradients depend on other rows.
+
+use super::cox;
+use super::ranking::LambdaRank;
+use super::sorted_rows::{Derivatives, SortedRows};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum ListwiseLoss {
+    Cox,
+    Ranking(LambdaRank),
+}
+
+impl ListwiseLoss {
+    /// The weighted gradients. `round` counts from the model's first.
+    pub fn gradients(self, sample: &SortedRows, scores: &[f64], round: usize) -> Vec<Derivatives> {
+        match self {
+            Self::Cox => cox::gradients(sample, scores),
+            Self::Ranking(objective) => objective.gradients(sample, scores, round),
+        }
+    }
+}
