@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::categories::encode::CategoryEncoder;
 use super::categories::lookup::{Key, KeyMap};
 use super::column::Column;
-use super::feature::{ColumnPart, Feature, FeatureId, Sentinel};
+use super::feature::{Categories, ColumnPart, Feature, FeatureId, Sentinel, map_by_categories};
 use super::fields::{ColumnShape, LeafArray, LeafColumn, ValueKind};
 use super::names::Names;
 use super::row_ranges::RANGE_ROWS;
@@ -66,17 +66,40 @@ impl Binding {
         schema: &Schema,
         unseen: Unseen,
     ) -> Result<Self> {
+        Self::with(features, required, schema, |it, all| CategoryEncoder::new(it, all, unseen))
+    }
+
+    /// The binding for the very rows in which `features` were discovered.
+    pub fn of_discovered(features: &[Feature], schema: &Schema) -> Result<Self> {
+        Self::with(features, &vec![true; features.len()], schema, CategoryEncoder::of_counted)
+    }
+
+    fn with(
+        features: &[Feature],
+        required: &[bool],
+        schema: &Schema,
+        encoder: impl Fn(&Feature, &Categories) -> CategoryEncoder + Sync,
+    ) -> Result<Self> {
+        let mut encoders = map_by_categories(features, |feature| {
+            Ok(feature.categories().map(|all| Box::new(encoder(feature, all))))
+        })?;
         let leaves = LeafColumn::all(schema, 0..schema.fields().len());
         let mut binding = Self { required: required.to_vec(), ..Self::default() };
         for (leaf, bound) in match_names(features, required, &leaves)? {
-            binding.add(&leaves[leaf], &bound, unseen)?;
+            binding.add(&leaves[leaf], &bound, &mut encoders)?;
             binding.columns.push(leaves[leaf].column());
         }
         binding.columns.dedup();
         Ok(binding)
     }
 
-    fn add(&mut self, leaf: &LeafColumn, bound: &[LeafFeature], unseen: Unseen) -> Result<()> {
+    /// `encoders` is by feature.
+    fn add(
+        &mut self,
+        leaf: &LeafColumn,
+        bound: &[LeafFeature],
+        encoders: &mut [Option<Box<CategoryEncoder>>],
+    ) -> Result<()> {
         let (mut elements, mut keys) = (Vec::new(), None::<KeyMap>);
         for &LeafFeature { id, feature, part } in bound {
             let position = match *part {
@@ -99,12 +122,9 @@ impl Binding {
             }
             match (leaf.shape, part) {
                 (ColumnShape::Scalar(kind), ColumnPart::Whole) if kind == feature.source.kind => {
-                    let reader = match feature.categories() {
+                    let reader = match encoders[id].take() {
                         None => LeafReader::Numbers((id, feature.missing)),
-                        Some(all) => LeafReader::Categories(
-                            id,
-                            CategoryEncoder::new(feature, all, unseen).into(),
-                        ),
+                        Some(encoder) => LeafReader::Categories(id, encoder),
                     };
                     self.readers.push((leaf.clone(), reader));
                 }

@@ -241,7 +241,7 @@ fn categories(values: Vec<(OwnedKey, u64)>, max_codes: usize) -> Categories {
     for ((value, _), is_rare) in values.into_iter().zip(is_rare) {
         if is_rare { &mut rare } else { &mut common }.push(value.into_string());
     }
-    Categories { common, rare }
+    Categories { common, rare: rare.into() }
 }
 
 fn check_count(features: usize) -> Result<()> {

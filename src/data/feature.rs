@@ -5,6 +5,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::fields::ValueKind;
+use super::row_ranges::RANGE_ROWS;
+use crate::error::Result;
+use crate::parallel::try_map;
 
 /// A feature's position among a model's features.
 pub(crate) type FeatureId = u32;
@@ -70,7 +73,8 @@ pub(crate) enum FeatureKind {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Categories {
     pub common: Vec<String>,
-    pub rare: Vec<String>,
+    /// They may be millions, so copies of a feature share them.
+    pub rare: Arc<Vec<String>>,
 }
 
 impl Categories {
@@ -119,20 +123,24 @@ impl Feature {
     /// A categorical feature that reads the text column `name`.
     #[cfg(test)]
     pub fn categorical(name: impl Into<String>, common: Vec<String>) -> Self {
-        let kind = FeatureKind::Categorical(Categories { common, rare: Vec::new() });
+        let kind = FeatureKind::Categorical(Categories { common, rare: Arc::default() });
         Self::untyped(name, ValueKind::Text, kind)
     }
 
     /// Whether the feature takes every whole number that it does not list for [`Categories::OTHER`].
     pub fn is_open(&self) -> bool {
-        let other = |all: &Categories| all.rare == [Categories::OTHER];
+        let other = |all: &Categories| *all.rare == [Categories::OTHER];
         self.source.kind == ValueKind::Number && self.categories().is_some_and(other)
     }
 
     /// The values that a categorical feature lists, the common ones first.
     pub fn category_values(&self) -> impl Iterator<Item = &String> {
-        let lists = self.categories().map(|all| [&all.common, &all.rare]);
+        let lists = self.categories().map(|all| [&all.common, &*all.rare]);
         lists.into_iter().flatten().take(if self.is_open() { 1 } else { 2 }).flatten()
+    }
+
+    pub fn category_count(&self) -> usize {
+        self.categories().map_or(0, |all| all.common.len() + all.rare.len())
     }
 
     pub fn categories(&self) -> Option<&Categories> {
@@ -141,4 +149,13 @@ impl Feature {
             FeatureKind::Categorical(categories) => Some(categories),
         }
     }
+}
+
+/// `work` of each feature, whose cost goes by its categories: on all threads if there are many.
+pub(crate) fn map_by_categories<T: Send>(
+    features: &[Feature],
+    work: impl Fn(&Feature) -> Result<T> + Send + Sync,
+) -> Result<Vec<T>> {
+    let categories: usize = features.iter().map(Feature::category_count).sum();
+    try_map(features, categories > RANGE_ROWS, work)
 }

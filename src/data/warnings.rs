@@ -61,6 +61,7 @@ pub(crate) fn is_blank(text: &str) -> bool {
 /// meant as text.
 pub(crate) fn stored_numbers<'a>(texts: impl Iterator<Item = &'a str>) -> Option<String> {
     let (mut numbers, mut words, mut obstacle) = (0, 0, None);
+    let most = texts.size_hint().1.unwrap_or(usize::MAX);
     for text in texts {
         if let [b'0', rest @ ..] = text.as_bytes()
             && !rest.is_empty()
@@ -73,6 +74,9 @@ pub(crate) fn stored_numbers<'a>(texts: impl Iterator<Item = &'a str>) -> Option
             numbers += 1;
         } else if !blank {
             words += 1;
+        }
+        if 5 * words > most {
+            return None;
         }
         if obstacle.is_none() && (blank || text.parse::<f64>().is_err()) {
             obstacle = Some(text);

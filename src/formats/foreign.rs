@@ -317,7 +317,7 @@ fn make_categorical(
                     "'{name}' has {count} categories, but a tree tests the code {code}"
                 );
             }
-            let categories = Categories { common: values.clone(), rare: Vec::new() };
+            let categories = Categories { common: values.clone(), rare: Default::default() };
             (*kind, categories, (0..values.len() as u32).collect())
         }
         Some(Err(reason)) => bail!(
@@ -327,7 +327,7 @@ fn make_categorical(
         ),
         None => {
             let common = tested.iter().map(u32::to_string).collect();
-            let categories = Categories { common, rare: vec![Categories::OTHER.to_owned()] };
+            let categories = Categories { common, rare: vec![Categories::OTHER.to_owned()].into() };
             (ValueKind::Number, categories, tested.into_iter().collect())
         }
     };

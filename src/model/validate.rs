@@ -4,7 +4,7 @@ use arrow::array::Array;
 
 use super::Ensemble;
 use super::tree::{NodeKind, Rule, Tree};
-use crate::data::feature::{Categories, ColumnPart, Feature};
+use crate::data::feature::{Categories, ColumnPart, Feature, map_by_categories};
 use crate::data::fields::ValueKind;
 use crate::data::limits::{MAX_CATEGORIES, MAX_FEATURES};
 use crate::data::names::repeated;
@@ -42,7 +42,7 @@ impl Ensemble {
         self.validate_outputs()?;
         ensure!(!self.features.is_empty(), "it has no features");
         check_limit(self.features.len(), MAX_FEATURES, "features")?;
-        self.features.iter().try_for_each(validate_feature)?;
+        map_by_categories(&self.features, validate_feature)?;
         let twice = repeated(self.features.iter().map(|feature| feature.name.as_str()));
         ensure!(twice.is_none(), "two features are named '{}'", twice.unwrap_or_default());
 
@@ -152,8 +152,8 @@ fn validate_feature(feature: &Feature) -> Result<()> {
     };
     ensure!(kind_fits, "feature '{name}' does not fit the kind of column that it reads");
     let Some(Categories { common, rare }) = feature.categories() else { return Ok(()) };
-    check_limit(common.len() + rare.len(), MAX_CATEGORIES, "categories in one feature")?;
-    let twice = repeated(common.iter().chain(rare).map(String::as_str));
+    check_limit(feature.category_count(), MAX_CATEGORIES, "categories in one feature")?;
+    let twice = repeated(common.iter().chain(rare.iter()).map(String::as_str));
     ensure!(twice.is_none(), "feature '{name}' has the category '{}' twice", twice.unwrap_or(""));
     if kind == ValueKind::Number {
         let whole = feature.category_values().all(|value| value.parse::<i128>().is_ok());

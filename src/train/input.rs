@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, Int64Array, RecordBatch};
-use arrow::datatypes::Schema;
 
 use super::metrics::BoundMetric;
 use super::plan::{TrainPlan, bind, in_validation};
@@ -11,6 +10,7 @@ use super::statistics::Statistics;
 use super::{continued, leak};
 use crate::backend::cost::TrainingSize;
 use crate::backend::train::{Budget, TrainingData};
+use crate::data::bind::Binding;
 use crate::data::feature::{Feature, Summary};
 use crate::data::layout::QuantisedFeature;
 use crate::data::names::list;
@@ -106,8 +106,12 @@ impl TrainInput {
         warnings: &mut Vec<String>,
     ) -> Result<(Self, FeatureTable)> {
         let task = LearningTask::new(&plan, rows, warnings)?;
+        let binding = match plan.init_model() {
+            Some(_) => bind(&task.features, &plan.setup.schema)?,
+            None => Binding::of_discovered(&task.features, &plan.setup.schema)?,
+        };
         let ReadRows { mut targets, mut table, mut initial_scores } =
-            task.read(&plan, &plan.setup.schema, &plan.roles, rows, memory)?;
+            task.read(&plan, &binding, &plan.roles, rows, memory)?;
         targets.normalise_small_weights()?;
         let input_rows = targets.rows();
         let leak = leak::in_sample(&table, &targets.labels.column, task.classes.is_some());
@@ -129,7 +133,7 @@ impl TrainInput {
                 communicator,
                 warnings,
             )
-            .and_then(|rows| task.read(&plan, schema, roles, &rows, memory))
+            .and_then(|rows| task.read(&plan, &bind(&task.features, schema)?, roles, &rows, memory))
             .map_err(in_validation)?;
             targets.append(more.targets);
             table = table.concat(more.table);
@@ -276,7 +280,7 @@ impl LearningTask {
     fn read(
         &self,
         plan: &TrainPlan,
-        schema: &Schema,
+        binding: &Binding,
         roles: &Roles,
         rows: &UsableRows,
         memory: &Memory,
@@ -290,7 +294,7 @@ impl LearningTask {
         let offset = roles.offset.as_ref().map(|role| role.column.as_str());
         let initial_scores =
             plan.setup.init.as_ref().map(|init| (init.raw_scores)(&rows.batches, offset));
-        let table = bind(&self.features, schema)?.read_within(&rows.batches, memory)?;
+        let table = binding.read_within(&rows.batches, memory)?;
         Ok(ReadRows { targets, table, initial_scores: initial_scores.transpose()? })
     }
 

@@ -1,6 +1,11 @@
 //! Counting the distinct values of a column, or the distinct keys of a map.
 
+use std::hash::BuildHasher;
 use std::ops::Range;
+
+use foldhash::HashMap;
+use foldhash::fast::FixedState;
+use rayon::prelude::*;
 
 use super::lookup::{Key, KeyMap, OwnedKey, map_keys};
 use crate::collective::Communicator;
@@ -10,6 +15,9 @@ use crate::data::row_ranges::{RANGE_ROWS, RowRange, pieces};
 use crate::data::sparse::MapEntries;
 use crate::error::{Result, bail};
 use crate::parallel::{self, try_map};
+
+/// About how many of the threads' counts one task merges.
+const PART_ENTRIES: usize = 1 << 16;
 
 #[derive(Default)]
 struct ValueCounts {
@@ -87,20 +95,37 @@ pub(in crate::data) fn count_values(
     let (pieces, large) = (pieces(lengths()), lengths().sum::<usize>() > RANGE_ROWS);
     let threads = if large { parallel::threads() } else { 1 };
     let shares = pieces.chunks(pieces.len().div_ceil(threads).max(1));
-    let mut partial_counts = try_map(shares, large, count)?;
+    let shares = try_map(shares, large, count)?;
 
-    let mut total = partial_counts.pop().unwrap_or_default();
-    for counts in partial_counts {
-        for (key, slot) in counts.slots.iter() {
-            let merged = total.slot(key);
-            total.counts[merged as usize] += counts.counts[slot as usize];
+    // Many values are merged in parts, each of which has a table that fits a core's cache.
+    let entries: usize = shares.iter().map(|share| share.counts.len()).sum();
+    let (parts, many) = (entries.div_ceil(PART_ENTRIES).max(1), entries > PART_ENTRIES);
+    let hasher = FixedState::default();
+    let dealt = try_map(&shares, many, |share| {
+        let mut dealt = vec![Vec::new(); parts];
+        for (key, slot) in share.slots.iter() {
+            dealt[hasher.hash_one(key) as usize % parts].push((key, share.counts[slot as usize]));
         }
-        check_count(leaf, total.counts.len())?;
-    }
-    let counted = |(key, slot): (Key, u32)| (key.to_owned(kind), total.counts[slot as usize]);
-    let own: Vec<_> = total.slots.iter().map(counted).collect();
+        Ok(dealt)
+    })?;
+    let own = try_map(0..parts, many, |part| {
+        let mut totals = HashMap::<Key, u64>::default();
+        for &(key, count) in dealt.iter().flat_map(|share| &share[part]) {
+            *totals.entry(key).or_default() += count;
+        }
+        Ok(Vec::from_iter(totals.into_iter().map(|(key, count)| (key.to_owned(kind), count))))
+    })?;
+    let own: Vec<_> = own.into_iter().flatten().collect();
+    check_count(leaf, own.len())?;
     let mut values: Vec<_> = communicator.all_gather(own)?.into_iter().flatten().collect();
-    values.sort_unstable();
+    if many {
+        parallel::install(|| {
+            values.par_sort_unstable();
+            Ok(())
+        })?;
+    } else {
+        values.sort_unstable();
+    }
     values.dedup_by(|later, first| {
         let is_same = later.0 == first.0;
         first.1 += if is_same { later.1 } else { 0 };

@@ -17,7 +17,7 @@ pub(crate) struct CategoryEncoder {
     name: String,
     kind: ValueKind,
     known: KeyMap,
-    /// The code of every other whole number, if there is one.
+    /// The code of every value that is not `known`, if there is one.
     other: Option<u32>,
     sentinel: Option<Sentinel>,
     unseen: Unseen,
@@ -25,9 +25,20 @@ pub(crate) struct CategoryEncoder {
 
 impl CategoryEncoder {
     pub fn new(feature: &Feature, categories: &Categories, unseen: Unseen) -> Self {
+        Self::listing(feature, &categories.common, &categories.rare, unseen)
+    }
+
+    /// The encoder of the very rows whose values are `categories`. What is not common in them is
+    /// rare, so it looks among few values however many there are.
+    pub fn of_counted(feature: &Feature, categories: &Categories) -> Self {
+        let other = Some(categories.common.len() as u32);
+        Self { other, ..Self::listing(feature, &categories.common, &[], Unseen::Missing) }
+    }
+
+    fn listing(feature: &Feature, common: &[String], rare: &[String], unseen: Unseen) -> Self {
         let (kind, mut known, mut other) = (feature.source.kind, KeyMap::default(), None);
-        for (position, value) in categories.common.iter().chain(&categories.rare).enumerate() {
-            let code = position.min(categories.common.len()) as u32;
+        for (position, value) in common.iter().chain(rare).enumerate() {
+            let code = position.min(common.len()) as u32;
             if kind == ValueKind::Text {
                 known.insert(Key::text(value), code);
             } else if let Ok(number) = value.parse::<i128>() {

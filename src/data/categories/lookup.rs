@@ -22,7 +22,7 @@ const INLINE: usize = 12;
 const TABLE: u128 = 1 << 20;
 
 /// A text or a whole number, in the form that is quickest to look up.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Key<'a> {
     /// A whole number, or a short text as a string view holds it: its length, then its bytes.
     Short(u128),

@@ -90,6 +90,21 @@ fn the_rarest_share_a_code_whatever_the_order() {
 }
 
 #[test]
+fn very_many_values_are_counted_in_parts_and_read_as_any_other_rows_are() {
+    let word = |value: usize| format!("{value:0width$}", width = [6, 20][value % 2]);
+    let frequent = [70_001, 8, 149_998];
+    let words = (0..150_000).chain(frequent).map(word);
+    let batches =
+        [batch([("x", texts(words.chain([word(3), word(8)]).chain(frequent.map(word))))])];
+    let features = discover_with(&batches, &["x"], 4).unwrap().0;
+    let categories = features[0].categories().unwrap();
+    assert_eq!(categories.common, frequent.map(word));
+    assert!(categories.rare.len() == 149_997 && categories.rare.is_sorted());
+    let own = Binding::of_discovered(&features, &batches[0].schema()).unwrap();
+    assert!(grid(&own.read(&batches).unwrap()) == read_grid(&features, &batches));
+}
+
+#[test]
 fn integer_codes_are_exact_and_ordered_by_value() {
     let large = 1 << 60;
     let codes = [batch([("Zip", array(Int64Array::from(vec![large + 1, 10, -3, 9, large])))])];

@@ -104,7 +104,7 @@ struct StoredFeature<'a> {
 
 impl<'a> StoredFeature<'a> {
     fn of(feature: &'a Feature, column: usize) -> Self {
-        let lists = |all: &'a Categories| [&all.common, &all.rare].map(|list| list.into());
+        let lists = |all: &'a Categories| [&all.common, &*all.rare].map(|list| list.into());
         Self {
             column,
             part: Some(feature.part.clone()).filter(|part| *part != ColumnPart::Whole),
@@ -119,7 +119,10 @@ impl<'a> StoredFeature<'a> {
     fn into_feature(self, columns: &[Arc<SourceColumn>]) -> Result<Feature> {
         let source = columns.get(self.column).ok_or_else(|| damaged("a feature has no column"))?;
         let kind = self.categories.map_or(FeatureKind::Numeric, |[common, rare]| {
-            FeatureKind::Categorical(Categories { common: common.into(), rare: rare.into() })
+            FeatureKind::Categorical(Categories {
+                common: common.into(),
+                rare: Arc::new(rare.into()),
+            })
         });
         let missing =
             self.missing.map(|[low, high]| Sentinel { low: low.into(), high: high.into() });
