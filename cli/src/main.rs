@@ -2,6 +2,7 @@
 
 mod doctor;
 mod files;
+mod flatten;
 mod options;
 mod order;
 mod progress;

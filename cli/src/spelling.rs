@@ -6,7 +6,9 @@
 use std::fmt::Write;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, AsArray, FixedSizeBinaryArray, Int64Array, StringArray};
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, FixedSizeBinaryArray, Int64Array, StringArray,
+};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::arrow::error::ArrowError;
@@ -53,8 +55,8 @@ pub fn spell_columns(plan: LogicalPlan, format: &config::FormatOptions) -> Resul
     LogicalPlanBuilder::from(plan).project(columns)?.build()
 }
 
-/// A UUID, date, timestamp, list or map as text. `pattern` is a date's or a timestamp's format.
-pub fn spelled(value: Expr, pattern: Option<String>) -> Expr {
+/// A UUID, date or timestamp as text. `pattern` is a date's or a timestamp's format.
+fn spelled(value: Expr, pattern: Option<String>) -> Expr {
     function().call(vec![value, lit(ScalarValue::Utf8(pattern))])
 }
 
@@ -83,18 +85,20 @@ impl ScalarUDFImpl for Spell {
         let [values, ColumnarValue::Scalar(ScalarValue::Utf8(pattern))] = &args.args[..] else {
             return internal_err!("gbdt_spell takes values and a constant pattern");
         };
-        let (values, pattern) = (values.to_array(args.number_rows)?, pattern.as_deref());
-        let format = FormatOptions::new()
-            .with_null("NULL")
-            .with_date_format(pattern)
-            .with_timestamp_format(pattern)
-            .with_timestamp_tz_format(pattern);
-        let formatter = formatter(&values, &format)?;
-        let text =
-            |row| values.is_valid(row).then(|| formatter.value(row).try_to_string()).transpose();
-        let texts = (0..values.len()).map(text).collect::<Result<StringArray, _>>()?;
-        Ok(ColumnarValue::Array(Arc::new(texts)))
+        spell(&values.to_array(args.number_rows)?, pattern.as_deref()).map(ColumnarValue::Array)
     }
+}
+
+/// The text of `values`, which may be lists or maps too. `pattern` is a date's or a timestamp's format.
+pub fn spell(values: &ArrayRef, pattern: Option<&str>) -> Result<ArrayRef> {
+    let format = FormatOptions::new()
+        .with_null("NULL")
+        .with_date_format(pattern)
+        .with_timestamp_format(pattern)
+        .with_timestamp_tz_format(pattern);
+    let formatter = formatter(values, &format)?;
+    let text = |row| values.is_valid(row).then(|| formatter.value(row).try_to_string()).transpose();
+    Ok(Arc::new((0..values.len()).map(text).collect::<Result<StringArray, _>>()?))
 }
 
 /// Arrow's formatter of `column`, but for the UUIDs and infinite dates in it, at any depth.

@@ -3,21 +3,20 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::common::{Result, config, exec_err};
 use datafusion::datasource::listing::ListingTableUrl;
 use datafusion::execution::{SessionState, TaskContext};
-use datafusion::functions::core::expr_ext::FieldAccessor;
-use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::object_store::ObjectStore;
-use datafusion::prelude::{DataFrame, Expr, SessionContext};
+use datafusion::prelude::{DataFrame, SessionContext};
 use datafusion_cli::cli_context::CliSessionContext;
 use datafusion_cli::exec::exec_from_commands;
 use datafusion_cli::print_format::PrintFormat;
 use datafusion_cli::print_options::PrintOptions;
 use datafusion_gbdt::{refuse_unread_side_effects, without_repeated_keys};
 
-use crate::spelling::{spell_columns, spelled};
+use crate::flatten::flat;
+use crate::spelling::spell_columns;
 use crate::{files, text};
 
 /// Runs and prints the statements of `texts`, and stops at the first that fails.
@@ -91,7 +90,8 @@ impl CliSessionContext for PrintingSession {
                 .iter()
                 .any(|(extension, _)| *extension == copy.file_type.get_ext())
         {
-            copy.input = Arc::new(flat(LogicalPlan::clone(&copy.input))?);
+            copy.input =
+                Arc::new(flat(LogicalPlan::clone(&copy.input), &self.context.state()).await?);
         }
         if let LogicalPlan::Copy(copy) = &mut plan
             && files::format_named(&copy.file_type.get_ext()) == Some("json")
@@ -107,35 +107,8 @@ impl CliSessionContext for PrintingSession {
             PrintFormat::Table if session.types_info => plan,
             PrintFormat::Table => spell_columns(plan, session)?,
             PrintFormat::Json | PrintFormat::NdJson => spell_columns(plan, &usual)?,
-            _ => spell_columns(flat(plan)?, &usual)?,
+            _ => spell_columns(flat(plan, &state).await?, &usual)?,
         };
         Ok(DataFrame::new(state, plan))
-    }
-}
-
-fn flat(plan: LogicalPlan) -> Result<LogicalPlan> {
-    if !plan.schema().fields().iter().any(|field| field.data_type().is_nested()) {
-        return Ok(plan);
-    }
-    let columns = plan.schema().iter().flat_map(|(table, field)| match field.data_type() {
-        nested if nested.is_nested() => spread(Expr::from((table, field)), field, field.name()),
-        _ => vec![Expr::from((table, field))],
-    });
-    let columns: Vec<_> = columns.collect();
-    LogicalPlanBuilder::from(plan).project(columns)?.build()
-}
-
-/// A column for each field of a struct, named `a.b`. A list or a map is the text that a table shows.
-fn spread(value: Expr, field: &Field, name: &str) -> Vec<Expr> {
-    match field.data_type() {
-        DataType::Struct(fields) => {
-            let inner = |field: &Arc<Field>| {
-                let name = format!("{name}.{}", field.name());
-                spread(value.clone().field(field.name().as_str()), field, &name)
-            };
-            fields.iter().flat_map(inner).collect()
-        }
-        nested if nested.is_nested() => vec![spelled(value, None).alias(name)],
-        _ => vec![value.alias(name)],
     }
 }

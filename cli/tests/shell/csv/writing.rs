@@ -69,3 +69,17 @@ fn the_options_of_copy_apply() {
     let written = fs::read_to_string(folder.path().join("o.csv")).unwrap();
     assert_eq!(written, "\"Mar 25, 2024\",NULL,\"a\\\"b\"\n");
 }
+
+#[test]
+fn the_fields_of_a_null_struct_are_empty() {
+    let script = "SELECT value AS n, nullif({a: value, b: {c: [value], d: NULL}}, {a: 1, b: {c: [1], d: NULL}}) AS s,
+                         {e: 'x'} AS t FROM range(3)";
+    assert_eq!(quietly("", script), "n,s.a,s.b.c,s.b.d,t.e\n0,0,[0],,x\n1,,,,x\n2,2,[2],,x\n");
+}
+
+#[test]
+fn columns_of_one_name_stay_beside_a_struct() {
+    let script =
+        "CREATE TABLE t AS SELECT 1 AS a, {x: DATE '2024-02-29'} AS s; SELECT * FROM t, t AS u";
+    assert_eq!(quietly("", script), "a,s.x,a,s.x\n1,2024-02-29,1,2024-02-29\n");
+}
