@@ -50,12 +50,12 @@ class Workload:
         return COMMON | {"objective": self.objective} | classes
 
 
-def _columns(count: int, draw: Callable[[int, Generator], Array]) -> list[Array]:
+def draw_columns(count: int, draw: Callable[[int, Generator], Array]) -> list[Array]:
     with ThreadPoolExecutor() as pool:
         return list(pool.map(lambda j: draw(j, np.random.default_rng([7, j])), range(count)))
 
 
-def _signal(columns: list[Array], terms: int, seed: int) -> Array:
+def signal(columns: list[Array], terms: int, seed: int) -> Array:
     """A unit-variance mix of smooth effects, steps and pairwise products."""
     rng = np.random.default_rng(seed)
     picks = [
@@ -83,7 +83,7 @@ def _table(columns: list[Array], label: Array) -> pa.Table:
 
 def _binary(columns: list[Array], terms: int) -> pa.Table:
     noise = np.random.default_rng(1).logistic(size=len(columns[0]))
-    return _table(columns, 2 * _signal(columns, terms, 2) + noise > 0)
+    return _table(columns, 2 * signal(columns, terms, 2) + noise > 0)
 
 
 def tall(n: int) -> pa.Table:
@@ -91,7 +91,7 @@ def tall(n: int) -> pa.Table:
         x = rng.standard_normal(n, dtype=np.float32)
         return np.exp(x / 2) if j % 3 == 0 else np.round(x).clip(-1, 1) if j % 7 == 1 else x
 
-    return _binary(_columns(28, draw), 24)
+    return _binary(draw_columns(28, draw), 24)
 
 
 def long(n: int) -> pa.Table:
@@ -100,11 +100,11 @@ def long(n: int) -> pa.Table:
     def draw(j: int, rng: Generator) -> Array:
         return np.floor(rng.random(n, dtype=np.float32) ** 2 * levels[j])
 
-    return _binary(_columns(13, draw), 12)
+    return _binary(draw_columns(13, draw), 12)
 
 
 def wide(n: int) -> pa.Table:
-    return _binary(_columns(2000, lambda j, rng: rng.standard_normal(n, dtype=np.float32)), 200)
+    return _binary(draw_columns(2000, lambda j, rng: rng.standard_normal(n, dtype=np.float32)), 200)
 
 
 def sparse(n: int) -> pa.Table:
@@ -113,7 +113,7 @@ def sparse(n: int) -> pa.Table:
         x[rng.random(n, dtype=np.float32) < 0.81] = np.nan
         return x
 
-    return _binary(_columns(968, draw), 100)
+    return _binary(draw_columns(968, draw), 100)
 
 
 def multi(n: int) -> pa.Table:
@@ -122,8 +122,8 @@ def multi(n: int) -> pa.Table:
             return np.round(rng.standard_normal(n, dtype=np.float32) * 200)
         return (rng.random(n) < 1 / (j - 7)).astype(np.float32)
 
-    columns = _columns(54, draw)
-    scores = np.stack([3 * _signal(columns[:20], 10, k) for k in range(7)], axis=1)
+    columns = draw_columns(54, draw)
+    scores = np.stack([3 * signal(columns[:20], 10, k) for k in range(7)], axis=1)
     return _table(columns, (scores + np.random.default_rng(1).gumbel(size=scores.shape)).argmax(1))
 
 

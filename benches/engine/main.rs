@@ -4,6 +4,7 @@
 //! Every time runs from record batches in host memory to a result in host memory, in a warm process.
 
 mod automatic;
+mod cases;
 mod cv;
 mod forests;
 mod maps;
@@ -46,6 +47,9 @@ struct Args {
     /// Trains with only the objective and what `--set` gives, on any table whose label is `y`.
     #[arg(long)]
     automatic: bool,
+    /// Times the trainings that this file of sweep.py's describes, on any table.
+    #[arg(long)]
+    cases: Option<PathBuf>,
     /// Overrides a parameter, as KEY=VALUE.
     #[arg(long)]
     set: Vec<String>,
@@ -103,6 +107,10 @@ fn main() -> Result<()> {
         }
         if name == maps::NAME {
             maps::run(&args)?;
+            continue;
+        }
+        if let Some(file) = &args.cases {
+            cases::run(&args, name, file)?;
             continue;
         }
         let workload = Workload::read(&args, name)?;

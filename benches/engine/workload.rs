@@ -1,7 +1,6 @@
 //! A workload's rows and parameters.
 
 use std::fs::File;
-use std::path::Path;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow_gbdt::internal::Budget;
@@ -34,8 +33,7 @@ pub struct Workload {
 impl Workload {
     pub fn read(args: &Args, name: &str) -> Result<Self> {
         let params = if args.automatic { Params::new(LABEL) } else { Self::params(args, name)? };
-        let part = |part| read_parquet(&args.data.join(format!("{name}.{part}.parquet")));
-        let (train, test) = (part("train")?, part("test")?);
+        let (train, test) = (read_part(args, name, "train")?, read_part(args, name, "test")?);
         let mut workload = Self {
             name: name.into(),
             train,
@@ -55,7 +53,7 @@ impl Workload {
 
     fn params(args: &Args, name: &str) -> Result<Params> {
         let (objective, rounds) = match name {
-            "tall" | "flights" => (Objective::Logistic, 500),
+            "tall" | "flights" | "aircraft" => (Objective::Logistic, 500),
             "long" | "wide" | "sparse" => (Objective::Logistic, 100),
             "multi" => (Objective::Softmax, 100),
             _ => return Err(format!("no workload is named {name}").into()),
@@ -107,9 +105,10 @@ impl Workload {
     }
 }
 
-/// Reads the columns in parallel.
-fn read_parquet(path: &Path) -> Result<Vec<RecordBatch>> {
-    let open = || File::open(path).map_err(|error| format!("{}: {error}", path.display()));
+/// Reads the columns of NAME.PART.parquet in parallel.
+pub fn read_part(args: &Args, name: &str, part: &str) -> Result<Vec<RecordBatch>> {
+    let path = args.data.join(format!("{name}.{part}.parquet"));
+    let open = || File::open(&path).map_err(|error| format!("{}: {error}", path.display()));
     let metadata = ArrowReaderMetadata::load(&open()?, Default::default())?;
     let read = |column| -> Result<Vec<ArrayRef>> {
         let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(open()?, metadata.clone())

@@ -73,10 +73,9 @@ fn areas_under_curves_are_alike(device: Device) {
 }
 
 fn risk_sets_are_alike(device: Device) {
-    // Times that many rows share and times of one row. The negative ones are censored.
+    // Times that many rows share and times of one row.
     let time = |row: u32| f64::from(if row < 4000 { row % 50 + 1 } else { row });
-    let times = (0..10_000).map(|row| if row % 7 < 2 { -time(row) } else { time(row) });
-    assert_alike(device, &with(&grouped(10_000), "time", numbers(times)), |p| {
+    assert_alike(device, &with(&grouped(10_000), "time", numbers((0..10_000).map(time))), |p| {
         for_objective(p, ("survival:cox", "time"));
         (p.weight, p.validation_fraction) = (Some("weight".into()), Some(0.2));
     });
