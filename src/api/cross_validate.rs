@@ -93,7 +93,7 @@ impl Trainer {
     fn fit_folds<T: Send>(
         &self,
         all: &CrossValidation,
-        CollectedInput { batches, leases: _leases, memory }: CollectedInput,
+        CollectedInput { batches, leases: _leases, memory, _gpu }: CollectedInput,
         each: impl Fn(Fold) -> Result<T> + Sync,
     ) -> Result<CrossValidated<T>> {
         let (memory, cancel, mut warnings) = (&memory, &self.cancel, Vec::new());
@@ -122,7 +122,8 @@ impl Trainer {
             let (device, on_round) = (placement.device(), Some(on_round));
             let trainer = Self { params, device, threads: 0, on_round, ..self.clone() };
             let setup = TrainSetup { classes: input.task.classes.clone(), ..setup.clone() };
-            let input = CollectedInput { batches, leases: Vec::new(), memory: memory.clone() };
+            let input =
+                CollectedInput { batches, leases: Vec::new(), memory: memory.clone(), _gpu: None };
             let Trained { model, report } = trainer.train_with(setup, input)?;
             Ok((Ensemble::clone(model.ensemble()), report.warnings))
         };

@@ -63,7 +63,7 @@ impl Dataset {
     pub(super) fn new(
         trainer: &Trainer,
         setup: TrainSetup,
-        CollectedInput { batches, leases, memory }: CollectedInput,
+        CollectedInput { batches, leases, memory, _gpu }: CollectedInput,
     ) -> Result<Self> {
         let (start, mut warnings) = (Instant::now(), Vec::new());
         let more = trainer.validation.as_deref();

@@ -49,23 +49,25 @@ impl Device {
         gpu_seconds: f64,
         warnings: &mut Vec<String>,
     ) -> Result<Placement> {
+        match self.wanted_gpu(cpu_seconds, gpu_seconds).map(Gpu::open) {
+            Some(Ok(gpu)) => return Ok(Placement::Cuda(gpu)),
+            Some(Err(why)) if self != Self::Auto => bail!(Device, "cannot use {self}: {why}"),
+            None | Some(Err(Unavailable::NoGpu(_))) => {}
+            Some(Err(why)) => warnings.push(format!("the GPU was not used: {why}")),
+        }
+        Ok(Placement::Cpu)
+    }
+
+    /// The number of the NVIDIA GPU that such a job takes, if there is one.
+    pub(super) fn wanted_gpu(self, cpu_seconds: f64, gpu_seconds: f64) -> Option<usize> {
         match self {
-            Self::Cpu | Self::Wgpu(_) => Ok(Placement::Cpu),
-            Self::Cuda(ordinal) => match Gpu::open(ordinal) {
-                Ok(gpu) => Ok(Placement::Cuda(gpu)),
-                Err(why) => bail!(Device, "cannot use {self}: {why}"),
-            },
+            Self::Cpu | Self::Wgpu(_) => None,
+            Self::Cuda(ordinal) => Some(ordinal),
             Self::Auto => {
                 let start = if Gpu::is_open(0) { 0.0 } else { CUDA_START_SECONDS };
-                if cpu_seconds / parallel::threads() as f64 <= start + gpu_seconds {
-                    return Ok(Placement::Cpu);
-                }
-                match Gpu::open(0) {
-                    Ok(gpu) => return Ok(Placement::Cuda(gpu)),
-                    Err(Unavailable::NoGpu(_)) => {}
-                    Err(why) => warnings.push(format!("the GPU was not used: {why}")),
-                }
-                Ok(Placement::Cpu)
+                // Counting the threads may start them, which a small job is spared.
+                let gains = |threads: usize| cpu_seconds / threads as f64 > start + gpu_seconds;
+                (gains(1) && gains(parallel::threads())).then_some(0)
             }
         }
     }

@@ -4,6 +4,7 @@ pub(crate) mod booster;
 pub(crate) mod cross_validate;
 pub(crate) mod dataset;
 pub(crate) mod device;
+mod early_start;
 pub(crate) mod evaluate;
 pub(crate) mod exchange;
 mod inspect;

@@ -18,7 +18,7 @@ impl Trainer {
     pub(super) fn search(
         &self,
         setup: TrainSetup,
-        CollectedInput { batches, leases: _leases, memory }: CollectedInput,
+        CollectedInput { batches, leases: _leases, memory, _gpu }: CollectedInput,
     ) -> Result<Trained> {
         let (start, mut warnings, memory) = (Instant::now(), Vec::new(), &memory);
         Pool::new(self.threads)?.install(|| {

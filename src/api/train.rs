@@ -9,6 +9,7 @@ use arrow::datatypes::{Float64Type, Schema, SchemaRef};
 use super::booster::Trained;
 use super::dataset::Dataset;
 use super::device::Device;
+use super::early_start::EarlyStart;
 use super::model::Model;
 use super::score::options::{Offset, ScoreColumn, ScoreOptions};
 use crate::backend::train::Budget;
@@ -207,11 +208,13 @@ impl Trainer {
         batches: impl IntoIterator<Item: IntoBatch>,
     ) -> Result<CollectedInput> {
         let batches = batches.into_iter().map(|batch| self.cancel.check().and(batch.into_batch()));
+        let mut gpu = EarlyStart::new(self.device, &self.params);
+        let batches = batches.inspect(|batch| batch.iter().for_each(|batch| gpu.count(batch)));
         let on_host = !matches!(self.device, Device::Cuda(_));
         let limit = self.budget.memory_bytes.filter(|_| on_host);
         let memory = Memory::new(limit, self.pool.clone(), self.spill_folder.clone());
         let (batches, leases) = memory::batches::collect(batches, &memory)?;
-        Ok(CollectedInput { batches, leases, memory })
+        Ok(CollectedInput { batches, leases, memory, _gpu: Some(gpu) })
     }
 
     /// The setup of a training on one machine, without a validation relation.
@@ -245,6 +248,7 @@ pub(super) struct CollectedInput {
     pub batches: Vec<RecordBatch>,
     pub leases: Vec<Lease>,
     pub memory: Memory,
+    pub _gpu: Option<EarlyStart>,
 }
 
 /// The raw scores that `model` gives `batches`, with a row's adjacent.

@@ -49,6 +49,24 @@ struct Slot {
 }
 
 impl Stream {
+    fn new_slot(&self) -> Result<Slot> {
+        self.bound()?;
+        // SAFETY: the allocation has this size, is zeroed before use, and is never freed.
+        let memory = unsafe {
+            let memory = result::malloc_host(SLOT_BYTES, 0).or_device_error()?.cast::<u8>();
+            memory.write_bytes(0, SLOT_BYTES);
+            std::slice::from_raw_parts_mut(memory, SLOT_BYTES)
+        };
+        Ok(Slot { memory, busy_until: None })
+    }
+
+    /// Pins the ring's first slots ahead of their use.
+    pub fn pin_slots(&self) -> Result<()> {
+        let ring = &self.gpu().ring.0;
+        let lacking = IDLE_SLOTS.saturating_sub(lock(ring).len());
+        (0..lacking).try_for_each(|_| self.new_slot().map(|slot| lock(ring).push_front(slot)))
+    }
+
     /// Runs `copy` with a slot that the device has finished with.
     fn with_slot(&self, copy: impl FnOnce(&mut Slot) -> Result<()>) -> Result<()> {
         let ring = &self.gpu().ring.0;
@@ -59,19 +77,7 @@ impl Stream {
                 .is_some_and(|slot| slot.busy_until.as_ref().is_none_or(Event::has_passed));
             if ready || ring.len() >= IDLE_SLOTS { ring.pop_front() } else { None }
         };
-        let mut slot = match idle {
-            Some(slot) => slot,
-            None => {
-                self.bound()?;
-                // SAFETY: the allocation has this size, is zeroed before use, and is never freed.
-                let memory = unsafe {
-                    let memory = result::malloc_host(SLOT_BYTES, 0).or_device_error()?.cast::<u8>();
-                    memory.write_bytes(0, SLOT_BYTES);
-                    std::slice::from_raw_parts_mut(memory, SLOT_BYTES)
-                };
-                Slot { memory, busy_until: None }
-            }
-        };
+        let mut slot = idle.map_or_else(|| self.new_slot(), Ok)?;
         let done = slot
             .busy_until
             .take()

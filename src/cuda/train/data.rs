@@ -7,7 +7,7 @@ use super::page::{Columns, Page};
 use super::{CudaTrainer, quantise, rounding, sketch};
 use crate::backend::train::{QuantisedData, TrainBackend, TrainingData};
 use crate::collective::Communicator;
-use crate::cuda::runtime::{Buffer, Event, Gpu, MemoryKind, Stream};
+use crate::cuda::runtime::{Buffer, Event, Gpu, MemoryKind, Program, Stream};
 use crate::data::layout::QuantisedFeature;
 use crate::error::Result;
 use crate::job::Cancel;
@@ -34,9 +34,20 @@ pub(super) struct CudaData {
     _host_pages: Vec<Lease>,
 }
 
+/// The programs that every training needs before its first tree.
+fn first_programs() -> [Program; 3] {
+    [sketch::program(), quantise::program(), rounding::program()]
+}
+
+/// Does the part of [`quantise`] that needs no data.
+pub(crate) fn prepare(gpu: Arc<Gpu>) -> Result<()> {
+    parallel::install(|| gpu.load(&first_programs()))?;
+    Stream::with_limit(&gpu, usize::MAX)?.pin_slots()
+}
+
 /// Uploads, sketches and quantises `data`.
 pub(crate) fn quantise(gpu: &Arc<Gpu>, data: &TrainingData) -> Result<Arc<dyn QuantisedData>> {
-    gpu.load(&[sketch::program(), quantise::program(), rounding::program()])?;
+    gpu.load(&first_programs())?;
     let plan = MemoryPlan::new(gpu, data)?;
     let stream = Stream::with_limit(gpu, data.budget.memory_bytes.unwrap_or(usize::MAX))?;
     let columns = Arc::new(Columns { offsets: stream.zeros(data.features.len())? });
