@@ -1,32 +1,17 @@
 // Searches the histograms for each node's best split, and makes the splits.
 //
-// BOUNDED says whether weights may be clipped, and SORTS_GLOBALLY that some feature has more categories
-// than shared memory can sort.
-#include "collective.cuh"
+// BOUNDED says whether weights may be clipped, and SORTING is a `Sorting`.
+#include "category_order.cuh"
 #include "training.cuh"
+
+// How categories are ordered: all in shared memory; there, but only the two ends of a feature that has more than fit; or
+// all in global memory. Or there are none.
+enum Sorting { SHARED, ENDS, GLOBAL, NONE };
 
 // A warp scans this many cells at a time. One spare cell in nine keeps its lanes in different banks.
 constexpr u32 TILE = 256, PADDED_TILE = TILE + TILE / 8;
 
 __device__ __forceinline__ u32 padded(u32 cell) { return cell + cell / 8; }
-
-// Sorts `count` keys, a power of two, with a bitonic network.
-__device__ inline void warp_sort(u64* keys, u32 count) {
-  for (u32 size = 2; size <= count; size *= 2) {
-    for (u32 gap = size / 2; gap > 0; gap /= 2) {
-      __syncwarp();
-      for (u32 pair = lane_id(); pair < count / 2; pair += WARP) {
-        const u32 first = 2 * pair - (pair & (gap - 1));
-        const u64 a = keys[first], b = keys[first + gap];
-        if ((a > b) == ((first & size) == 0)) {
-          keys[first] = b;
-          keys[first + gap] = a;
-        }
-      }
-    }
-  }
-  __syncwarp();
-}
 
 // One feature of one node, as a warp searches it.
 struct FeatureSearch {
@@ -88,26 +73,27 @@ struct FeatureSearch {
 
   // Any feature, whose `cells` add up to `present`. Categories come in `order`, or else one at a time.
   // Unless `drawn` is negative, the only thresholds are the ends of the bin in which the hessians pass it.
-  __device__ __forceinline__ void of_any(const Sums* cells, Sums present, const u64* order, const SortedCategories& sorted,
-                                         bool is_one_hot, u32 most_taken, i64 drawn) {
+  __device__ __forceinline__ void of_any(const Sums* cells, Sums present, const CategoryOrder& order,
+                                         const SortedCategories& sorted, bool is_one_hot, u32 most_taken, i64 drawn) {
     const Sums missing = ranking.total - present;
     best.has_missing = missing.g != 0 || missing.h != 0;
     Sums before{0, 0};
-    for (u32 first = 0; first <= bins; first += TILE) {
-      const u32 each = min(bins - first, TILE - 1) / WARP + 1;
+    const u32 steps = order.steps(bins);
+    for (u32 first = 0; first <= steps; first += TILE) {
+      const u32 each = min(steps - first, TILE - 1) / WARP + 1;
       __syncwarp();
 #pragma unroll 4
       for (u32 i = lane_id(); i < each * WARP; i += WARP) {
-        const u32 at = min(first + i - 1, bins - 1);
-        const Sums cell = cells[order ? (u32)order[at] : at + 1];
+        const u32 at = min(first + i - 1, steps - 1);
+        const Sums cell = order.sum_of(at, cells);
         tile[padded(i)] = at == first + i - 1 ? cell : Sums{0, 0};
       }
       Sums left = scan(each, before);
-      for (u32 i = lane_id() * each; i < (lane_id() + 1) * each && first + i <= bins; i++) {
-        const u32 taken = first + i;
+      for (u32 i = lane_id() * each; i < (lane_id() + 1) * each && first + i <= steps; i++) {
+        const u32 taken = order.taken(first + i);
         const Sums earlier = left;
         left = is_one_hot ? tile[padded(i)] : left + tile[padded(i)];
-        if (order && min(taken, bins - taken) > most_taken) continue;
+        if (order.keys && min(taken, bins - taken) > most_taken) continue;
         if (drawn >= 0 && taken != 0) {
           if (drawn < earlier.h || drawn >= left.h) continue;
           consider(earlier, taken - 1, 0);
@@ -122,7 +108,7 @@ struct FeatureSearch {
 
 // A warp owns one feature of one node. It subtracts where the histogram was not built and, if its best
 // candidate may be the node's, leaves that in the batch and raises the node's rank to it. Its shared
-// memory is a tile, and `sort_keys` keys for ordering categories. With SORTS_GLOBALLY it orders them in
+// memory is a tile, and `sort_keys` keys for ordering categories. GLOBAL sorting is in
 // `global_keys` instead: [place][cell][2], which has room to pad a feature's keys to a power of two.
 extern "C" __global__ void __launch_bounds__(128, 6)
     search(Tree tree, NodeBatch batch, SplitRules rules, u32 sort_keys, u64* global_keys) {
@@ -137,10 +123,11 @@ extern "C" __global__ void __launch_bounds__(128, 6)
   const FeatureRules& feature = tree.features[feature_id];
   const u32 bins = feature.bins, sibling_slot = tree.nodes[id % 2 ? id + 1 : max(id, 1u) - 1].slot;
   const bool is_one_hot = feature.categorical && bins < rules.max_cat_to_onehot;
-  const bool is_sorted = feature.categorical && !is_one_hot;
+  const bool is_sorted = SORTING != NONE && feature.categorical && !is_one_hot;
   const bool is_allowed = rules.allows(node, feature_id, feature, tree.state->key);
   Sums* const tile = tiles + warp_id() * (PADDED_TILE + sort_keys / 2);
-  u64* const order = SORTS_GLOBALLY ? global_keys + 2 * ((size_t)place * batch.cells + first_cell) : (u64*)(tile + PADDED_TILE);
+  u64* const keys = SORTING == GLOBAL ? global_keys + 2 * ((size_t)place * batch.cells + first_cell) : (u64*)(tile + PADDED_TILE);
+  CategoryOrder order{is_sorted ? keys : nullptr};
   FeatureSearch search{tree.state->penalties.ranking(node), (u32)(__ldcg(&node.rank) >> 32), bins, feature.monotone, tile, {}};
 
   Sums* const cells = batch.histogram(batch.is_kept ? node.slot : place) + first_cell;
@@ -152,27 +139,45 @@ extern "C" __global__ void __launch_bounds__(128, 6)
     Sums present{0, 0};
     // Where nothing is sorted, no category counts, and so no split is charged.
     SortedCategories sorted{bins, 0, 0};
-    for (u32 bin = 1 + lane_id(); bin <= bins; bin += WARP) {
-      Sums cell = cells[bin];
-      if (sibling) cells[bin] = cell = cell - sibling[bin];
-      present = present + cell;
-      if (!is_sorted) continue;
-      const u32 key = search.ranking.category_order(cell);
-      order[bin - 1] = (u64)key << 32 | bin;
-      sorted.negative += key < ordered(0);
-      sorted.positive += key > ordered(0);
+    constexpr u32 LOADS = 4;
+    const bool keeps_ends = SORTING == ENDS && is_sorted && is_allowed && bins > sort_keys;
+    KeyList list{keys};
+    for (u32 first = 1 + lane_id(); first - lane_id() <= bins; first += LOADS * WARP) {
+      if (keeps_ends && list.count + LOADS * WARP > sort_keys) list.trim(rules.max_cat_threshold);
+      Sums loaded[LOADS];
+#pragma unroll
+      for (u32 i = 0; i < LOADS; i++) {
+        const u32 bin = first + i * WARP;
+        loaded[i] = bin > bins ? Sums{0, 0} : sibling ? cells[bin] - sibling[bin] : cells[bin];
+      }
+#pragma unroll
+      for (u32 i = 0; i < LOADS; i++) {
+        const u32 bin = first + i * WARP;
+        if (sibling && bin <= bins) cells[bin] = loaded[i];
+        present = present + loaded[i];
+        if (!is_sorted || !is_allowed) continue;
+        const u32 key = search.ranking.category_order(loaded[i]);
+        list.offer((u64)key << 32 | bin, bin <= bins);
+        sorted.negative += key < ordered(0);
+        sorted.positive += key > ordered(0);
+      }
     }
     if (!is_allowed) return;
+    present = of_last_lane(warp_inclusive_sum(present));
+    if (keeps_ends) {
+      list.trim(rules.max_cat_threshold);
+      Sums of_ends{0, 0};
+      for (u32 i = lane_id(); i < list.count; i += WARP) of_ends = of_ends + cells[(u32)keys[i]];
+      order = {keys, list.count / 2, bins - list.count, present - of_last_lane(warp_inclusive_sum(of_ends))};
+    } else if (is_sorted) {
+      warp_sort(keys, bins);
+    }
     if (is_sorted) {
-      const u32 keys = 1u << (32 - __clz(bins - 1));
-      for (u32 i = bins + lane_id(); i < keys; i += WARP) order[i] = ~0ull;
-      warp_sort(order, keys);
       const Sums counts = of_last_lane(warp_inclusive_sum(Sums{sorted.negative, sorted.positive}));
       sorted = {bins, (u32)counts.g, (u32)counts.h};
     }
-    present = of_last_lane(warp_inclusive_sum(present));
     const i64 drawn = rules.extra_trees && !feature.categorical ? drawn_hessian(node.key, feature_id, present.h) : -1;
-    search.of_any(cells, present, is_sorted ? order : nullptr, sorted, is_one_hot, rules.max_cat_threshold, drawn);
+    search.of_any(cells, present, order, sorted, is_one_hot, rules.max_cat_threshold, drawn);
   }
 
   const Candidate& best = search.best;
@@ -185,15 +190,10 @@ extern "C" __global__ void __launch_bounds__(128, 6)
     batch.candidate(place, position) = best;
     atomicMax(&node.rank, rank(best.score, feature_id));
   }
-  if (is_one_hot || is_sorted) {
-    u32* const set = batch.candidate_set(place, position);
-    const u32 last_left = ~(u32)most;
-    for (u32 word = lane_id(); word < (bins + 31) / 32; word += WARP) set[word] = 0;
-    __syncwarp();
-    for (u32 i = lane_id(); i < (is_sorted ? last_left : min(last_left, 1u)); i += WARP) {
-      const u32 code = (is_sorted ? (u32)order[i] : last_left) - 1;
-      atomicOr(&set[code / 32], 1u << code % 32);
-    }
+  const u32 last_left = ~(u32)most;
+  if (is_sorted) order.write_set(batch.candidate_set(place, position), bins, last_left);
+  for (u32 word = lane_id(); is_one_hot && word * 32 < bins; word += WARP) {
+    batch.candidate_set(place, position)[word] = (last_left - 1) / 32 == word ? 1u << (last_left - 1) % 32 : 0;
   }
 }
 
@@ -210,8 +210,15 @@ __device__ __forceinline__ void adopt_candidates(const Tree& tree, const NodeBat
   const FeatureRules& feature = tree.features[feature_id];
   rules.adopt(node, feature_id, feature, batch.candidate(threadIdx.x, position), scale);
   const u32 words = feature.categorical * ((feature.bins + 31) / 32);
-  for (u32 word = 0; word < tree.set_words; word++) {
-    tree.sets[(size_t)id * tree.set_words + word] = word < words ? batch.candidate_set(threadIdx.x, position)[word] : 0;
+  constexpr u32 LOADS = 16;
+  for (u32 first = 0; first < tree.set_words; first += LOADS) {
+    u32 loaded[LOADS];
+#pragma unroll
+    for (u32 i = 0; i < LOADS; i++) loaded[i] = first + i < words ? batch.candidate_set(threadIdx.x, position)[first + i] : 0;
+#pragma unroll
+    for (u32 i = 0; i < LOADS; i++) {
+      if (first + i < tree.set_words) tree.sets[(size_t)id * tree.set_words + first + i] = loaded[i];
+    }
   }
 }
 

@@ -20,6 +20,7 @@ const SOURCES: &[(&str, &str)] = sources![
     "aft.cuh",
     "auc.cu",
     "auc.cuh",
+    "category_order.cuh",
     "codes.cu",
     "collective.cuh",
     "common.cuh",

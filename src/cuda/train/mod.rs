@@ -262,6 +262,7 @@ impl RowStages for CudaTrainer {
 pub(super) fn programs() -> Vec<super::runtime::Program> {
     use crate::metric::terms::TermKind;
     use crate::objective::rows::LossKind;
+    use splits::Sorting;
 
     let mut programs = vec![
         sketch::program(),
@@ -279,8 +280,13 @@ pub(super) fn programs() -> Vec<super::runtime::Program> {
             .map(|(words, banks)| histograms::Shape { words, banks }.program()),
     );
     programs.extend(
-        [(false, false), (true, false), (false, true)]
-            .map(|(bounded, globally)| splits::program(bounded, globally)),
+        [
+            (false, Sorting::Shared),
+            (true, Sorting::Ends),
+            (false, Sorting::Global),
+            (false, Sorting::None),
+        ]
+        .map(|(bounded, sorting)| splits::program(bounded, sorting)),
     );
     programs.extend(
         [(1, true), (2, false), (4, false)].map(|(bytes, plain)| route::program(bytes, plain)),

@@ -14,19 +14,39 @@ use crate::error::Result;
 /// A warp's tile, in bytes.
 const TILE_BYTES: usize = 288 * size_of::<Sums>();
 
-pub(super) fn program(bounded: bool, sorts_globally: bool) -> Program {
-    Program::new("splits.cu").define("BOUNDED", bounded).define("SORTS_GLOBALLY", sorts_globally)
+/// The keys among which a warp finds the ends of a larger feature's order.
+const ENDS_KEYS: usize = 512;
+
+/// How a warp orders categories: `Sorting` in kernels/cuda/splits.cu.
+#[derive(Clone, Copy)]
+pub(super) enum Sorting {
+    Shared,
+    Ends,
+    Global,
+    None,
+}
+
+pub(super) fn program(bounded: bool, sorting: Sorting) -> Program {
+    Program::new("splits.cu").define("BOUNDED", bounded).define("SORTING", sorting as u32)
 }
 
 pub(super) fn program_for(gpu: &Gpu, rules: &GrowRules) -> Program {
-    program(rules.split.is_bounded(), shared_sort_keys(gpu, rules).is_none())
+    program(rules.split.is_bounded(), sorting(gpu, rules).0)
 }
 
-/// The keys that a warp needs to sort any feature's categories, if the card's shared memory holds them.
-fn shared_sort_keys(gpu: &Gpu, rules: &GrowRules) -> Option<usize> {
+/// The way to order any feature's categories, and the keys that it takes in a warp's shared memory.
+fn sorting(gpu: &Gpu, rules: &GrowRules) -> (Sorting, usize) {
     let categories = rules.features.iter().map(|feature| feature.categorical * feature.bins);
     let keys = (categories.max().unwrap_or(0) as usize).next_power_of_two().max(2);
-    (TILE_BYTES + keys * size_of::<u64>() <= gpu.shared_memory).then_some(keys)
+    if rules.set_words == 0 {
+        (Sorting::None, keys)
+    } else if keys > ENDS_KEYS && rules.split.max_cat_threshold as usize <= ENDS_KEYS / 4 {
+        (Sorting::Ends, ENDS_KEYS)
+    } else if TILE_BYTES + keys * size_of::<u64>() <= gpu.shared_memory {
+        (Sorting::Shared, keys)
+    } else {
+        (Sorting::Global, 0)
+    }
 }
 
 pub(super) struct Splitter {
@@ -51,7 +71,7 @@ impl Splitter {
     pub fn new(stream: &Stream, rules: &GrowRules) -> Result<Self> {
         let gpu = stream.gpu();
         let program = program_for(gpu, rules);
-        let sort_keys = shared_sort_keys(gpu, rules).unwrap_or(0);
+        let sort_keys = sorting(gpu, rules).1;
         let warp_bytes = TILE_BYTES + sort_keys * size_of::<u64>();
         Ok(Self {
             stream: stream.clone(),
@@ -135,6 +155,7 @@ impl Splitter {
 
 #[cfg(test)]
 crate::shared_with_kernels! { "splits.cu";
+    enum Sorting in "" { Shared, Ends, Global, None }
     const TILE_BYTES => "PADDED_TILE * sizeof(Sums)";
 }
 
@@ -146,11 +167,15 @@ mod tests {
 
     use crate::{Device, Params, Trainer};
 
-    /// Shared memory holds 4,096 keys on a T4, 8,192 on an RTX card and 16,384 on an H100.
+    /// Shared memory holds 4,096 keys on a T4, 8,192 on an RTX card and 16,384 on an H100. With a small
+    /// `max_cat_threshold`, only the ends of the order are found.
     #[test]
     #[ignore = "needs a GPU"]
     fn categories_beyond_shared_memory_give_the_cpus_model() {
-        for count in [4_097, 8_193, 16_385, 65_535] {
+        let whole = [4_097, 8_193, 16_385, 65_535].map(|count| (count, 65_535));
+        for (count, threshold) in
+            whole.into_iter().chain([(513, 128), (700, 33), (4_096, 64), (9_000, 100)])
+        {
             let mut rng = fastrand::Rng::with_seed(1);
             let rows = 3 * count;
             let mut codes =
@@ -170,7 +195,7 @@ mod tests {
             let [cpu, cuda] = [Device::Cpu, Device::Cuda(0)].map(|device| {
                 let mut params = Params::new("y");
                 params.categorical = ["few", "many", "some"].map(str::to_owned).to_vec();
-                (params.max_categories, params.max_cat_threshold) = (Some(65_535), Some(65_535));
+                (params.max_categories, params.max_cat_threshold) = (Some(65_535), Some(threshold));
                 // Three rows of a category do not pay the usual charge.
                 (params.rounds, params.cat_penalty) = (Some(2), Some(0.1));
                 Trainer::new(params).device(device).train([batch.clone()]).unwrap().model
