@@ -161,6 +161,18 @@ struct SortedCategories {
   }
 };
 
+constexpr float EVIDENCE_STEPS = 256;
+
+__device__ __forceinline__ i32 evidence_of_bits(float bits) {
+  constexpr float MOST_BITS = 8, CHANCE_BITS = 0.55f;
+  return (fminf(bits, MOST_BITS) - CHANCE_BITS) * EVIDENCE_STEPS;
+}
+
+__device__ __forceinline__ bool is_clear(i32 evidence) {
+  constexpr float CLEAR_BITS = 12;
+  return evidence > (i32)(CLEAR_BITS * EVIDENCE_STEPS);
+}
+
 // ---- split.rs
 
 enum Storage : u32 { BYTE_COLUMN, WIDE_COLUMN, SPARSE_ENTRIES };
@@ -254,6 +266,12 @@ struct Ranking {
     if (charge == 0) return score;
     const float g = total.g, h = total.h, left = unordered(score) - charge;
     return left > fmaxf(leaf.score(g, h, leaf.weight(g, h)), 0) ? ordered(left) : 0;
+  }
+
+  __device__ i32 evidence(Sums sum) const {
+    if (sum.h == 0 || per_bit == 0) return 0;
+    const float h = sum.h, mean = (float)total.g / (float)total.h, excess = (float)sum.g - h * mean;
+    return evidence_of_bits(excess * (excess / (h + leaf.lambda)) / per_bit);
   }
 
   __device__ u32 category_order(Sums sum) const {

@@ -110,8 +110,9 @@ struct FeatureSearch {
 // candidate may be the node's, leaves that in the batch and raises the node's rank to it. Its shared
 // memory is a tile, and `sort_keys` keys for ordering categories. GLOBAL sorting is in
 // `global_keys` instead: [place][cell][2], which has room to pad a feature's keys to a power of two.
+// `waived` says by feature whether the tree waives the charge for its categories; the root's warp decides.
 extern "C" __global__ void __launch_bounds__(128, 6)
-    search(Tree tree, NodeBatch batch, SplitRules rules, u32 sort_keys, u64* global_keys) {
+    search(Tree tree, NodeBatch batch, SplitRules rules, u32 sort_keys, u64* global_keys, u8* waived) {
   extern __shared__ Sums tiles[];
   // The nodes vary fastest, so that most warps find their node's rank already raised.
   const u32 item = blockIdx.x * (blockDim.x / WARP) + warp_id();
@@ -135,7 +136,9 @@ extern "C" __global__ void __launch_bounds__(128, 6)
   if (is_allowed && !feature.categorical && bins < TILE && !rules.extra_trees) {
     search.of_few_numbers(cells, sibling, sibling && !batch.is_last);
   } else {
-    if (!is_allowed && (!sibling || batch.is_last)) return;
+    const bool weighs_evidence = is_sorted && id == 0;
+    if (!is_allowed && !weighs_evidence && (!sibling || batch.is_last)) return;
+    i32 evidence = 0;
     Sums present{0, 0};
     // Where nothing is sorted, no category counts, and so no split is charged.
     SortedCategories sorted{bins, 0, 0};
@@ -155,6 +158,7 @@ extern "C" __global__ void __launch_bounds__(128, 6)
         const u32 bin = first + i * WARP;
         if (sibling && bin <= bins) cells[bin] = loaded[i];
         present = present + loaded[i];
+        if (weighs_evidence) evidence += search.ranking.evidence(loaded[i]);
         if (!is_sorted || !is_allowed) continue;
         const u32 key = search.ranking.category_order(loaded[i]);
         list.offer((u64)key << 32 | bin, bin <= bins);
@@ -162,7 +166,11 @@ extern "C" __global__ void __launch_bounds__(128, 6)
         sorted.positive += key > ordered(0);
       }
     }
+    const bool is_waived = weighs_evidence ? is_clear(__shfl_sync(ALL_LANES, warp_inclusive_sum(evidence), WARP - 1))
+                                           : is_sorted && waived[feature_id];
+    if (weighs_evidence && lane_id() == 0) waived[feature_id] = is_waived;
     if (!is_allowed) return;
+    if (is_waived) search.ranking.per_bit = 0;
     present = of_last_lane(warp_inclusive_sum(present));
     if (keeps_ends) {
       list.trim(rules.max_cat_threshold);

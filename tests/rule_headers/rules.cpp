@@ -76,6 +76,12 @@ u32 host_charged(const SplitRules& rules, const Scale& scale, const GrowingNode&
   return rules.penalties(scale).ranking(node).charged(score, sorted, taken);
 }
 
+i32 host_evidence(const SplitRules& rules, const Scale& scale, const GrowingNode& node, const Sums& sum) {
+  return rules.penalties(scale).ranking(node).evidence(sum);
+}
+
+bool host_is_clear(i32 evidence) { return is_clear(evidence); }
+
 // As `start_tree` and then `adopt_candidates` make it.
 void host_root(const SplitRules& rules, const Scale& scale, const Sums& sum, u64 key, GrowingNode& root) {
   root = rules.root(key);

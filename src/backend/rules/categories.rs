@@ -2,6 +2,9 @@
 //!
 //! Sorting finds the best of all the ways to choose some categories, so by chance alone it gains far
 //! more than a threshold on a number does. Its freedom is the bits that name the chosen set.
+//!
+//! A charge for those bits keeps out a column of noise, but would also keep out many small, true effects.
+//! So a tree waives it for a feature whose categories, taken together, clearly differ at the root.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -12,6 +15,29 @@ pub(crate) const MOST_FREE: u32 = 9;
 
 /// About the bits of freedom that a numeric feature's threshold has too.
 const FREE_BITS: f32 = 4.0;
+
+/// Evidence that categories differ is in whole steps, so many to the charge for a bit.
+const STEPS: f32 = 256.0;
+
+/// The most evidence of one category, so that a few cannot speak for all.
+const MOST_BITS: f32 = 8.0;
+
+/// What a category's evidence is held against. With the default penalty, it is one and a half times what chance gives.
+const CHANCE_BITS: f32 = 0.55;
+
+/// The evidence of all categories beyond which a feature is not charged.
+const CLEAR_BITS: f32 = 12.0;
+
+/// The evidence of a category that would gain so many `bits` as a leaf of its own. It may be negative.
+#[inline]
+pub(crate) fn evidence(bits: f32) -> i32 {
+    ((bits.min(MOST_BITS) - CHANCE_BITS) * STEPS) as i32
+}
+
+/// Whether a feature whose categories have this much [`evidence`] in all is free of the charge.
+pub(crate) fn is_clear(evidence: i32) -> bool {
+    evidence > (CLEAR_BITS * STEPS) as i32
+}
 
 /// A feature's categories in one node, in their order. Those without rows lie between the two signs.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]

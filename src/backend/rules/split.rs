@@ -5,7 +5,7 @@ use std::f64::consts::LN_2;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::categories::{MOST_FREE, SortedCategories};
+use super::categories::{MOST_FREE, SortedCategories, evidence};
 use super::node::{GrowingNode, InteractionSets};
 use super::rounding::{Scale, Sums};
 use super::sampling::FeatureDraw;
@@ -272,6 +272,16 @@ impl Ranking {
         }
         let (g, h, left) = (self.total.g as f32, self.total.h as f32, unordered(score) - charge);
         if left > leaf.score(g, h, leaf.weight(g, h)).max(0.0) { ordered(left) } else { 0 }
+    }
+
+    /// The [`evidence`] that a category with this `sum` differs from the rest of the node.
+    pub fn evidence(&self, sum: Sums) -> i32 {
+        if sum.h == 0 || self.per_bit == 0.0 {
+            return 0;
+        }
+        let (h, mean) = (sum.h as f32, self.total.g as f32 / self.total.h as f32);
+        let excess = sum.g as f32 - h * mean;
+        evidence(excess * (excess / (h + self.leaf.lambda)) / self.per_bit)
     }
 
     /// What categories are sorted by; ties go to the lower code.

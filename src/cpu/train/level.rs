@@ -5,7 +5,7 @@
 //! subtracting beats building a child, or if the pages are on disk and so must be read in order.
 
 use std::ops::Range;
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use bytemuck::{cast_slice_mut, fill_zeroes};
 
@@ -55,6 +55,7 @@ pub(super) struct LevelSearch<'a> {
     pub tree: &'a GrownTree,
     /// As in [`Search`].
     pub places: Vec<u32>,
+    pub waived: &'a [AtomicBool],
     pub is_last: bool,
     pub cancel: &'a Cancel,
 }
@@ -277,6 +278,7 @@ impl LevelSearch<'_> {
                         node,
                         ranking,
                         top: part.top,
+                        waived: self.waived,
                     };
                     *found = search.strip(strip, cells).map(|found| (part.node, found));
                 }

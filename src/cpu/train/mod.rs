@@ -22,6 +22,7 @@ mod strips;
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use bytemuck::Zeroable;
 use rayon::prelude::*;
@@ -72,6 +73,8 @@ struct CpuTrainer {
     /// How many pages may be worked on together, as in [`LevelSearch`].
     wave: Option<usize>,
     tree: GrownTree,
+    /// By feature, whether the tree waives the charge for its categories.
+    waived: Vec<AtomicBool>,
     frontier: Range<usize>,
     /// The level that the rows have reached.
     routed: Range<usize>,
@@ -92,6 +95,7 @@ impl CpuTrainer {
             strips: Vec::new(),
             wave: None,
             tree: GrownTree { scale: Zeroable::zeroed(), nodes: Vec::new(), sets: Vec::new() },
+            waived: data.features.iter().map(|_| AtomicBool::default()).collect(),
             frontier: 0..0,
             routed: 0..0,
             data,
@@ -141,8 +145,21 @@ impl CpuTrainer {
         (depth, is_last): (usize, bool),
     ) -> (LevelSearch<'a>, &'a mut HistogramStore) {
         let places = splits::level_places(rules, &self.task(), depth);
-        let Self { pages, wave, strips, tree, cancel, store, .. } = self;
-        (LevelSearch { pages, wave: *wave, strips, rules, tree, places, is_last, cancel }, store)
+        let Self { pages, wave, strips, tree, cancel, store, waived, .. } = self;
+        (
+            LevelSearch {
+                pages,
+                wave: *wave,
+                strips,
+                rules,
+                tree,
+                places,
+                waived,
+                is_last,
+                cancel,
+            },
+            store,
+        )
     }
 }
 
@@ -280,7 +297,8 @@ impl TreeStages for CpuTrainer {
         let (rules, frontier) = (self.rules(), self.frontier.clone());
         if self.data.communicator.is_distributed() {
             let task = &self.task();
-            self.slots.search(Nodes { batch, frontier, task, tree: &mut self.tree }, &rules);
+            let nodes = Nodes { batch, frontier, task, tree: &mut self.tree };
+            self.slots.search(nodes, &rules, &self.waived);
             return Ok(());
         }
         // The root is the right node of its pair, so count as if a node came before it.

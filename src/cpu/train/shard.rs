@@ -4,7 +4,7 @@
 //! out alike, whatever its device. So they lie in the slots that the grower assigns.
 
 use std::ops::Range;
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Mutex, PoisonError};
 
 use bytemuck::fill_zeroes;
@@ -131,8 +131,8 @@ impl Slots {
         communicator.all_reduce_sum(room)
     }
 
-    /// Each node adopts the batch's best split, unless it has a better one.
-    pub fn search(&mut self, nodes: Nodes, rules: &GrowRules) {
+    /// Each node adopts the batch's best split, unless it has a better one. `waived` is as in [`Search`].
+    pub fn search(&mut self, nodes: Nodes, rules: &GrowRules, waived: &[AtomicBool]) {
         let (layout, cells) = (&nodes.task.layout, nodes.cells());
         let each: Vec<_> = nodes.each().collect();
         self.subtract(&each, cells.len());
@@ -151,7 +151,7 @@ impl Slots {
                 let node = &nodes.tree.nodes[id];
                 let ranking = rules.split.ranking(node, &nodes.tree.scale);
                 (node.sum.h / 2 >= ranking.least_h()).then_some(())?;
-                let search = Search { rules, places, node, ranking, top };
+                let search = Search { rules, places, node, ranking, top, waived };
                 Some((id, search.strip(strip, &self.cells[slot * cells.len()..][..cells.len()])?))
             });
         let GrownTree { scale, nodes, sets } = nodes.tree;

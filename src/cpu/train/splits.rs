@@ -1,12 +1,12 @@
 //! Searching histograms for the best splits.
 
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use super::cells::Cell;
 use super::prefix::{LANES, accumulate};
 use super::scratch::with_scratch;
 use super::strips::{Member, Strip};
-use crate::backend::rules::categories::SortedCategories;
+use crate::backend::rules::categories::{SortedCategories, is_clear};
 use crate::backend::rules::node::GrowingNode;
 use crate::backend::rules::rounding::{Scale, Sums};
 use crate::backend::rules::split::{
@@ -61,6 +61,8 @@ pub(super) struct Search<'a> {
     pub ranking: Ranking,
     /// The best score that any strip has found for the node. It only saves work.
     pub top: &'a AtomicU32,
+    /// By feature, whether the tree waives the charge for its categories. The root's search decides.
+    pub waived: &'a [AtomicBool],
 }
 
 enum Kind {
@@ -81,6 +83,12 @@ impl Search<'_> {
             with_scratch(lefts.len(), |scores| {
                 for member in &strip.members {
                     let feature = rules_of(member);
+                    if self.node.depth == 0 && self.rules.split.sorts(feature) {
+                        let each =
+                            cells_of(member).iter().map(|it| self.ranking.evidence(it.sums()));
+                        self.waived[member.id as usize]
+                            .store(is_clear(each.sum()), Ordering::Relaxed);
+                    }
                     let place = self.places.get(member.id as usize).copied().unwrap_or(0);
                     if !self.rules.split.allows(self.node, member.id, feature, place) {
                         continue;
@@ -131,6 +139,7 @@ impl Search<'_> {
         let mut best: Option<Candidate> = None;
         let (sorted, codes) =
             matches!(kind, Kind::Sorted).then(|| self.sorted_codes(cells)).unzip();
+        let sorted = sorted.filter(|_| !self.waived[id as usize].load(Ordering::Relaxed));
         let mut consider = |last_left: u32, present: Sums| {
             let charged =
                 |score| sorted.map_or(score, |all| self.ranking.charged(score, &all, last_left));
@@ -186,6 +195,7 @@ impl Search<'_> {
         best
     }
 
+    /// The codes in their order, of which only the ends that a split can fall in are exact.
     fn sorted_codes<C: Cell>(
         &self,
         cells: &[C],
@@ -194,7 +204,14 @@ impl Search<'_> {
             u64::from(self.ranking.category_order(cell.sums())) << 32 | code
         };
         let mut keys: Vec<u64> = cells.iter().zip(0..).map(key).collect();
-        keys.sort_unstable();
+        let end = self.rules.split.max_cat_threshold as usize;
+        if keys.len() / 4 > end {
+            let (lows, _, rest) = keys.select_nth_unstable(end);
+            lows.sort_unstable();
+            rest.select_nth_unstable(rest.len() - 1 - end).2.sort_unstable();
+        } else {
+            keys.sort_unstable();
+        }
         let all = SortedCategories::of(keys.iter().map(|key| (key >> 32) as u32));
         (all, keys.into_iter().map(|key| key as u32 as usize))
     }

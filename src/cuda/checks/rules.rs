@@ -10,7 +10,7 @@ use bytemuck::{Zeroable, bytes_of};
 use fastrand::Rng;
 use libloading::Library;
 
-use crate::backend::rules::categories::SortedCategories;
+use crate::backend::rules::categories::{SortedCategories, is_clear};
 use crate::backend::rules::node::GrowingNode;
 use crate::backend::rules::rounding::{Exponents, Scale, Spread, Sums};
 use crate::backend::rules::sampling::RowDraw;
@@ -317,6 +317,15 @@ fn sorted_categories_are_charged_and_thresholds_drawn_alike() {
         ) -> u32);
         let ours = rules.ranking(&node, &scale).charged(score, &sorted, taken);
         assert_eq!(ours, theirs, "{rules:?}, {scale:?}, {sorted:?}, {taken}");
+
+        let sum: Sums = scale.rounder()(pairs[pairs.len() - 1]).into();
+        let whole = rules.root(node.sum + sum, 0, &scale);
+        let theirs = host!(host_evidence(
+            rules => &SplitRules, &scale => &Scale, &whole => &GrowingNode, &sum => &Sums,
+        ) -> i32);
+        assert_eq!(rules.ranking(&whole, &scale).evidence(sum), theirs, "{whole:?}, {sum:?}");
+        let evidence = rng.i32(-100..6000);
+        assert_eq!(is_clear(evidence), host!(host_is_clear(evidence => i32) -> bool));
 
         let (key, present) = (rng.u64(..), rng.i64(0..) >> rng.u8(1..63));
         let theirs = host!(host_drawn_hessian(key => u64, taken => u32, present => i64) -> i64);

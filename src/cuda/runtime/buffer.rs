@@ -206,11 +206,6 @@ impl<T: Pod> Buffer<T> {
         T: Send,
     {
         let address = self.span(&(start..start + out.len()));
-        static PINNED: std::sync::LazyLock<bool> =
-            std::sync::LazyLock::new(|| std::env::var_os("PINNED").is_some()); // TEMP
-        if *PINNED {
-            return unsafe { stream.download(address, out) };
-        } // TEMP
         if size_of_val(out) > DIRECT_COPY_BYTES {
             // SAFETY: the range is inside the buffer.
             return unsafe { stream.download(address, out) };

@@ -60,9 +60,6 @@ impl Stream {
     /// Holds back the launches from here to [`Self::end_run`]. Their order among the stream's other
     /// work does not change.
     pub fn begin_run(&self) {
-        if std::env::var_os("NOGRAPH").is_some() {
-            return;
-        } // TEMP
         lock(&self.deferred().0).waiting.get_or_insert_default();
     }
 

@@ -59,6 +59,8 @@ pub(super) struct Splitter {
     sort_keys: usize,
     /// Where categories are sorted instead: two keys for each cell of the batch's histograms.
     global_keys: Option<Buffer<[u64; 2]>>,
+    /// By feature, whether the growing tree waives the charge for its categories.
+    waived: Buffer<u8>,
     warps: usize,
     candidates: Option<Buffer<Candidate>>,
     candidate_sets: Option<Buffer<u32>>,
@@ -81,6 +83,7 @@ impl Splitter {
             has_categories: rules.set_words > 0,
             sort_keys,
             global_keys: None,
+            waived: stream.zeros(rules.features.len())?,
             warps: ((48 << 10) / warp_bytes).clamp(1, 4),
             candidates: None,
             candidate_sets: None,
@@ -114,7 +117,14 @@ impl Splitter {
             self.stream.launch(
                 self.search,
                 grid,
-                &[tree, &view, &self.rules, &(self.sort_keys as u32), &global_keys],
+                &[
+                    tree,
+                    &view,
+                    &self.rules,
+                    &(self.sort_keys as u32),
+                    &global_keys,
+                    &self.waived.address(),
+                ],
             )
         }
     }

@@ -9,6 +9,7 @@ use super::support::*;
 on_every_device!(
     columns_of_noise_cost_little,
     informative_categories_lose_nothing,
+    many_small_effects_lose_nothing,
     statistics_are_stored_as_categorical_splits,
     a_rows_own_label_is_not_in_its_statistic,
     a_leaf_has_its_least_rows,
@@ -75,6 +76,24 @@ fn informative_categories_lose_nothing(device: Device) {
     let charged = loss("x town", |_| ());
     assert!(charged <= loss("x town", |p| p.cat_penalty = Some(0.0)));
     assert!(charged < 0.92 * loss("x", |_| ()));
+}
+
+/// No few of these categories gain enough in a node to pay their charge.
+fn many_small_effects_lose_nothing(device: Device) {
+    let table = |rows: usize, seed| {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let codes = Vec::from_iter((0..rows).map(|_| f64::from(random.u32(..2000))));
+        let chance = |code: &f64| 0.5 + 0.25 * (code * code).sin();
+        let labels = numbers(codes.iter().map(|code| f64::from(random.f64() < chance(code))));
+        batch([("y", labels), ("shop", texts(codes.iter().map(|code| format!("k{code}"))))])
+    };
+    let (data, test) = (table(60_000, 5), table(20_000, 6));
+    let loss = |penalty| {
+        let edit = |p: &mut Params| (p.cat_penalty, p.rounds) = (penalty, Some(30));
+        log_loss(&fit(device, &data, "shop", edit), &test)
+    };
+    let (usual, free) = (loss(None), loss(Some(0.0)));
+    assert!(usual < 1.005 * free && usual < 0.95 * 2_f64.ln(), "{usual} beside {free}");
 }
 
 fn statistics_are_stored_as_categorical_splits(device: Device) {
