@@ -40,7 +40,7 @@ struct Ranked {
   double label;
   // For NDCG, the relative gain. For average precision, the sums up to here of the labels, and of each over its rank.
   double gain, reciprocal_ranks;
-  double g, h, pull;
+  float g, h, pull, unused;
 };
 
 // By how much the group's quality changes when two ranks with different labels are swapped.
@@ -110,17 +110,17 @@ extern "C" __global__ void __launch_bounds__(THREADS)
   const bool scores_differ = scores[0] != scores[count - 1];
   for (u32 rank = threadIdx.x; rank < count; rank += THREADS) {
     const double label = ranks[rank].label, score = scores[rank];
-    double g = 0, h = 0, pulls = 0;
+    float g = 0, h = 0, pulls = 0;
     const auto pair_with = [&](u32 other) {
       if (ranks[other].label == label) return;
-      const bool is_better = label > ranks[other].label;
-      const double lead = is_better ? score - scores[other] : scores[other] - score;
-      const double effect = swap_effect(quality, ranks, groups.discounts, count, min(rank, other), max(rank, other));
-      const double stake = effect / (scores_differ ? fabs(lead) + 0.01 : 1.0), wrong = portable_sigmoid(-lead);
-      const double pull = wrong * stake;
-      g += is_better ? -pull : pull;
-      h += 2.0 * at_least(wrong * (1.0 - wrong), 1e-16) * stake;
-      if (other > rank) pulls += 2.0 * pull;
+      const float sign = label > ranks[other].label ? 1.0f : -1.0f, lead = sign * (float)(score - scores[other]);
+      const float effect = swap_effect(quality, ranks, groups.discounts, count, min(rank, other), max(rank, other));
+      const float stake = effect / (scores_differ ? fabsf(lead) + 0.01f : 1.0f);
+      const float odds = decay(fabsf(lead)), likelier = 1.0f / (1.0f + odds);
+      const float pull = (lead > 0.0f ? odds * likelier : likelier) * stake;
+      g -= sign * pull;
+      h += 2.0f * at_least(odds * likelier * likelier, 1e-16f) * stake;
+      if (other > rank) pulls += pull;
     };
     if (pairs.partners) {
       for (u32 drawer = 0, at = 0; drawer < count; drawer++) {
@@ -138,7 +138,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
   __syncthreads();
 
   double total = 0;
-  for (u32 rank = 0; rank < paired; rank++) total += ranks[rank].pull;
+  for (u32 rank = 0; rank < paired; rank++) total += 2.0 * ranks[rank].pull;
   const double damped = total > 0.0 ? portable_log(1.0 + total) * 1.4426950408889634 / total : 1.0;
   const double scale = pairs.partners ? 1.0 / pairs.count : damped, weight = weights[blockIdx.x];
   for (u32 rank = threadIdx.x; rank < count; rank += THREADS) {

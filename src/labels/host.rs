@@ -61,6 +61,7 @@ impl HostRows {
             weights: positions.par_iter().map(|&row| targets.weight(row)).collect(),
             uppers: targets.uppers.as_deref().map(gather).unwrap_or_default(),
             runs,
+            run_ends: OnceLock::new(),
         };
         Self { sample, positions, input_rows: targets.rows(), places: OnceLock::new() }
     }

@@ -47,7 +47,12 @@ pub(crate) struct CurveSums {
 impl Hits {
     /// The weights of a row that is `positive` with this probability, in whole units.
     pub fn of_row(weight: f64, positive: f64, per_unit: f64) -> Self {
-        let units = |share: f64| (weight * share * per_unit).ceil();
+        // `ceil` is a call on processors that may lack its instruction.
+        let units = |share: f64| {
+            let exact = weight * share * per_unit;
+            let whole = exact as i64;
+            (whole + i64::from((whole as f64) < exact)) as f64
+        };
         Self { hits: units(positive), misses: units(1.0 - positive) }
     }
 }
@@ -264,7 +269,7 @@ mod tests {
     fn area(kind: AreaUnderCurve, rows: &[[f64; 3]]) -> f64 {
         let [scores, labels, weights] = [0, 1, 2].map(|at| rows.iter().map(|it| it[at]).collect());
         let runs = Vec::from_iter(Some(0..rows.len()));
-        kind.of(&SortedRows { labels, weights, uppers: Vec::new(), runs }, &scores, |it| it)
+        kind.of(&SortedRows { labels, weights, runs, ..Default::default() }, &scores, |it| it)
     }
 
     #[test]

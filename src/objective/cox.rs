@@ -1,88 +1,114 @@
 //! Cox's partial likelihood, with Breslow's rule for tied times. kernels/cuda/cox.cu holds the same
 //! arithmetic, operation for operation.
 
-use std::iter::repeat_n;
-
 use rayon::prelude::*;
 
 use super::sorted_rows::{Derivatives, SortedRows};
 use crate::numeric::math::{at_least, exp, log};
-use crate::numeric::running_sums::RunningSums;
+use crate::numeric::running_sums::{RunningSums, TILE, total};
+use crate::numeric::simd::vectorised;
 
 /// The least log hazard, which keeps the square of a sum of hazards from underflowing.
 const MIN_LOG_HAZARD: f64 = -250.0;
 
-/// The fewest rows or times that are worth a task.
-const TASK: usize = 1 << 12;
-
 struct Risks<'a> {
     sample: &'a SortedRows,
-    times: Vec<[u32; 2]>,
-    /// Each row's log hazard, relative to the largest.
-    log_hazards: Vec<f64>,
-    /// Each row's hazard, times its weight.
-    hazards: Vec<f64>,
-    /// The sums of `hazards`, from the last row back.
+    scores: &'a [f64],
+    /// The largest score, to which the hazards are relative.
+    top: f64,
+    /// The sums of the weighted hazards, from the last row back.
     at_risk: RunningSums,
 }
 
+#[inline(always)]
+fn log_hazard(score: f64, top: f64) -> f64 {
+    at_least(score - top, MIN_LOG_HAZARD)
+}
+
+vectorised!(
+    /// The weighted hazards of the first rows.
+    fn hazards(scores: &[f64], weights: &[f64], top: f64, out: &mut [f64]) {
+        for ((out, &score), weight) in out.iter_mut().zip(scores).zip(weights) {
+            *out = weight * exp(log_hazard(score, top));
+        }
+    }
+);
+
+vectorised!(
+    /// Replaces the hazards at risk at the first rows' times by the loss of an event there.
+    fn event_losses(scores: &[f64], top: f64, at_risk: &mut [f64]) {
+        for (at_risk, &score) in at_risk.iter_mut().zip(scores) {
+            *at_risk = log(*at_risk) - log_hazard(score, top);
+        }
+    }
+);
+
 impl<'a> Risks<'a> {
-    fn new(sample: &'a SortedRows, scores: &[f64]) -> Self {
-        let scores = scores.par_iter().with_min_len(TASK);
-        let top = scores.clone().copied().reduce(|| f64::NEG_INFINITY, f64::max);
-        let hazard = |(score, weight): (&f64, &f64)| {
-            let log_hazard = at_least(score - top, MIN_LOG_HAZARD);
-            (log_hazard, weight * exp(log_hazard))
-        };
-        let (log_hazards, hazards): (_, Vec<f64>) = scores.zip(&sample.weights).map(hazard).unzip();
-        let at_risk = RunningSums::of(hazards.par_iter().rev().copied());
-        Self { sample, times: times(sample), log_hazards, hazards, at_risk }
+    fn new(sample: &'a SortedRows, scores: &'a [f64]) -> Self {
+        let top = scores.iter().fold(f64::NEG_INFINITY, |top, &score| at_least(score, top));
+        let at_risk = RunningSums::of(scores.len(), |from_last, out| {
+            let first = scores.len() - from_last - out.len();
+            hazards(&scores[first..], &sample.weights[first..], top, out);
+            out.reverse();
+        });
+        Self { sample, scores, top, at_risk }
     }
 
-    /// The sums of `term(row, its event's weight, the hazards of the rows that last as long)`.
-    fn over_events(&self, term: impl Fn(usize, f64, f64) -> f64 + Sync) -> RunningSums {
-        RunningSums::of(self.times.par_iter().enumerate().map(|(row, &[first, _])| {
-            let at_risk = self.at_risk.through(self.times.len() - 1 - first as usize);
-            term(row, event_weight(self.sample, row), at_risk)
-        }))
+    /// For the rows from `first` on, the hazards of all that last as long.
+    fn at_risk(&self, first: usize, out: &mut [f64]) {
+        for (out, &[earliest, _]) in out.iter_mut().zip(&self.sample.run_ends()[first..]) {
+            *out = self.at_risk.through(self.scores.len() - 1 - earliest as usize);
+        }
+    }
+
+    /// The sums of each event's weight over `divisor` of the hazards at risk.
+    fn over_events(&self, divisor: impl Fn(f64) -> f64 + Sync) -> RunningSums {
+        RunningSums::of(self.scores.len(), |first, out| {
+            self.at_risk(first, out);
+            (first..)
+                .zip(out)
+                .for_each(|(row, it)| *it = event_weight(self.sample, row) / divisor(*it));
+        })
     }
 }
 
-/// For each row, the first and the last row that have its time.
-pub(crate) fn times(sample: &SortedRows) -> Vec<[u32; 2]> {
-    let runs = sample.runs.par_iter().with_min_len(TASK);
-    runs.flat_map_iter(|run| repeat_n([run.start as u32, run.end as u32 - 1], run.len())).collect()
-}
-
+#[inline]
 pub(crate) fn has_event(sample: &SortedRows, row: usize) -> bool {
     sample.uppers[row].is_finite()
 }
 
 /// The row's weight if its event was observed, and otherwise 0.
+#[inline]
 fn event_weight(sample: &SortedRows, row: usize) -> f64 {
-    if has_event(sample, row) { sample.weights[row] } else { 0.0 }
+    sample.weights[row] * f64::from(has_event(sample, row))
 }
 
 pub(crate) fn gradients(sample: &SortedRows, scores: &[f64]) -> Vec<Derivatives> {
-    let risks = Risks::new(sample, scores);
-    let first = risks.over_events(|_, weight, at_risk| weight / at_risk);
-    let second = risks.over_events(|_, weight, at_risk| weight / (at_risk * at_risk));
-    let of_row = |(row, &hazard): (usize, &f64)| {
-        let last = risks.times[row][1] as usize;
-        let pull = hazard * first.through(last);
-        let h = pull - hazard * hazard * second.through(last);
-        (pull - event_weight(sample, row), at_least(h, 0.0))
-    };
-    risks.hazards.par_iter().enumerate().with_min_len(TASK).map(of_row).collect()
+    let (risks, ends) = (Risks::new(sample, scores), sample.run_ends());
+    let (first, second) = (risks.over_events(|risk| risk), risks.over_events(|risk| risk * risk));
+    let mut pairs = vec![(0.0, 0.0); scores.len()];
+    pairs.par_chunks_mut(TILE).enumerate().for_each(|(tile, pairs)| {
+        let (start, own) = (tile * TILE, &mut [0.0; TILE]);
+        hazards(&scores[start..], &sample.weights[start..], risks.top, own);
+        for ((row, pair), &mut hazard) in (start..).zip(pairs).zip(own) {
+            let last = ends[row][1] as usize;
+            let pull = hazard * first.through(last);
+            let h = pull - hazard * hazard * second.through(last);
+            *pair = (pull - event_weight(sample, row), at_least(h, 0.0));
+        }
+    });
+    pairs
 }
 
 /// The negative log likelihood of an event. NaN if there is none.
 pub(crate) fn loss(sample: &SortedRows, scores: &[f64]) -> f64 {
-    let Some(last) = scores.len().checked_sub(1) else { return f64::NAN };
     let risks = Risks::new(sample, scores);
-    let losses =
-        risks.over_events(|row, weight, at_risk| weight * (log(at_risk) - risks.log_hazards[row]));
-    losses.through(last) / sample.weight_of(|row| has_event(sample, row))
+    let losses = total(scores.len(), |first, out| {
+        risks.at_risk(first, out);
+        event_losses(&scores[first..], risks.top, out);
+        (first..).zip(out).for_each(|(row, loss)| *loss *= event_weight(sample, row));
+    });
+    losses / sample.weight_of(|row| has_event(sample, row))
 }
 
 #[cfg(test)]
@@ -96,6 +122,7 @@ mod tests {
             weights: vec![1.0, 2.0, 0.5, 1.0, 3.0],
             uppers: vec![1.0, 2.0, f64::INFINITY, 2.0, f64::INFINITY],
             runs: vec![0..1, 1..4, 4..5],
+            ..SortedRows::default()
         };
         let events = 4.0;
         let at_zero = (7.5_f64.ln() + 3.0 * 6.5_f64.ln()) / events;

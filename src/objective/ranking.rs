@@ -2,14 +2,17 @@
 
 use std::f64::consts::LOG2_E;
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::names::named;
 use super::sorted_rows::{Derivatives, SortedRows, weighted_mean};
-use crate::numeric::math::{at_least, log, sigmoid};
+use crate::data::sketch::ordered_key;
+use crate::numeric::math::{at_least, decay, log};
 use crate::numeric::random::derive;
+use crate::numeric::simd::vectorised;
 
 /// Keeps the draws of pairs apart from those of the trees.
 const PAIR_STREAM: u64 = 0x7261_6e6b_7061_6972;
@@ -53,21 +56,26 @@ impl RankedGroup {
 }
 
 fn descending(values: &[f64]) -> Vec<usize> {
-    let mut order: Vec<usize> = (0..values.len()).collect();
-    order.sort_by(|&a, &b| (values[b] + 0.0).total_cmp(&(values[a] + 0.0)));
-    order
+    let key = |(&value, at): (&f64, u128)| u128::from(!ordered_key(value)) << 64 | at;
+    let mut keys: Vec<u128> = values.iter().zip(0..).map(key).collect();
+    keys.sort_unstable();
+    keys.into_iter().map(|key| key as usize).collect()
 }
 
 pub(crate) fn discount(rank: usize) -> f64 {
-    1.0 / libm::log2(rank as f64 + 2.0)
+    const OF_RANK: fn(usize) -> f64 = |rank| 1.0 / libm::log2(rank as f64 + 2.0);
+    static FIRST: LazyLock<[f64; 1024]> = LazyLock::new(|| std::array::from_fn(OF_RANK));
+    FIRST.get(rank).copied().unwrap_or_else(|| OF_RANK(rank))
 }
 
 /// Each label's gain, as a share of the best discounted gain of `top` rows. `None` if that is 0.
 pub(crate) fn relative_gains(labels: &[f64], exponential: bool, top: usize) -> Option<Vec<f64>> {
     let gain = |&label: &f64| if exponential { libm::exp2(label) - 1.0 } else { label };
     let gains: Vec<f64> = labels.iter().map(gain).collect();
-    let best = descending(&gains).into_iter().take(top).enumerate();
-    let ideal: f64 = best.map(|(rank, row)| gains[row] * discount(rank)).sum();
+    let mut best = gains.clone();
+    best.sort_unstable_by(|a, b| b.total_cmp(a));
+    let ideal: f64 =
+        best.iter().take(top).enumerate().map(|(rank, gain)| gain * discount(rank)).sum();
     (ideal > 0.0).then(|| gains.iter().map(|gain| gain / ideal).collect())
 }
 
@@ -125,22 +133,84 @@ impl SwapEffects {
         }
     }
 
-    fn change(&self, labels: &[f64], upper: usize, lower: usize) -> f64 {
+    /// The effects of swapping `upper` with each rank from `first` on, which is below it.
+    #[inline(always)]
+    fn changes(&self, labels: &[f64], upper: usize, first: usize, out: &mut [f64]) {
         match self {
-            Self::Equal => 1.0,
+            Self::Equal => out.fill(1.0),
             Self::Ndcg { gains, discounts } => {
-                ((gains[upper] - gains[lower]) * (discounts[upper] - discounts[lower])).abs()
+                let (gain, discount) = (gains[upper], discounts[upper]);
+                for (out, lower) in
+                    out.iter_mut().zip(gains[first..].iter().zip(&discounts[first..]))
+                {
+                    *out = ((gain - lower.0) * (discount - lower.1)).abs();
+                }
             }
             Self::AveragePrecision { hits, reciprocal_ranks } => {
                 // The relevant row's precision at either rank, and what the hits between them gain.
-                let at_upper = (hits[upper] + labels[lower]) / (upper + 1) as f64;
-                let at_lower = hits[lower] / (lower + 1) as f64;
-                let between = reciprocal_ranks[lower - 1] - reciprocal_ranks[upper];
-                (at_upper - at_lower + between).abs() / hits[hits.len() - 1]
+                let lowers =
+                    labels[first..].iter().zip(&hits[first..]).zip(&reciprocal_ranks[first - 1..]);
+                let (above, all) = (hits[upper], hits[hits.len() - 1]);
+                let earlier = reciprocal_ranks[upper];
+                for (at, (out, ((label, through), before))) in
+                    out.iter_mut().zip(lowers).enumerate()
+                {
+                    let at_upper = (above + label) / (upper + 1) as f64;
+                    let at_lower = through / f64::from((first + at + 1) as i32);
+                    *out = (at_upper - at_lower + (before - earlier)).abs() / all;
+                }
             }
         }
     }
 }
+
+/// The gradients and hessians of a group's ranks, and the room to take those of some pairs.
+struct PairSums {
+    g: Vec<f32>,
+    h: Vec<f32>,
+    effects: Vec<f64>,
+    /// For each pair, the gradient of its lower rank, and the hessian of both.
+    of_pairs: [Vec<f32>; 2],
+}
+
+vectorised!(
+    /// Adds the pairs of `upper` with each of `lowers`, and gives the sum of their gradients' sizes.
+    fn add_pairs(
+        group: &RankedGroup,
+        swaps: &SwapEffects,
+        upper: usize,
+        lowers: Range<usize>,
+        sums: &mut PairSums,
+    ) -> f32 {
+        let (RankedGroup { labels, scores, .. }, count) = (group, lowers.len());
+        let (label, score, scores_differ) =
+            (labels[upper], scores[upper], scores.first() != scores.last());
+        let (effects, [pulls, curves]) = (&mut sums.effects[..count], &mut sums.of_pairs);
+        swaps.changes(labels, upper, lowers.start, effects);
+        let (labels, scores) = (&labels[lowers.clone()], &scores[lowers.clone()]);
+        let (pulls, curves) = (&mut pulls[..count], &mut curves[..count]);
+        for at in 0..count {
+            let sign = if label > labels[at] { 1.0 } else { -1.0 };
+            let lead = sign * (score - scores[at]) as f32;
+            let effect = if label == labels[at] { 0.0 } else { effects[at] as f32 };
+            let stake = effect / if scores_differ { lead.abs() + 0.01 } else { 1.0 };
+            let odds = decay(lead.abs());
+            let likelier = 1.0 / (1.0 + odds);
+            let wrong = if lead > 0.0 { odds * likelier } else { likelier };
+            pulls[at] = sign * (wrong * stake);
+            curves[at] = 2.0 * at_least(odds * likelier * likelier, 1e-16) * stake;
+        }
+        for (sums, terms) in [(&mut sums.g, &*pulls), (&mut sums.h, &*curves)] {
+            sums[lowers.clone()].iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
+        }
+        let (mut g, mut h, mut sizes) = (sums.g[upper], sums.h[upper], 0.0);
+        for (pull, curve) in pulls.iter().zip(&*curves) {
+            (g, h, sizes) = (g - pull, h + curve, sizes + pull.abs());
+        }
+        (sums.g[upper], sums.h[upper]) = (g, h);
+        sizes
+    }
+);
 
 /// A ranking objective.
 #[derive(Clone, Copy, Debug)]
@@ -181,47 +251,37 @@ impl LambdaRank {
         weight: f64,
         draw: impl Fn(usize, usize) -> u64,
     ) -> Vec<Derivatives> {
-        let RankedGroup { rows, labels, scores } = ranked;
+        let RankedGroup { rows, labels, .. } = ranked;
         let swaps = SwapEffects::new(self.quality, labels, self.top().unwrap_or(usize::MAX));
-        let scores_differ = scores.first() != scores.last();
-        let (mut pairs, mut pulls) = (vec![(0.0, 0.0); rows.len()], vec![0.0; rows.len()]);
-        self.each_pair(labels, draw, |upper, lower| {
-            let (better, worse) =
-                if labels[upper] > labels[lower] { (upper, lower) } else { (lower, upper) };
-            let lead = scores[better] - scores[worse];
-            let damping = if scores_differ { lead.abs() + 0.01 } else { 1.0 };
-            let stake = swaps.change(labels, upper, lower) / damping;
-            let wrong = sigmoid(-lead);
-            let (pull, h) = (wrong * stake, 2.0 * at_least(wrong * (1.0 - wrong), 1e-16) * stake);
-            for (rank, g) in [(better, -pull), (worse, pull)] {
-                let pair = &mut pairs[rows[rank]];
-                *pair = (pair.0 + g, pair.1 + h);
-            }
-            pulls[upper] += 2.0 * pull;
+        let [g, h, pulls, curves] = [(); 4].map(|()| vec![0.0; rows.len()]);
+        let mut sums = PairSums { g, h, effects: vec![0.0; rows.len()], of_pairs: [pulls, curves] };
+        let mut total_pull = 0.0;
+        self.each_pair(labels, draw, |upper, lowers| {
+            total_pull += 2.0 * f64::from(add_pairs(ranked, &swaps, upper, lowers, &mut sums));
         });
-        let total_pull: f64 = pulls.iter().sum();
         let scale = match self.method {
             PairMethod::Mean => 1.0 / self.pairs as f64,
             PairMethod::Topk if total_pull > 0.0 => log(1.0 + total_pull) * LOG2_E / total_pull,
             PairMethod::Topk => 1.0,
         };
-        pairs.into_iter().map(|(g, h)| (g * scale * weight, h * scale * weight)).collect()
+        let (mut pairs, scaled) =
+            (vec![(0.0, 0.0); rows.len()], |sum| f64::from(sum) * scale * weight);
+        for (rank, &row) in rows.iter().enumerate() {
+            pairs[row] = (scaled(sums.g[rank]), scaled(sums.h[rank]));
+        }
+        pairs
     }
 
-    /// Visits pairs of ranks whose labels differ, the smaller rank first.
+    /// Visits a rank with some that are below it. A pair of equal labels has no gradient.
     fn each_pair(
         self,
         labels: &[f64],
         draw: impl Fn(usize, usize) -> u64,
-        mut visit: impl FnMut(usize, usize),
+        mut visit: impl FnMut(usize, Range<usize>),
     ) {
         if self.method == PairMethod::Topk {
-            for upper in 0..self.pairs.min(labels.len()) {
-                let others =
-                    (upper + 1..labels.len()).filter(|&rank| labels[rank] != labels[upper]);
-                others.for_each(|lower| visit(upper, lower));
-            }
-            return;
+            let uppers = 0..self.pairs.min(labels.len() - 1);
+            return uppers.for_each(|upper| visit(upper, upper + 1..labels.len()));
         }
         let by_label = descending(labels);
         for (rank, &label) in labels.iter().enumerate() {
@@ -231,7 +291,7 @@ impl LambdaRank {
             for n in (0..self.pairs).filter(|_| others > 0) {
                 let drawn = (draw(rank, n) % others) as usize;
                 let other = by_label[if drawn < start { drawn } else { drawn + same }];
-                visit(rank.min(other), rank.max(other));
+                visit(rank.min(other), rank.max(other)..rank.max(other) + 1);
             }
         }
     }
@@ -259,19 +319,21 @@ mod tests {
             for method in [PairMethod::Topk, PairMethod::Mean] {
                 let mut visits = 0;
                 let draw = |rank, n| (rank * 7 + n * 3) as u64;
-                LambdaRank { quality: None, method, pairs: 5, seed: 0 }.each_pair(
-                    &labels,
-                    draw,
-                    |upper, lower| {
-                        assert!(upper < lower && labels[upper] != labels[lower]);
+                let objective = LambdaRank { quality: None, method, pairs: 5, seed: 0 };
+                objective.each_pair(&labels, draw, |upper, lowers| {
+                    let mut changes = vec![0.0; lowers.len()];
+                    swaps.changes(&labels, upper, lowers.start, &mut changes);
+                    let differs = |pair: &(usize, f64)| labels[pair.0] != labels[upper];
+                    for (lower, predicted) in lowers.zip(changes).filter(differs) {
+                        assert!(upper < lower);
                         let mut swapped = labels.clone();
                         swapped.swap(upper, lower);
                         let change = quality.untied(&swapped, usize::MAX)
                             - quality.untied(&labels, usize::MAX);
-                        assert!((swaps.change(&labels, upper, lower) - change.abs()).abs() < 1e-12);
+                        assert!((predicted - change.abs()).abs() < 1e-12);
                         visits += 1;
-                    },
-                );
+                    }
+                });
                 assert!(visits > 10);
             }
         }

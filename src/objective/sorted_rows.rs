@@ -1,6 +1,8 @@
 //! The rows that listwise and custom objectives and listwise metrics work on.
 
+use std::iter::repeat_n;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use rayon::prelude::*;
 
@@ -20,12 +22,21 @@ pub(crate) struct SortedRows {
     pub uppers: Vec<f64>,
     /// The groups; for Cox, the rows of each time, ascending; otherwise, all the rows.
     pub runs: Vec<Range<usize>>,
+    /// See [`Self::run_ends`].
+    pub run_ends: OnceLock<Vec<[u32; 2]>>,
 }
 
 impl SortedRows {
     /// The weight of a group: the mean of its rows'.
     pub fn run_weight(&self, run: &Range<usize>) -> f64 {
         self.weights[run.clone()].iter().sum::<f64>() / run.len() as f64
+    }
+
+    /// For each row, the first and the last row of its run.
+    pub fn run_ends(&self) -> &[[u32; 2]] {
+        let of_run =
+            |run: &Range<usize>| repeat_n([run.start as u32, run.end as u32 - 1], run.len());
+        self.run_ends.get_or_init(|| self.runs.iter().flat_map(of_run).collect())
     }
 
     /// The weight of the rows that are `chosen`, whatever their order.
@@ -37,8 +48,9 @@ impl SortedRows {
         let unit = libm::scalbn(1.0, libm::ilogb(largest.reduce(|| f64::MIN_POSITIVE, f64::max)));
         let sum = |(block, weights): (usize, &[f64])| {
             let mut sum = Box::<ExactSum>::default();
-            let rows = (block * BLOCK..).zip(weights).filter(|&(row, _)| chosen(row));
-            rows.for_each(|(_, weight)| sum.add((weight / unit) as f32));
+            for (row, weight) in (block * BLOCK..).zip(weights) {
+                sum.add((weight / unit) as f32 * f32::from(chosen(row)));
+            }
             sum
         };
         let mut total = ExactSum::default();

@@ -8,7 +8,7 @@ use crate::cuda::train::page::Page;
 use crate::error::Result;
 use crate::job::Pending;
 use crate::labels::host::HostRows;
-use crate::objective::cox::{has_event, times};
+use crate::objective::cox::has_event;
 
 const THREADS: usize = 256;
 
@@ -54,7 +54,7 @@ impl RiskSets {
             weights: super::upload_each(stream, count, |row| {
                 sign(row) * sample.weights[row] as f32
             })?,
-            times: stream.upload(&times(sample))?,
+            times: stream.upload(sample.run_ends())?,
             log_hazards: stream.alloc(count)?,
             top: stream.alloc(1)?,
             at_risk: RunningSums::new(stream, 1, count)?,

@@ -23,7 +23,7 @@ const THREADS: usize = 128;
 const MOST_GROUP_ROWS: usize = 1 << 14;
 
 /// `Ranked` in kernels/cuda/ranking.cu.
-type Ranked = [f64; 6];
+type Ranked = [f64; 5];
 
 pub(super) fn program() -> Program {
     Program::new("ranking.cu")
