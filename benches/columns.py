@@ -45,7 +45,7 @@ def measure(binary: Path, columns: int, rows: int) -> dict[str, float]:
         pq.write_table(table, Path(folder, "t.parquet"))
 
         def seconds(arguments: list[str]) -> float:
-            start, command = time.perf_counter(), [binary.resolve(), "--models", "store"]
+            start, command = time.perf_counter(), [str(binary.resolve()), "--models", "store"]
             subprocess.run([*command, *arguments], cwd=folder, check=True, capture_output=True)
             return time.perf_counter() - start
 

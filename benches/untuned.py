@@ -65,7 +65,7 @@ def load(name: str) -> pd.DataFrame:
         label = label.astype("category").cat.codes.astype("float32")
     else:
         label = np.log(label) if source.task == "logarithm" else label.astype("float64")
-    features = frame.drop(columns=["rownames", source.label, *source.unused])
+    features: pd.DataFrame = frame.drop(columns=["rownames", source.label, *source.unused])
     return features.astype(dict.fromkeys(source.codes, "str")).add_prefix("x ").assign(y=label)
 
 

@@ -164,7 +164,7 @@ struct SortedCategories {
 constexpr float EVIDENCE_STEPS = 256;
 
 __device__ __forceinline__ i32 evidence_of_bits(float bits) {
-  constexpr float MOST_BITS = 8, CHANCE_BITS = 0.55f;
+  constexpr float MOST_BITS = 8, CHANCE_BITS = 0.45f;
   return (fminf(bits, MOST_BITS) - CHANCE_BITS) * EVIDENCE_STEPS;
 }
 

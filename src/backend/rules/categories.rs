@@ -22,8 +22,8 @@ const STEPS: f32 = 256.0;
 /// The most evidence of one category, so that a few cannot speak for all.
 const MOST_BITS: f32 = 8.0;
 
-/// What a category's evidence is held against. With the default penalty, it is one and a half times what chance gives.
-const CHANCE_BITS: f32 = 0.55;
+/// What a category's evidence is held against. With the default penalty, it is a quarter more than chance gives.
+const CHANCE_BITS: f32 = 0.45;
 
 /// The evidence of all categories beyond which a feature is not charged.
 const CLEAR_BITS: f32 = 12.0;

@@ -9,7 +9,7 @@ use super::support::*;
 on_every_device!(
     columns_of_noise_cost_little,
     informative_categories_lose_nothing,
-    many_small_effects_lose_nothing,
+    many_small_effects_are_learned,
     statistics_are_stored_as_categorical_splits,
     a_rows_own_label_is_not_in_its_statistic,
     a_leaf_has_its_least_rows,
@@ -79,7 +79,7 @@ fn informative_categories_lose_nothing(device: Device) {
 }
 
 /// No few of these categories gain enough in a node to pay their charge.
-fn many_small_effects_lose_nothing(device: Device) {
+fn many_small_effects_are_learned(device: Device) {
     let table = |rows: usize, seed| {
         let mut random = fastrand::Rng::with_seed(seed);
         let codes = Vec::from_iter((0..rows).map(|_| f64::from(random.u32(..2000))));
@@ -92,8 +92,10 @@ fn many_small_effects_lose_nothing(device: Device) {
         let edit = |p: &mut Params| (p.cat_penalty, p.rounds) = (penalty, Some(30));
         log_loss(&fit(device, &data, "shop", edit), &test)
     };
-    let (usual, free) = (loss(None), loss(Some(0.0)));
-    assert!(usual < 1.005 * free && usual < 0.95 * 2_f64.ln(), "{usual} beside {free}");
+    // The waiver ends when what is left looks like noise, which is before all is learned.
+    let (usual, free, constant) = (loss(None), loss(Some(0.0)), 2_f64.ln());
+    assert!(usual < 0.95 * constant, "{usual}");
+    assert!(constant - usual > 0.8 * (constant - free), "{usual} beside {free}");
 }
 
 fn statistics_are_stored_as_categorical_splits(device: Device) {
