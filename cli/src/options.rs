@@ -1,5 +1,6 @@
 //! The command line.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::{fs, io};
@@ -71,8 +72,8 @@ pub enum Script {
 
 impl Options {
     /// The options, and the scripts in the order in which they were given.
-    pub fn from_command_line() -> (Self, Vec<Script>) {
-        let matches = Self::command().get_matches();
+    pub fn from_command_line(words: Vec<OsString>) -> (Self, Vec<Script>) {
+        let matches = Self::command().get_matches_from(words);
         let options = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
         let positions = |id| matches.indices_of(id).into_iter().flatten();
         let texts = positions("command").zip(options.command.iter().cloned().map(Script::Text));

@@ -12,7 +12,7 @@ use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
 use rustyline::{Config, Editor};
 
-use crate::statements::{PrintingSession, execute, until_interrupted};
+use crate::statements::{ShellSession, execute, until_interrupted};
 
 const HISTORY_LENGTH: usize = 1000;
 
@@ -57,7 +57,7 @@ async fn obey(
     printing: &mut PrintOptions,
 ) -> Result<()> {
     let Command::OutputFormat(setting) = command else {
-        return command.execute(&PrintingSession::new(context, printing), printing).await;
+        return command.execute(&ShellSession::printing(context, printing), printing).await;
     };
     let format = setting.unwrap_or_default().parse::<OutputFormat>();
     let usage = |()| plan_datafusion_err!("write \\pset format table, csv, tsv, json or nd-json");

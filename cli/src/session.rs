@@ -1,7 +1,5 @@
 //! The shell's DataFusion session.
 
-use std::io::{IsTerminal, stderr};
-
 use datafusion::common::Result;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
@@ -9,12 +7,16 @@ use datafusion::logical_expr::{LogicalPlan, SetVariable, Statement};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion_gbdt::Gbdt;
 
-use crate::{files, order, progress, text};
+use crate::{files, order, text};
 
 /// A session in which a file's path or URL can stand for a table.
 ///
 /// If it `has_workers`, which each return their rows as they finish them, it keeps no order.
-pub async fn open(model_store: Option<&str>, has_workers: bool) -> Result<SessionContext> {
+pub async fn open(
+    gbdt: Gbdt,
+    model_store: Option<&str>,
+    has_workers: bool,
+) -> Result<SessionContext> {
     let mut config = SessionConfig::from_env()?.with_information_schema(true);
     config.options_mut().format.null = "NULL".into();
     files::configure(config.options_mut());
@@ -29,9 +31,7 @@ pub async fn open(model_store: Option<&str>, has_workers: bool) -> Result<Sessio
     let context = SessionContext::from(state.build());
     text::register(&context)?;
     files::register(&context)?;
-    let gbdt = Gbdt::new().on_warning(progress::warn).text_reader(text::AsTrained);
-    let gbdt = if stderr().is_terminal() { gbdt.watch_training(progress::bar) } else { gbdt };
-    gbdt.register(&context);
+    gbdt.text_reader(text::AsTrained).register(&context);
     if let Some(folder) = model_store {
         let set = SetVariable { variable: "gbdt.model_store".into(), value: folder.into() };
         context.execute_logical_plan(LogicalPlan::Statement(Statement::SetVariable(set))).await?;

@@ -1,19 +1,24 @@
-//! Running statements and printing their results.
+//! Running statements, and printing their results or handing them to the caller.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use async_trait::async_trait;
-use datafusion::common::{Result, config, exec_err};
+use datafusion::common::{Result, config, exec_err, plan_datafusion_err};
 use datafusion::datasource::listing::ListingTableUrl;
-use datafusion::execution::{SessionState, TaskContext};
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::object_store::ObjectStore;
 use datafusion::prelude::{DataFrame, SessionContext};
+use datafusion::sql::parser::DFParser;
+use datafusion::sql::sqlparser::dialect::dialect_from_str;
 use datafusion_cli::cli_context::CliSessionContext;
 use datafusion_cli::exec::exec_from_commands;
 use datafusion_cli::print_format::PrintFormat;
-use datafusion_cli::print_options::PrintOptions;
+use datafusion_cli::print_options::{MaxRows, PrintOptions};
 use datafusion_gbdt::{refuse_unread_side_effects, without_repeated_keys};
+use futures::TryStreamExt;
+use tokio::sync::Mutex;
 
 use crate::flatten::flat;
 use crate::spelling::spell_columns;
@@ -25,13 +30,31 @@ pub async fn execute(
     texts: Vec<String>,
     printing: &PrintOptions,
 ) -> Result<()> {
-    let session = PrintingSession::new(context, printing);
+    let session = ShellSession::printing(context, printing);
     for script in texts.into_iter().map(text::with_options_passed_on) {
-        refuse_unread_side_effects(&script, context.copied_config().options())?;
-        files::in_script(script.clone(), exec_from_commands(&session, vec![script], printing))
-            .await?;
+        session.run(script, printing).await?;
     }
     Ok(())
+}
+
+/// Runs all statements of `text` but the last, and gives that one's rows. It prints nothing.
+pub async fn query(context: &SessionContext, text: String) -> Result<SendableRecordBatchStream> {
+    let script = text::with_options_passed_on(text);
+    let dialect = dialect_from_str(context.copied_config().options().sql_parser.dialect)
+        .ok_or_else(|| plan_datafusion_err!("the SQL dialect is not supported"))?;
+    let count = DFParser::parse_sql_with_dialect(&script, dialect.as_ref())?.len();
+    let last = Arc::new(Mutex::new(None));
+    let results = Results::Kept { remaining: count.into(), last: last.clone() };
+    let silent = PrintOptions {
+        format: PrintFormat::Csv,
+        quiet: true,
+        maxrows: MaxRows::Unlimited,
+        color: false,
+        instrumented_registry: Arc::default(),
+    };
+    ShellSession { context: context.clone(), results }.run(script, &silent).await?;
+    let rows = last.lock().await.take();
+    rows.ok_or_else(|| plan_datafusion_err!("there is no statement to run"))
 }
 
 /// Runs `work` until Ctrl-C drops it, which lets a query free the device and its temporary files.
@@ -42,21 +65,33 @@ pub async fn until_interrupted(work: impl Future<Output = Result<()>>) -> Result
     }
 }
 
-/// The session, with results made fit for text: spelled out, and flat where they go to CSV, which
-/// has no structs or lists.
-pub struct PrintingSession {
+/// The session that DataFusion's shell runs statements in.
+pub struct ShellSession {
     context: SessionContext,
-    format: PrintFormat,
+    results: Results,
 }
 
-impl PrintingSession {
-    pub fn new(context: &SessionContext, printing: &PrintOptions) -> Self {
-        Self { context: context.clone(), format: printing.format }
+/// What becomes of the statements' rows.
+enum Results {
+    /// They are made fit for text: spelled out, and flat for CSV, which has no structs or lists.
+    Printed(PrintFormat),
+    /// Those of the last statement are left unread, and the others are dropped.
+    Kept { remaining: AtomicUsize, last: Arc<Mutex<Option<SendableRecordBatchStream>>> },
+}
+
+impl ShellSession {
+    pub fn printing(context: &SessionContext, printing: &PrintOptions) -> Self {
+        Self { context: context.clone(), results: Results::Printed(printing.format) }
+    }
+
+    async fn run(&self, script: String, printing: &PrintOptions) -> Result<()> {
+        refuse_unread_side_effects(&script, self.context.copied_config().options())?;
+        files::in_script(script.clone(), exec_from_commands(self, vec![script], printing)).await
     }
 }
 
 #[async_trait]
-impl CliSessionContext for PrintingSession {
+impl CliSessionContext for ShellSession {
     fn task_ctx(&self) -> Arc<TaskContext> {
         self.context.task_ctx()
     }
@@ -99,10 +134,23 @@ impl CliSessionContext for PrintingSession {
             let input = LogicalPlan::clone(&copy.input);
             copy.input = Arc::new(spell_columns(input, &config::FormatOptions::default())?);
         }
-        let (state, plan) = self.context.execute_logical_plan(plan).await?.into_parts();
+        let result = self.context.execute_logical_plan(plan).await?;
+        let format = match &self.results {
+            Results::Printed(format) => format,
+            Results::Kept { remaining, last } => {
+                let rows = result.execute_stream().await?;
+                match remaining.fetch_sub(1, Ordering::Relaxed) {
+                    1 => *last.lock().await = Some(rows),
+                    _ => rows.try_for_each(async |_| Ok(())).await?,
+                }
+                let nothing = LogicalPlanBuilder::empty(false).build()?;
+                return Ok(DataFrame::new(self.context.state(), nothing));
+            }
+        };
+        let (state, plan) = result.into_parts();
         // Only a table follows the session's `datafusion.format` settings.
         let (session, usual) = (&state.config_options().format, config::FormatOptions::default());
-        let plan = match self.format {
+        let plan = match format {
             // The header names the types, which spelling would change.
             PrintFormat::Table if session.types_info => plan,
             PrintFormat::Table => spell_columns(plan, session)?,

@@ -42,6 +42,8 @@ pub use reference::reference;
 pub use register::Gbdt;
 #[doc(hidden)]
 pub use relations::refuse_unread_side_effects;
+#[doc(hidden)]
+pub use settings::warn;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/embedding.md")]

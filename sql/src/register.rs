@@ -154,6 +154,14 @@ impl Gbdt {
         builder.with_optimizer_rule(Arc::new(PruneScoring)).with_query_planner(Arc::new(planner))
     }
 
+    /// The one whose catalog is that of `context` now, even after `SET gbdt.model_store`.
+    #[doc(hidden)]
+    pub fn of_session(context: &SessionContext) -> Result<Self> {
+        let config = context.copied_config();
+        let Settings { registration, catalog, .. } = Settings::of(config.options())?.clone();
+        Ok(Self { registration: Registration { catalog, ..registration } })
+    }
+
     /// Makes `model` the current version of `name`, and returns that version's number.
     pub fn put_model(&self, name: &str, model: Model) -> Result<u64> {
         let entry = self.registration.catalog.put(

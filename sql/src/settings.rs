@@ -2,16 +2,15 @@
 
 use std::any::Any;
 use std::fmt;
-use std::str::FromStr;
 use std::sync::Arc;
 
-use arrow_gbdt::{Device, Error, Trainer};
+use arrow_gbdt::internal::ByteLimit;
+use arrow_gbdt::{Device, Trainer};
 use datafusion::common::{Result, config_datafusion_err, config_err};
 use datafusion::config::{ConfigEntry, ConfigExtension, ConfigOptions, ExtensionOptions};
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::MemoryPool;
 use datafusion::execution::object_store::ObjectStoreRegistry;
-use datafusion::prelude::SessionContext;
 
 use crate::as_trained::TextReader;
 use crate::catalog::Catalog;
@@ -38,27 +37,6 @@ type WarningHandler = dyn Fn(&str) + Send + Sync;
 impl fmt::Debug for Registration {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.debug_struct("Registration").field("read_only", &self.read_only).finish_non_exhaustive()
-    }
-}
-
-/// A number of bytes, written as a count or with a unit: `512M`, `1.5GB`, `2GiB`.
-#[derive(Clone, Copy, Debug)]
-pub struct ByteLimit(pub usize);
-
-impl FromStr for ByteLimit {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self, Error> {
-        let plain = text.to_uppercase().replace(' ', "");
-        let plain = plain.strip_suffix("IB").or(plain.strip_suffix('B')).unwrap_or(&plain);
-        let with_unit = || SessionContext::parse_capacity_limit("memory_limit", plain).ok();
-        plain.parse().ok().or_else(with_unit).filter(|&bytes| bytes > 0).map(Self).ok_or_else(
-            || {
-                Error::Parameter(format!(
-                    "memory_limit must be a size such as '512M' or '8G', not '{text}'"
-                ))
-            },
-        )
     }
 }
 
@@ -133,6 +111,15 @@ impl Settings {
         };
         self.model_store = Some(location.to_owned()).filter(|location| !location.is_empty());
         Ok(())
+    }
+}
+
+/// Passes `warning` to the [handler](crate::Gbdt::on_warning) of the session that has these `options`.
+pub fn warn(options: &ConfigOptions, warning: &str) {
+    if let Ok(Settings { registration, .. }) = Settings::of(options)
+        && let Some(handle) = &registration.warning_handler
+    {
+        handle(warning);
     }
 }
 

@@ -57,9 +57,7 @@ impl Model {
     /// Writes the model's file under a temporary name, and then renames it: `path` holds either what
     /// it held before or the whole model.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let path = path.as_ref();
-        replace_file(path, &self.to_bytes())
-            .map_err(|source| Error::Io { path: path.into(), source })
+        write_file(path.as_ref(), &self.to_bytes())
     }
 
     /// Reads what [`Model::save`] wrote.
@@ -88,6 +86,11 @@ impl Model {
         };
         Ok(Exported { bytes, warnings })
     }
+}
+
+/// Writes `bytes` as [`Model::save`] does.
+pub fn write_file(path: &Path, bytes: &[u8]) -> Result<()> {
+    replace_file(path, bytes).map_err(|source| Error::Io { path: path.into(), source })
 }
 
 fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {

@@ -2,15 +2,19 @@
 
 pub(crate) mod booster;
 pub(crate) mod cross_validate;
+pub(crate) mod cv_table;
 pub(crate) mod dataset;
 pub(crate) mod device;
 mod early_start;
+pub(crate) mod endings;
 pub(crate) mod evaluate;
 pub(crate) mod exchange;
 mod inspect;
 pub(crate) mod long;
 pub(crate) mod model;
+pub(crate) mod resources;
 pub(crate) mod score;
 mod search;
 pub(crate) mod shards;
+pub(crate) mod sources;
 pub(crate) mod train;

@@ -1,8 +1,8 @@
 //! Binding a model's features to an input's columns, by name.
 
-use std::sync::Arc;
-
 use std::collections::BTreeMap;
+use std::str::FromStr;
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
@@ -31,6 +31,19 @@ pub enum Unseen {
     Missing,
     /// An unseen category is an error that shows the value.
     Error,
+}
+
+impl FromStr for Unseen {
+    type Err = Error;
+
+    /// `missing` or `error`.
+    fn from_str(text: &str) -> Result<Self> {
+        match text.to_lowercase().as_str() {
+            "missing" => Ok(Self::Missing),
+            "error" => Ok(Self::Error),
+            _ => bail!(Parameter, "unseen must be 'missing' or 'error', not '{text}'"),
+        }
+    }
 }
 
 /// A feature, and the values of it that stand for missing.

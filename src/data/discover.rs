@@ -124,9 +124,12 @@ impl FeatureSelection<'_> {
         Ok(leaves.into_iter().zip(declared).collect())
     }
 
-    /// By leaf: whether `categorical` names it, or the column that holds it.
+    /// By leaf: whether `categorical` names it or the column that holds it, or a reader has marked it.
     fn declared(&self, schema: &Schema, leaves: &[LeafColumn]) -> Result<Vec<bool>> {
-        let mut declared = vec![false; leaves.len()];
+        let is_marked = |leaf: &LeafColumn| {
+            field_metadata::marks_integers(leaf.field(), field_metadata::CATEGORICAL)
+        };
+        let mut declared: Vec<bool> = leaves.iter().map(is_marked).collect();
         if self.categorical.is_empty() {
             return Ok(declared);
         }

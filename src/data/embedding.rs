@@ -55,6 +55,13 @@ struct Matrix<'a> {
 
 impl<'a> Matrix<'a> {
     fn new(name: &str, lists: &'a LeafArray<'a>, width: usize) -> Result<Self> {
+        if let Some(fixed) = lists.array.as_fixed_size_list_opt()
+            && fixed.value_length() as usize == width
+            && let elements @ LeafArray { nulls: None, .. } =
+                LeafArray::new(fixed.values().as_ref())
+        {
+            return Ok(Self { elements: numbers(name, &elements)?, first: 0, lists });
+        }
         let (elements, spans) = rows(lists.array);
         let first = spans.first().map_or(0, |span| span.start);
         let elements = LeafArray::new(elements);

@@ -20,14 +20,17 @@ pub const TEXT_FORMAT: &str = "gbdt.text_format";
 /// out, unless `features` names it.
 pub const ROW_INDEX: &str = "gbdt.row_index";
 
+/// With the value `true`, marks an integer column as category codes, as if `categorical` listed it.
+pub const CATEGORICAL: &str = "gbdt.categorical";
+
 /// The reader's message, if `field` is text that has two readings.
 pub(crate) fn ambiguity(field: &Field) -> Option<&str> {
     let is_text = ValueKind::of(field.data_type()) == Some(ValueKind::Text);
     field.metadata().get(AMBIGUOUS).filter(|_| is_text).map(String::as_str)
 }
 
-/// Whether a reader has marked `field` as row numbers.
-pub(super) fn is_row_index(field: &Field) -> bool {
+/// Whether a reader has given `field`, which must be of integers, this `mark`.
+pub(super) fn marks_integers(field: &Field, mark: &str) -> bool {
     decoded(field.data_type()).is_integer()
-        && field.metadata().get(ROW_INDEX).is_some_and(|value| value == "true")
+        && field.metadata().get(mark).is_some_and(|value| value == "true")
 }

@@ -4,6 +4,7 @@
 //! does not survive a fork.
 
 mod interleave;
+mod per_process;
 mod pool;
 
 use std::sync::OnceLock;
@@ -12,6 +13,7 @@ use rayon::prelude::*;
 
 use crate::error::Result;
 pub(crate) use interleave::{SteppedJobs, interleave};
+pub use per_process::PerProcess;
 pub(crate) use pool::{Pool, install, threads};
 
 /// About the cycles below which work ends sooner than another thread wakes.

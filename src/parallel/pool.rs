@@ -1,34 +1,27 @@
 //! The threads that parallel work runs on.
 
-use std::sync::{Mutex, OnceLock};
+use std::sync::Mutex;
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use super::get_or_make;
+use super::{PerProcess, get_or_make};
 use crate::error::{Error, Result, bail};
 
 /// The most threads that a caller can ask for.
 const MAX_THREADS: usize = 1024;
 
 /// The pool of the calls that have none of their own.
-static SHARED: Pool = Pool { threads: 0, first: OnceLock::new() };
+static SHARED: Pool = Pool { threads: 0, started: PerProcess::new() };
 
 /// The threads of the last long job that had one for each core. Starting them can take 10 ms, so the
 /// next job takes these. Nothing waits for the lock, which may be held at a fork for ever.
-static SPARE: Mutex<Option<ProcessThreads>> = Mutex::new(None);
+static SPARE: Mutex<PerProcess<ThreadPool>> = Mutex::new(PerProcess::new());
 
 /// Threads that start when they are first needed, and again in a forked child.
 pub(crate) struct Pool {
     /// The number of threads; 0 for the caller's pool or, outside one, a thread for each core.
     threads: usize,
-    first: OnceLock<ProcessThreads>,
-}
-
-/// A pool's threads in one process. They form a list, since a lock may be held at a fork for ever.
-struct ProcessThreads {
-    process: u32,
-    threads: ThreadPool,
-    in_child: Box<OnceLock<Self>>,
+    started: PerProcess<ThreadPool>,
 }
 
 impl Pool {
@@ -38,7 +31,7 @@ impl Pool {
         if threads > MAX_THREADS {
             bail!(Parameter, "there can be at most {MAX_THREADS} threads, not {threads}");
         }
-        Ok(Self { threads, first: OnceLock::new() })
+        Ok(Self { threads, started: PerProcess::new() })
     }
 
     /// Runs `work` where its parallel iterators use this pool's threads, or those of the rayon pool
@@ -51,34 +44,25 @@ impl Pool {
     }
 
     fn started(&self) -> Result<&ThreadPool> {
-        let process = std::process::id();
-        let start = || {
-            let is_usable =
-                |spare: &mut ProcessThreads| self.threads == 0 && spare.process == process;
-            if let Some(spare) = SPARE.try_lock().ok().and_then(|mut it| it.take_if(is_usable)) {
-                return Ok(spare);
+        get_or_make(self.started.cell(), || {
+            let spare = || SPARE.try_lock().ok()?.take();
+            if let Some(threads) = (self.threads == 0).then(spare).flatten() {
+                return Ok(threads);
             }
             let builder = ThreadPoolBuilder::new().num_threads(self.threads);
-            match builder.thread_name(|number| format!("gbdt-{number}")).build() {
-                Ok(threads) => Ok(ProcessThreads { process, threads, in_child: Box::default() }),
-                Err(error) => Err(Error::Device(format!("cannot start threads: {error}"))),
-            }
-        };
-        let mut own = get_or_make(&self.first, start)?;
-        while own.process != process {
-            own = get_or_make(&own.in_child, start)?;
-        }
-        Ok(&own.threads)
+            let built = builder.thread_name(|number| format!("gbdt-{number}")).build();
+            built.map_err(|error| Error::Device(format!("cannot start threads: {error}")))
+        })
     }
 }
 
 impl Drop for Pool {
     fn drop(&mut self) {
         if self.threads == 0
-            && let Ok(mut spare) = SPARE.try_lock()
-            && spare.is_none()
+            && let Ok(spare) = SPARE.try_lock()
+            && let Some(threads) = self.started.take()
         {
-            *spare = self.first.take();
+            spare.cell().get_or_init(|| threads);
         }
     }
 }

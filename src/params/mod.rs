@@ -7,6 +7,8 @@ pub(crate) mod check;
 mod declarations;
 mod difference;
 pub(crate) mod effort;
+pub(crate) mod foreign;
+pub(crate) mod grid;
 mod inherit;
 #[cfg(test)]
 mod manual;
@@ -24,6 +26,7 @@ use crate::error::{Result, bail};
 use crate::objective::Objective;
 use crate::objective::names::unknown;
 use crate::objective::ranking::PairMethod;
+use foreign::FOREIGN_PARAMETERS;
 use parameter::Parameter;
 use value::ParamValue;
 
@@ -122,6 +125,9 @@ impl Params {
 
 /// The parameter that has this name or alias.
 fn find(name: &str) -> Result<&'static Parameter> {
+    if let Some((_, advice)) = FOREIGN_PARAMETERS.iter().find(|(names, _)| names.contains(&name)) {
+        bail!(Parameter, "there is no parameter '{name}': {advice}");
+    }
     let found = Parameter::all().find(|parameter| parameter.names().any(|known| known == name));
     found.ok_or_else(|| unknown("parameter", name, Parameter::all().map(Parameter::name)))
 }

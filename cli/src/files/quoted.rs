@@ -10,12 +10,12 @@ use datafusion::common::{Result, internal_datafusion_err, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::object_store::ObjectMeta;
 use datafusion::prelude::SessionContext;
+use datafusion_gbdt::warn;
 
 use super::ending::{ENDINGS, format_of};
 use super::format::FileSelection;
 use super::location::Location;
 use super::table::{FileSet, file_name, some_names};
-use crate::progress::warn;
 
 tokio::task_local! {
     /// The text of the statements that are being run.
@@ -76,7 +76,7 @@ impl UrlTableFactory for QuotedPaths {
         let files = FileSet::new(&state, selection, files, format, HashMap::new()).await?;
         let table = files.into_inferred_table(&state).await?;
         if table.schema().fields().is_empty() {
-            warn(&format!("'{name}' is empty, so it has no columns"));
+            warn(state.config_options(), &format!("'{name}' is empty, so it has no columns"));
         }
         Ok(Some(Arc::new(table)))
     }

@@ -15,12 +15,12 @@ use datafusion::datasource::table_schema::TableSchema;
 use datafusion::object_store::{ObjectMeta, ObjectStore};
 use datafusion::physical_expr::LexRequirement;
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion_gbdt::warn;
 
 use super::bytes::{self, Text};
 use super::options::TextOptions;
 use super::source::columns_read;
 use super::typing::{KEPT, origin_of};
-use crate::progress::warn;
 
 pub type Plan = Arc<dyn ExecutionPlan>;
 
@@ -134,7 +134,7 @@ impl<S: Syntax> TextFormat<S> {
     }
 
     /// Warns, once, of each doubtful column that a scan reads as text without being asked to.
-    fn warn(&self, config: &FileScanConfig, profile: &S::Profile) {
+    fn warn(&self, session: &dyn Session, config: &FileScanConfig, profile: &S::Profile) {
         let (mut warnings, schema) = (profile.warnings(), config.file_schema());
         for field in columns_read(config).into_iter().map(|column| schema.field(column)) {
             if *field.data_type() == DataType::Utf8
@@ -142,7 +142,7 @@ impl<S: Syntax> TextFormat<S> {
                 && let Some(warning) = warnings.remove(field.name().as_str())
                 && self.cache().warned.insert(warning.clone())
             {
-                warn(&warning);
+                warn(session.config_options(), &warning);
             }
         }
     }
@@ -219,7 +219,7 @@ impl<S: Syntax> FileFormat for TextFormat<S> {
         let files = config.file_groups.iter().flat_map(|group| group.files());
         let files: Vec<_> = files.map(|file| file.object_meta.clone()).collect();
         let profile = self.profile_all(&store, &files).await?;
-        self.warn(&config, &profile);
+        self.warn(session, &config, &profile);
         self.syntax.scan(session, config, &profile).await
     }
 

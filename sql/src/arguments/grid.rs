@@ -1,13 +1,12 @@
 //! The argument `grid`: the sets of parameters that a training or a cross-validation tries.
 
 use arrow_gbdt::Params;
+use arrow_gbdt::internal::combinations;
 use datafusion::common::Result;
 
 use super::Call;
 use super::parameters;
 use super::value::{ByName, FromValue, Value};
-
-const MAX_CANDIDATES: usize = 10_000;
 
 /// A grid: structs of lists, each of which stands for every way to pick an item of each list.
 struct Grid(Vec<ByName<Vec<Value>>>);
@@ -26,24 +25,8 @@ impl FromValue for Grid {
 /// the grid as JSON.
 pub fn read(call: &mut Call) -> Result<(Vec<Params>, Vec<String>)> {
     let Grid(grids) = call.optional(&["grid"])?.unwrap_or(Grid(vec![ByName(Vec::new())]));
-    let mut choices = Vec::new();
-    for ByName(lists) in grids {
-        let mut picks = vec![Vec::new()];
-        for (name, values) in lists {
-            if values.is_empty() {
-                return Err(call.error(format!("the grid has no values for {name}")));
-            }
-            if choices.len() + picks.len() * values.len() > MAX_CANDIDATES {
-                return Err(call.error(format!("the grid has over {MAX_CANDIDATES} candidates")));
-            }
-            let named: Vec<_> = values.into_iter().map(|v| (name.to_lowercase(), v)).collect();
-            let extended = |pick: Vec<_>| {
-                named.iter().map(move |next| [&pick[..], std::slice::from_ref(next)].concat())
-            };
-            picks = picks.into_iter().flat_map(extended).collect();
-        }
-        choices.extend(picks);
-    }
+    let choices = combinations(grids.into_iter().map(|ByName(lists)| lists));
+    let choices = choices.map_err(|why| call.error(why))?;
     let spelled = choices.iter().map(|pick| Value::object(pick).to_string()).collect();
     Ok((call.with_each(choices, parameters::read)?, spelled))
 }

@@ -28,7 +28,7 @@ impl NewModel {
     /// Stores the model, reports its warnings, and returns the new version.
     pub fn put(&self, job: &Job, model: Model, origin: Origin) -> Result<Arc<Entry>> {
         let entry = job.settings()?.catalog.put(&self.name, model, origin, self.replace)?;
-        job.warn(&entry.origin.warnings)?;
+        job.warn(&entry.origin.warnings);
         Ok(entry)
     }
 }

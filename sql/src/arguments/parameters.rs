@@ -1,19 +1,11 @@
 //! Training's arguments, as the engine's parameters.
 
+use arrow_gbdt::internal::FOREIGN_PARAMETERS;
 use arrow_gbdt::{Model, ParamValue, Parameter, Params};
 use datafusion::common::Result;
 
 use super::Call;
 use super::value::{AsText, FromValue, Value};
-
-/// Other libraries' parameters that have no twin here, and what to do instead.
-const FOREIGN: &[(&[&str], &str)] = &[
-    (&["num_class"], "the classes are counted in the label"),
-    (&["enable_categorical"], "text columns are always categorical; see also categorical =>"),
-    (&["booster", "boosting", "boosting_type", "tree_method"], "trees grow from histograms"),
-    (&["base_margin", "init_score"], "offset => names a column that adds to the fitted intercept"),
-    (&["missing"], "make the value NULL, with nullif()"),
-];
 
 /// Reads every argument that is left, and refuses those that it does not know.
 pub fn read(call: &mut Call) -> Result<Params> {
@@ -23,7 +15,7 @@ pub fn read(call: &mut Call) -> Result<Params> {
 /// Reads the arguments of a training that may continue `init_model`. If it does, the label may be
 /// left to that model, and NULL clears a parameter that would be taken from it.
 pub fn read_continuing(call: &mut Call, init_model: Option<&Model>) -> Result<Params> {
-    for (names, advice) in FOREIGN {
+    for (names, advice) in FOREIGN_PARAMETERS {
         if let Some(name) = names.iter().find(|name| call.has(name)) {
             return Err(call.error(format!("there is no argument '{name}': {advice}")));
         }

@@ -2,15 +2,13 @@
 
 use std::sync::Arc;
 
-use arrow_gbdt::internal::with_memory_pool;
+use arrow_gbdt::internal::{ByteLimit, thread_count, with_memory_pool};
 use arrow_gbdt::{Device, Trainer};
 use datafusion::common::Result;
-use datafusion::common::utils::get_available_parallelism;
 
 use super::Call;
 use crate::memory::SessionPool;
 use crate::plan::task::Job;
-use crate::settings::ByteLimit;
 
 /// The arguments `device`, `memory_limit` and `nthread`.
 pub struct Resources {
@@ -24,7 +22,9 @@ impl Resources {
         Ok(Self {
             device: call.parsed(&["device"])?,
             memory_limit: call.parsed(&["memory_limit"])?,
-            threads: threads(call)?,
+            threads: thread_count(
+                call.optional(&["nthread", "n_jobs", "num_threads"])?.unwrap_or(0),
+            ),
         })
     }
 
@@ -49,16 +49,4 @@ impl Resources {
         }
         Ok((with_memory_pool(trainer, Arc::clone(&pool) as _), pool))
     }
-}
-
-/// Reads the number of threads, where 0 is all. As in scikit-learn, -1 is all too, -2 all but one,
-/// and so on.
-fn threads(call: &mut Call) -> Result<usize> {
-    let asked: i64 = call.optional(&["nthread", "n_jobs", "num_threads"])?.unwrap_or(0);
-    let count = usize::try_from(asked.unsigned_abs()).unwrap_or(usize::MAX);
-    Ok(match asked {
-        0.. => count,
-        -1 => 0,
-        _ => get_available_parallelism().saturating_sub(count - 1).max(1),
-    })
 }

@@ -1,8 +1,6 @@
 //! The arguments and the work that `gbdt_cv` and `gbdt_cv_predict` share.
 
-use arrow_gbdt::{
-    CrossValidation, Device, Fold, Folds, ScoreColumn, ScoreOptions, TimeSpan, Trainer,
-};
+use arrow_gbdt::{CrossValidation, Fold, Folds, TimeSpan, Trainer};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute::concat_batches;
 use datafusion::arrow::datatypes::{DataType, IntervalUnit, Schema};
@@ -26,8 +24,8 @@ pub struct CrossValidationCall {
     pub parameters: Vec<String>,
     /// The input's columns.
     pub columns: Schema,
+    pub threshold: Option<f64>,
     function: &'static str,
-    threshold: Option<f64>,
     resources: Resources,
 }
 
@@ -51,14 +49,6 @@ impl CrossValidationCall {
         Ok((Self { all, parameters, columns, function, threshold, resources }, input))
     }
 
-    /// The options for scoring a fold's rows. Folds are scored on the CPU, which gives the same
-    /// scores, as training may have filled the GPU.
-    pub fn options(&self, columns: Vec<ScoreColumn>) -> ScoreOptions {
-        let mut options = ScoreOptions::new(columns);
-        (options.device, options.threshold) = (Device::Cpu, self.threshold);
-        options
-    }
-
     /// Trains every candidate on every fold, and gives the rows that `results` makes of each.
     pub fn run(
         &self,
@@ -80,17 +70,12 @@ impl CrossValidationCall {
         let fitted = trainer.cross_validate(&self.all, input, |fold| keep(fold).map_err(external));
         let fitted = fitted.executing()?;
         job.metrics.ran_on(fitted.device);
-        job.warn(&fitted.warnings)?;
+        job.warn(&fitted.warnings);
         let batches = fitted.folds.concat();
         // DataFusion would deal several batches out to its partitions, and lose their order.
         let joined = batches.first().map(|first| concat_batches(first.schema_ref(), &batches));
         Ok(Vec::from_iter(joined.transpose()?))
     }
-}
-
-/// A candidate's or a fold's number, which counts from 1.
-pub fn numbered(position: usize) -> ScalarValue {
-    ScalarValue::from(position as i64 + 1)
 }
 
 impl FromValue for TimeSpan {

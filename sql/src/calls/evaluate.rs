@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use arrow_gbdt::internal::Evaluator;
+use arrow_gbdt::internal::{Evaluator, ResultColumn};
 use arrow_gbdt::{EvalMetric, EvalRequest, EvalWeight, LabelColumns};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
@@ -22,7 +22,6 @@ use crate::plan::random_splits::picks_by_drawn_column;
 use crate::plan::score::ScoreNode;
 use crate::plan::task::{Job, Task};
 use crate::plan::{final_schema, into_plan};
-use crate::scoring::result_column::ResultColumn;
 use crate::scoring::{Scoring, batch_of, changed_schema};
 
 /// Plans an evaluation of a model on the call's input. `threshold` is the least probability that
@@ -47,7 +46,7 @@ pub fn plan(call: &mut Call, request: EvalRequest, threshold: Option<f64>) -> Re
     let evaluator = evaluator.map_err(|why| call.error(why))?;
     let mut result_columns = Vec::new();
     for column in Evaluator::scores(model.model()) {
-        let scores = ResultColumn::scores(model.model(), column)?.into_iter();
+        let scores = ResultColumn::scores(model.model(), column).planning()?.into_iter();
         result_columns.extend(scores.map(|(result, name)| (result, format!("__gbdt_{name}"))));
     }
     let columns = input.schema().columns();

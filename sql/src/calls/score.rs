@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arrow_gbdt::internal::{NamedResults, ResultColumn};
 use arrow_gbdt::{Offset, ScoreColumn, Unseen};
 use datafusion::common::Result;
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
@@ -14,25 +15,23 @@ use crate::catalog::ModelRef;
 use crate::plan::into_plan;
 use crate::plan::run_once::share_unrepeatable;
 use crate::plan::score::ScoreNode;
-use crate::scoring::result_column::ResultColumn;
 use crate::scoring::{ScoreRequest, Scoring};
 
-/// A call of a scoring table function, to which the function adds its result columns.
+/// A call of a scoring table function.
 pub struct ScoreCall {
     pub model: ModelRef,
     pub request: ScoreRequest,
     pub background: Option<LogicalPlan>,
     input: LogicalPlan,
-    results: Vec<(ResultColumn, String)>,
 }
 
 impl ScoreCall {
     pub fn read(call: &mut Call) -> Result<Self> {
         let (model, input) = (call.model()?, call.input()?);
-        Ok(Self { model, input, request: request(call)?, background: None, results: Vec::new() })
+        Ok(Self { model, input, request: request(call)?, background: None })
     }
 
-    /// Makes each item of `lists` a row of the result, which begins with `input_row` and `output`.
+    /// Makes each item of `lists` a row of the result.
     pub fn read_ranking(&mut self, call: &mut Call, lists: ScoreColumn) -> Result<()> {
         self.request.entries = Some(lists);
         self.request.output = call.optional(&["output"])?.map(|AsText(name)| name);
@@ -40,35 +39,21 @@ impl ScoreCall {
         options.method = call.parsed(&["method"])?;
         options.top_k = call.optional(&["top_k"])?;
         options.direction = call.parsed(&["direction"])?.unwrap_or_default();
-        self.add([(ResultColumn::InputRow, "input_row"), (ResultColumn::Output, "output")]);
         Ok(())
     }
 
-    pub fn add<const N: usize>(&mut self, results: [(ResultColumn, &str); N]) {
-        self.results.extend(results.map(|(result, name)| (result, name.to_owned())));
-    }
-
-    pub fn add_scores(&mut self, column: ScoreColumn) -> Result<()> {
-        self.results.extend(ResultColumn::scores(self.model.model(), column)?);
-        Ok(())
-    }
-
-    /// Adds `prediction` and, for a classifier, `probability`.
-    pub fn add_prediction(&mut self, call: &mut Call) -> Result<()> {
+    pub fn read_threshold(&mut self, call: &mut Call) -> Result<()> {
         self.request.options.threshold = call.optional(&["threshold"])?;
-        self.add_scores(ScoreColumn::Prediction)?;
-        if self.model.model().classes().is_some() {
-            self.add_scores(ScoreColumn::Probability)?;
-        }
         Ok(())
     }
 
-    pub fn plan(mut self, call: &mut Call) -> Result<LogicalPlan> {
-        self.add([(ResultColumn::ModelVersion, "model_version")]);
+    /// The plan that gives `results`, and then `model_version`.
+    pub fn plan(self, call: &mut Call, mut results: NamedResults) -> Result<LogicalPlan> {
+        results.push((ResultColumn::ModelVersion, "model_version".to_owned()));
         let prefix: String = call.optional(&["prefix"])?.unwrap_or_default();
         call.finish()?;
         let columns = self.input.schema().columns();
-        for (_, name) in &mut self.results {
+        for (_, name) in &mut results {
             name.insert_str(0, &prefix);
             check_name(call, name, columns.iter().map(|column| &column.name))?;
         }
@@ -76,7 +61,7 @@ impl ScoreCall {
         let inputs = share_unrepeatable([self.input].into_iter().chain(self.background).collect())?;
         let inputs = inputs.into_iter().map(|input| call.as_trained(input, &trained));
         let mut inputs = inputs.collect::<Result<Vec<_>>>()?;
-        let scoring = Scoring::new(self.model, Arc::new(self.request), self.results)?;
+        let scoring = Scoring::new(self.model, Arc::new(self.request), results)?;
         if let Some(background) = inputs.get(1) {
             scoring.check_background(background.schema().inner())?;
         }
@@ -116,10 +101,6 @@ impl FromValue for Unseen {
     }
 
     fn from_value(value: &Value) -> Option<Self> {
-        match String::from_value(value)?.to_lowercase().as_str() {
-            "missing" => Some(Self::Missing),
-            "error" => Some(Self::Error),
-            _ => None,
-        }
+        String::from_value(value)?.parse().ok()
     }
 }

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow_gbdt::internal::{blank_model, result_schema};
+use arrow_gbdt::internal::{blank_model, fold_scoring, result_schema};
 use arrow_gbdt::{Fold, Model, ScoreColumn, ScoreOptions};
-use datafusion::arrow::array::{RecordBatch, new_null_array};
+use datafusion::arrow::array::{Int64Array, RecordBatch, new_null_array};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Field, SchemaRef};
 use datafusion::common::Result;
@@ -12,7 +12,7 @@ use datafusion::logical_expr::LogicalPlan;
 
 use super::Function;
 use crate::arguments::Call;
-use crate::calls::cross_validation::{CrossValidationCall, numbered};
+use crate::calls::cross_validation::CrossValidationCall;
 use crate::calls::evaluate;
 use crate::calls::result_names::rename_results;
 use crate::error::Phase;
@@ -64,7 +64,9 @@ fn options(folds: &CrossValidationCall, model: &Model, all_classes: bool) -> Sco
         all_classes.then_some(ScoreColumn::Probabilities),
         Some(ScoreColumn::RawScore),
     ];
-    folds.options(columns.into_iter().flatten().collect())
+    let mut options = fold_scoring(folds.threshold);
+    options.columns.extend(columns.into_iter().flatten());
+    options
 }
 
 struct CvPredictTask {
@@ -79,7 +81,7 @@ impl CvPredictTask {
     fn join(&self, fold: &Fold, rows: &RecordBatch, scores: &RecordBatch) -> Result<RecordBatch> {
         let (mut columns, count) = (rows.columns().to_vec(), rows.num_rows());
         for position in [fold.candidate, fold.number] {
-            columns.push(numbered(position).to_array_of_size(count)?);
+            columns.push(Arc::new(Int64Array::from_value(position as i64 + 1, count)));
         }
         for field in self.scores.fields() {
             columns.push(match scores.column_by_name(field.name()) {

@@ -1,5 +1,6 @@
 //! The table function `gbdt_explain`.
 
+use arrow_gbdt::internal::ResultColumn;
 use arrow_gbdt::{Method, ScoreColumn};
 use datafusion::common::Result;
 use datafusion::logical_expr::LogicalPlan;
@@ -7,7 +8,7 @@ use datafusion::logical_expr::LogicalPlan;
 use super::Function;
 use crate::arguments::Call;
 use crate::calls::score::ScoreCall;
-use crate::scoring::result_column::ResultColumn;
+use crate::error::Phase;
 
 pub(super) const FUNCTION: Function = Function {
     name: "gbdt_explain",
@@ -65,15 +66,7 @@ fn plan(call: &mut Call) -> Result<LogicalPlan> {
         }
         (_, false) => {}
     }
-    score.add([
-        (ResultColumn::Feature, "feature"),
-        (ResultColumn::FeatureValue, "feature_value"),
-        (ResultColumn::FeatureNumber, "feature_number"),
-        (ResultColumn::Contribution, "contribution"),
-        (ResultColumn::Rank, "feature_rank"),
-        (ResultColumn::Baseline, "baseline"),
-    ]);
-    score.add_prediction(call)?;
-    score.add([(ResultColumn::OutputRawScore, "raw_score")]);
-    score.plan(call)
+    score.read_threshold(call)?;
+    let results = ResultColumn::of_reasons(score.model.model()).planning()?;
+    score.plan(call, results)
 }

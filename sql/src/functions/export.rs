@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow_gbdt::Format;
+use arrow_gbdt::internal::format_for;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
@@ -42,48 +43,13 @@ The path is local, or a URL of an object store that the session has registered. 
 Our format is never written under another's ending, such as `.onnx`, `.txt` or `.pkl`: that is an error.
 ";
 
-/// Other formats, with the endings that would pass a file of ours off as theirs.
-const OTHER_FORMATS: &[(&str, &[&str])] = &[
-    ("JSON of our own", &["json"]),
-    ("UBJSON", &["ubj", "ubjson"]),
-    ("XGBoost's binary format", &["model", "bst", "xgb", "xgboost", "deprecated"]),
-    ("LightGBM's text", &["txt", "lgb", "lgbm", "lightgbm"]),
-    ("CatBoost's format", &["cbm"]),
-    ("ONNX", &["onnx", "ort"]),
-    ("PMML", &["pmml", "xml"]),
-    ("Core ML", &["mlmodel", "mlpackage"]),
-    ("Treelite's format", &["tl", "treelite"]),
-    ("a Python object", &["pkl", "pickle", "joblib", "dill", "skops", "sav"]),
-    ("an R object", &["rds", "rda", "rdata"]),
-    (
-        "a tensor format",
-        &["pt", "pth", "pb", "h5", "hdf5", "keras", "tflite", "safetensors", "gguf", "npy", "npz"],
-    ),
-    ("a table", &["csv", "tsv", "parquet", "arrow", "feather", "avro", "jsonl", "ndjson", "xlsx"]),
-    ("a document", &["html", "pdf", "png", "svg", "dot", "yaml", "yml"]),
-    ("source code", &["sql", "py", "c", "cpp", "java", "js"]),
-    ("a compressed file", &["gz", "bz2", "xz", "zst", "zip", "tar", "tgz"]),
-];
-
 fn plan(call: &mut Call) -> Result<LogicalPlan> {
     let (model, file) = (call.model()?, ModelFile::argument(call)?);
-    let format = format(call, &file.path)?;
+    let format =
+        format_for(&file.path, call.parsed(&["format"])?).map_err(|why| call.error(why))?;
     let export =
         ExportTask { name: model.name.clone(), file, format, replace: call.flag("replace")? };
     call.task(export, Some(model), Vec::new())
-}
-
-/// The format to write: the one that the call names, or else the one that the path's ending does.
-fn format(call: &mut Call, path: &str) -> Result<Format> {
-    let ending = path.rsplit_once('.').map(|(_, ending)| ending.to_lowercase()).unwrap_or_default();
-    let by_ending = if ending == "json" { Format::Xgboost } else { Format::Gbdt };
-    let format = call.parsed(&["format"])?.unwrap_or(by_ending);
-    match OTHER_FORMATS.iter().find(|(_, endings)| endings.contains(&ending.as_str())) {
-        Some((other, _)) if format == Format::Gbdt => Err(call.error(format!(
-            "{other} is not written: end the path in .gbdt for our format, or in .json for XGBoost's"
-        ))),
-        _ => Ok(format),
-    }
 }
 
 struct ExportTask {
@@ -115,7 +81,7 @@ impl Task for ExportTask {
         let exported = job.entry()?.model.export(self.format).executing()?;
         let size = exported.bytes.len();
         self.file.write(&job.context, exported.bytes, self.replace)?;
-        job.warn(&exported.warnings)?;
+        job.warn(&exported.warnings);
         self.rows(job.model.as_slice(), size, &exported.warnings).finish()
     }
 }

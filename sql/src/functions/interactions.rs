@@ -1,13 +1,13 @@
 //! The table function `gbdt_interactions`.
 
 use arrow_gbdt::ScoreColumn;
+use arrow_gbdt::internal::ResultColumn;
 use datafusion::common::Result;
 use datafusion::logical_expr::LogicalPlan;
 
 use super::Function;
 use crate::arguments::Call;
 use crate::calls::score::ScoreCall;
-use crate::scoring::result_column::ResultColumn;
 
 pub(super) const FUNCTION: Function = Function {
     name: "gbdt_interactions",
@@ -34,11 +34,5 @@ effect that the two have together, and a row with `feature = other_feature` hold
 fn plan(call: &mut Call) -> Result<LogicalPlan> {
     let mut score = ScoreCall::read(call)?;
     score.read_ranking(call, ScoreColumn::TopInteractions)?;
-    score.add([
-        (ResultColumn::Feature, "feature"),
-        (ResultColumn::OtherFeature, "other_feature"),
-        (ResultColumn::Contribution, "contribution"),
-        (ResultColumn::Baseline, "baseline"),
-    ]);
-    score.plan(call)
+    score.plan(call, ResultColumn::of_interactions())
 }

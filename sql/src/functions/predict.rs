@@ -1,12 +1,13 @@
 //! The table function `gbdt_predict`.
 
-use arrow_gbdt::ScoreColumn;
+use arrow_gbdt::internal::ResultColumn;
 use datafusion::common::Result;
 use datafusion::logical_expr::LogicalPlan;
 
 use super::Function;
 use crate::arguments::Call;
 use crate::calls::score::ScoreCall;
+use crate::error::Phase;
 
 pub(super) const FUNCTION: Function = Function {
     name: "gbdt_predict",
@@ -48,10 +49,7 @@ These arguments serve `gbdt_explain` and `gbdt_interactions` too:
 
 fn plan(call: &mut Call) -> Result<LogicalPlan> {
     let mut score = ScoreCall::read(call)?;
-    score.add_prediction(call)?;
-    if call.flag("all_classes")? {
-        score.add_scores(ScoreColumn::Probabilities)?;
-    }
-    score.add_scores(ScoreColumn::RawScore)?;
-    score.plan(call)
+    score.read_threshold(call)?;
+    let results = ResultColumn::of_predictions(score.model.model(), call.flag("all_classes")?);
+    score.plan(call, results.planning()?)
 }

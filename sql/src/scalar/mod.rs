@@ -9,6 +9,7 @@ mod arguments;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, OnceLock};
 
+use arrow_gbdt::internal::ResultColumn;
 use arrow_gbdt::{Device, Model, ScoreColumn, Scorer};
 use datafusion::arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::{Result, internal_err, plan_datafusion_err};
@@ -21,7 +22,6 @@ use datafusion::logical_expr::{
 use crate::catalog::{Catalog, ModelName, ModelRef};
 use crate::error::Phase;
 use crate::expr::string_literal;
-use crate::scoring::result_column::ResultColumn;
 use crate::scoring::{Scoring, batch_of, named_columns};
 use crate::settings::Settings;
 pub use arguments::Arguments;
@@ -98,7 +98,7 @@ impl ScalarKind {
             Self::Shap => return Ok(ResultColumn::Shap),
         };
         let (mut results, names): (Vec<_>, _) =
-            ResultColumn::scores(model, column)?.into_iter().unzip();
+            ResultColumn::scores(model, column).planning()?.into_iter().unzip();
         Ok(if results.len() == 1 {
             results.remove(0)
         } else {
@@ -202,7 +202,7 @@ impl ScalarUDFImpl for ScoreUdf {
             }
         };
         let scores = scorer.score(&batch).executing()?;
-        bound.scoring.results[0].0.of_rows(&scores).map(ColumnarValue::Array)
+        bound.scoring.results[0].0.of_rows(&scores).executing().map(ColumnarValue::Array)
     }
 }
 

@@ -8,6 +8,7 @@ mod rankings;
 pub(crate) mod request;
 mod results;
 pub(crate) mod row;
+pub(crate) mod table;
 #[cfg(test)]
 mod tests;
 pub(crate) mod values;
@@ -198,6 +199,14 @@ impl Scorer {
             ChunkScorer::new(&self.prepared, &self.request, &self.options, rows)
         })
     }
+}
+
+/// [`Scorer::score_batches`], with the slice of the input that each batch of results is of.
+pub fn score_pairs(
+    scorer: &Scorer,
+    batches: &[RecordBatch],
+) -> Result<impl Iterator<Item = (RecordBatch, RecordBatch)> + use<>> {
+    scorer.score_slices(batches)
 }
 
 impl fmt::Debug for Scorer {

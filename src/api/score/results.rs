@@ -107,15 +107,7 @@ impl Predictions {
     /// The position of each row's predicted class.
     fn classes(&self, threshold: Option<f64>) -> UInt32Array {
         let rows = self.responses.chunks_exact(self.outputs);
-        match (threshold, self.outputs) {
-            (Some(threshold), outputs) => UInt32Array::from_iter_values(
-                rows.map(|row| u32::from(row[outputs - 1] >= threshold)),
-            ),
-            (None, 1) => {
-                UInt32Array::from_iter_values(self.responses.iter().map(|&p| u32::from(p > 0.5)))
-            }
-            (None, _) => UInt32Array::from_iter_values(rows.map(|row| likeliest(row) as u32)),
-        }
+        UInt32Array::from_iter_values(rows.map(|row| predicted_class(row, threshold) as u32))
     }
 
     /// Each row's score of the positive class, or with more than two, of the predicted one.
@@ -124,7 +116,7 @@ impl Predictions {
             return self.output(scores, self.outputs - 1);
         }
         let rows = scores.chunks_exact(self.outputs).zip(self.responses.chunks_exact(self.outputs));
-        floats(rows.map(|(scores, responses)| scores[likeliest(responses)]).collect())
+        floats(rows.map(|(scores, responses)| scores[shown_output(responses)]).collect())
     }
 
     fn output(&self, scores: &ScalarBuffer<f64>, output: usize) -> ArrayRef {
@@ -155,6 +147,21 @@ impl Predictions {
             vec![take(classes, &positions, None)?, floats(probabilities), floats(raw)],
         )
     }
+}
+
+/// The position of the class that is predicted from a row's `responses`.
+#[inline]
+pub(super) fn predicted_class(responses: &[f64], threshold: Option<f64>) -> usize {
+    match (threshold, responses) {
+        (Some(threshold), [.., positive]) => usize::from(*positive >= threshold),
+        (None, [positive]) => usize::from(*positive > 0.5),
+        _ => likeliest(responses),
+    }
+}
+
+/// The output whose scores a classifier shows: the positive class or, with more than two, the likeliest.
+pub(super) fn shown_output(responses: &[f64]) -> usize {
+    if responses.len() <= 2 { responses.len() - 1 } else { likeliest(responses) }
 }
 
 /// The first of the largest.

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::results::{predicted_class, shown_output};
 use crate::api::model::Model;
 use crate::cpu::score::predict::row::{add_leaves, answers};
 use crate::data::bind::Unseen;
@@ -94,6 +95,19 @@ impl RowScorer {
         self.model.ensemble().objective.link().apply(&mut self.scores);
         Ok(&self.scores)
     }
+}
+
+/// A row's values in the columns that [`Model::predict`] gives: the position of a classifier's class, and
+/// all the other columns' numbers.
+pub fn predict_row(scorer: &mut RowScorer, row: &[Value]) -> Result<(Option<usize>, Vec<f64>)> {
+    let raw = scorer.raw_scores(row)?.to_vec();
+    let (ensemble, responses) = (scorer.model.ensemble(), &mut scorer.scores);
+    ensemble.objective.link().apply(responses);
+    let shown = shown_output(responses);
+    Ok(match ensemble.label.classes {
+        Some(_) => (Some(predicted_class(responses, None)), vec![responses[shown], raw[shown]]),
+        None => (None, [&responses[..], &raw].concat()),
+    })
 }
 
 /// The value, or its category's code; NaN if it is missing.

@@ -10,6 +10,7 @@ mod staging;
 mod stream;
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 
 use cudarc::driver::sys::{CUdevice_attribute as Attribute, CUmemPool_attribute, CUresult};
@@ -24,6 +25,7 @@ pub(crate) use stream::{Event, Stream};
 
 use crate::error::{Error, Result};
 use nvrtc::Nvrtc;
+pub use nvrtc::set_python_packages;
 
 /// Why a GPU cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -53,6 +55,14 @@ pub(crate) struct Gpu {
 
 static OPEN: Mutex<Option<HashMap<usize, Arc<Gpu>>>> = Mutex::new(None);
 
+/// The process that called the driver, or 0.
+static STARTED_IN: AtomicU32 = AtomicU32::new(0);
+
+/// Whether the driver's state is a copy of another process's. It takes no lock, which may be held for ever.
+fn is_forked() -> bool {
+    ![0, std::process::id()].contains(&STARTED_IN.load(Ordering::Relaxed))
+}
+
 /// The oldest architecture that the kernels are written for.
 const OLDEST_ARCHITECTURE: i32 = 75;
 
@@ -62,6 +72,11 @@ const KEPT_SHARE: usize = 8;
 
 impl Gpu {
     pub fn open(ordinal: usize) -> Result<Arc<Self>, Unavailable> {
+        if is_forked() {
+            return Err(Unavailable::NoGpu(
+                "CUDA cannot be used in a process that was forked after it started: spawn the process instead".into(),
+            ));
+        }
         let mut open = lock(&OPEN);
         let open = open.get_or_insert_default();
         if let Some(gpu) = open.get(&ordinal) {
@@ -73,7 +88,7 @@ impl Gpu {
     }
 
     pub fn is_open(ordinal: usize) -> bool {
-        lock(&OPEN).as_ref().is_some_and(|open| open.contains_key(&ordinal))
+        !is_forked() && lock(&OPEN).as_ref().is_some_and(|open| open.contains_key(&ordinal))
     }
 
     fn start(ordinal: usize) -> Result<Self, Unavailable> {
@@ -83,6 +98,7 @@ impl Gpu {
                 "no NVIDIA driver is installed (libcuda was not found)".into(),
             ));
         }
+        STARTED_IN.store(std::process::id(), Ordering::Relaxed);
         let count = CudaContext::device_count().map_err(|error| {
             Unavailable::NoGpu(format!("the NVIDIA driver found no GPU ({})", describe(error)))
         })?;

@@ -9,7 +9,7 @@ mod repeats;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Schema};
 
-use super::field_metadata;
+use super::field_metadata::{ROW_INDEX, marks_integers};
 use super::fields::{ColumnShape, LeafColumn, ValueKind, decoded};
 use crate::collective::Communicator;
 use crate::error::Result;
@@ -43,7 +43,7 @@ impl Candidate {
             return None;
         };
         let (name, data_type) = (&leaf.name, decoded(leaf.data_type()));
-        let (identifier, min_values) = if field_metadata::is_row_index(leaf.field())
+        let (identifier, min_values) = if marks_integers(leaf.field(), ROW_INDEX)
             || data_type.is_integer() && naming::is_a_tools_name(name)
         {
             (Identifier::RowNumbers, None)

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use arrow_gbdt::internal::ResultColumn;
 use arrow_gbdt::{Model, ScoreColumn, ScoreOptions};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::Schema;
@@ -24,7 +25,6 @@ use crate::error::Phase;
 use crate::plan::score::ScoreExec;
 use crate::plan::score::ScoreNode;
 use crate::plan::score::read_background;
-use crate::scoring::result_column::ResultColumn;
 use crate::scoring::{ScoreRequest, Scoring};
 use crate::settings::Settings;
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
-use arrow_gbdt::internal::Entries;
+use arrow_gbdt::internal::{Entries, ModelNames, ScoredRows};
 use arrow_gbdt::{Device, Scorer};
 use datafusion::arrow::array::{AsArray, ListArray, RecordBatch};
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
@@ -26,7 +26,6 @@ use crate::bridge::{CancelOnDrop, joined, off_runtime};
 use crate::error::Phase;
 use crate::plan::input::expected_rows;
 use crate::scoring::batch_of;
-use crate::scoring::result_column::{ModelNames, ScoredRows};
 use crate::settings::Settings;
 
 /// How many calls run at once: while the results of one are laid out, the next is being scored.
@@ -248,7 +247,7 @@ impl ScoreState {
         let scoring = &self.node.scoring;
         let scores = slice(&piece.scores, &rows);
         let scored = ScoredRows {
-            entry: &scoring.model.entry,
+            version: scoring.model.entry.version as i64,
             scorer: &engine.scorer,
             names: &engine.names,
             features: &piece.features,
@@ -261,7 +260,8 @@ impl ScoreState {
         let kept = self.kept.iter().map(|&i| piece.input.column(i).slice(rows.start, rows.len()));
         let kept = kept.map(|column| scored.spread(&column));
         let results = scoring.results.iter().map(|(result, _)| scored.result(result));
-        batch_of(&self.schema, kept.chain(results).collect::<Result<_>>()?, scored.len())
+        let columns = kept.chain(results).map(Phase::executing).collect::<Result<_>>()?;
+        batch_of(&self.schema, columns, scored.row_count())
     }
 }
 

@@ -15,7 +15,7 @@ use datafusion::execution::TaskContext;
 
 use super::input::InputBatches;
 use crate::catalog::{Entry, ModelName};
-use crate::settings::Settings;
+use crate::settings::{Settings, warn};
 pub use exec::TaskExec;
 use metrics::TaskMetrics;
 pub use node::{TaskNode, TaskState};
@@ -48,12 +48,9 @@ impl Job {
     }
 
     /// Passes each distinct warning to the session's [handler](crate::Gbdt::on_warning).
-    pub fn warn(&self, warnings: &[String]) -> Result<()> {
-        if let Some(handle) = &self.settings()?.registration.warning_handler {
-            let mut seen = HashSet::new();
-            warnings.iter().filter(|text| seen.insert(*text)).for_each(|text| handle(text));
-        }
-        Ok(())
+    pub fn warn(&self, warnings: &[String]) {
+        let (mut seen, options) = (HashSet::new(), self.context.session_config().options());
+        warnings.iter().filter(|text| seen.insert(*text)).for_each(|text| warn(options, text));
     }
 
     /// The model of a task that was planned with one.

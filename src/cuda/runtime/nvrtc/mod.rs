@@ -3,6 +3,8 @@
 
 mod search;
 
+pub use search::set_python_packages;
+
 use std::ffi::{CString, c_char, c_int, c_void};
 use std::path::Path;
 use std::ptr;

@@ -1,6 +1,7 @@
 //! Finding an NVRTC that suits the driver and the card, among all that are installed.
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::{env, fs};
 
 use libloading::Library;
@@ -9,6 +10,14 @@ use super::Nvrtc;
 
 /// The oldest major version of CUDA, for the driver and for NVRTC.
 const OLDEST_CUDA: i32 = 12;
+
+static PYTHON_PACKAGES: OnceLock<Vec<PathBuf>> = OnceLock::new();
+
+/// Names the folders of the packages of the Python that has loaded the engine, whose environment may
+/// not be active. Only the first call counts.
+pub fn set_python_packages(folders: Vec<PathBuf>) {
+    PYTHON_PACKAGES.get_or_init(|| folders);
+}
 
 /// How an operating system names NVRTC's files.
 struct FileNames {
@@ -37,7 +46,10 @@ impl Nvrtc {
     /// version of CUDA can load. The error says what was found, and what to install.
     pub fn find(driver: i32, architecture: i32) -> Result<Self, String> {
         let names = if cfg!(windows) { &WINDOWS } else { &LINUX };
-        let folders = folders(|name| env::var_os(name).map(PathBuf::from));
+        let folders = folders(
+            |name| env::var_os(name).map(PathBuf::from),
+            PYTHON_PACKAGES.get().map_or(&[], Vec::as_slice),
+        );
         Self::find_in(&folders, names, driver, architecture)
     }
 
@@ -104,21 +116,25 @@ impl Nvrtc {
 }
 
 /// Where NVRTC may be, off the loader's path, most specific first. `variable` reads the environment.
-fn folders(variable: impl Fn(&str) -> Option<PathBuf>) -> Vec<PathBuf> {
+fn folders(
+    variable: impl Fn(&str) -> Option<PathBuf>,
+    python_packages: &[PathBuf],
+) -> Vec<PathBuf> {
     const IN_TOOLKIT: [&str; 4] = ["lib64", "lib", "bin/x64", "bin"];
     const IN_WHEELS: [&str; 4] =
         ["cu13/lib", "cuda_nvrtc/lib", "cu13/bin/x86_64", "cuda_nvrtc/bin"];
     const IN_CONDA: [&str; 4] = ["lib", "Library/bin/x64", "Library/bin", "bin"];
 
     let mut folders = Vec::from_iter(variable("GBDT_NVRTC"));
+    let in_wheels = |packages: &Path| IN_WHEELS.map(|folder| packages.join("nvidia").join(folder));
+    folders.extend(python_packages.iter().flat_map(|packages| in_wheels(packages)));
     for toolkit in ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(&variable) {
         folders.extend(IN_TOOLKIT.map(|folder| toolkit.join(folder)));
     }
     for prefix in ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(&variable) {
         let pythons = entries_named(&prefix.join("lib"), "python");
         for python in pythons.into_iter().chain([prefix.join("Lib")]) {
-            folders
-                .extend(IN_WHEELS.map(|folder| python.join("site-packages/nvidia").join(folder)));
+            folders.extend(in_wheels(&python.join("site-packages")));
         }
         folders.extend(IN_CONDA.map(|folder| prefix.join(folder)));
     }
@@ -147,7 +163,7 @@ mod tests {
     /// The stand-in that compiles for a card of `architecture` under `driver`: its version, and the
     /// newest architecture that it knows.
     fn chosen(root: &Path, names: &FileNames, driver: i32, architecture: i32) -> Vec<u8> {
-        let folders = folders(|name| Some(root.join(name)));
+        let folders = folders(|name| Some(root.join(name)), &[]);
         let nvrtc = Nvrtc::find_in(&folders, names, driver, architecture).unwrap();
         nvrtc.compile("a.cu", "", &[], &[]).unwrap()
     }

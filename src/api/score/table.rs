@@ -1,26 +1,32 @@
-//! The columns that scoring can give, and how each is made from the engine's.
+//! The result columns that SQL and Python show, and how each is made from a scorer's.
 
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-use arrow_gbdt::internal::{Entries, feature_values, gather, result_schema};
-use arrow_gbdt::{Model, ScoreColumn, ScoreOptions, Scorer};
-use datafusion::arrow::array::{
-    Array, ArrayRef, AsArray, Float64Array, ListArray, RecordBatch, StringArray, StructArray,
+use arrow::array::{
+    Array, ArrayRef, AsArray, Float64Array, Int64Array, ListArray, RecordBatch, StringArray,
+    StructArray,
 };
-use datafusion::arrow::buffer::OffsetBuffer;
-use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use datafusion::common::{Result, ScalarValue, internal_datafusion_err};
+use arrow::buffer::OffsetBuffer;
+use arrow::datatypes::{DataType, Field, SchemaRef};
 use serde::{Deserialize, Serialize};
 
-use super::batch_of;
-use crate::catalog::Entry;
-use crate::error::Phase;
+use super::Scorer;
+use super::options::{ScoreColumn, ScoreOptions};
+use super::request::result_schema;
+use super::values::feature_values;
+use crate::api::long::{Entries, gather};
+use crate::api::model::Model;
+use crate::data::names::nearest;
+use crate::error::{Result, bail};
+
+/// Result columns, each with its name.
+pub type NamedResults = Vec<(ResultColumn, String)>;
 
 /// A column that scoring can give.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum ResultColumn {
-    /// One of the engine's columns, by name.
+    /// One of the scorer's columns, by name.
     Score(ScoreColumn, String),
     /// A struct of the columns that several quantiles have.
     Quantiles(ScoreColumn, Vec<String>),
@@ -41,7 +47,7 @@ pub enum ResultColumn {
     OutputRawScore,
 }
 
-/// The text that stands for the engine's numbers of features and outputs.
+/// The text that stands for the scorer's numbers of features and outputs.
 pub struct ModelNames {
     features: StringArray,
     outputs: StringArray,
@@ -49,7 +55,8 @@ pub struct ModelNames {
 
 /// Some input rows with their scores.
 pub struct ScoredRows<'a> {
-    pub entry: &'a Entry,
+    /// The value of `model_version`.
+    pub version: i64,
     pub scorer: &'a Scorer,
     pub names: &'a ModelNames,
     /// The columns that the model read, of which `rows` were scored.
@@ -63,15 +70,74 @@ pub struct ScoredRows<'a> {
 }
 
 impl ResultColumn {
-    /// The result columns that the engine's `column` stands for in `model`, with the engine's
+    /// The result columns that the scorer's `column` stands for in `model`, with the scorer's
     /// names.
-    pub fn scores(model: &Model, column: ScoreColumn) -> Result<Vec<(Self, String)>> {
-        let schema = result_schema(model, &ScoreOptions::new([column])).planning()?;
+    pub fn scores(model: &Model, column: ScoreColumn) -> Result<NamedResults> {
+        let schema = result_schema(model, &ScoreOptions::new([column]))?;
         let names = schema.fields().iter().map(|field| field.name());
         Ok(names.map(|name| (Self::Score(column, name.clone()), name.clone())).collect())
     }
 
-    /// The engine's columns that this one is made from.
+    /// The columns of a prediction. With `all_classes`, they have each class's probability.
+    pub fn of_predictions(model: &Model, all_classes: bool) -> Result<NamedResults> {
+        let mut results = Self::of_answers(model)?;
+        if all_classes {
+            results.extend(Self::scores(model, ScoreColumn::Probabilities)?);
+        }
+        results.extend(Self::scores(model, ScoreColumn::RawScore)?);
+        Ok(results)
+    }
+
+    /// The columns of an explanation, whose rows are the items of [`ScoreColumn::Reasons`].
+    pub fn of_reasons(model: &Model) -> Result<NamedResults> {
+        let own = named([
+            (Self::InputRow, "input_row"),
+            (Self::Output, "output"),
+            (Self::Feature, "feature"),
+            (Self::FeatureValue, "feature_value"),
+            (Self::FeatureNumber, "feature_number"),
+            (Self::Contribution, "contribution"),
+            (Self::Rank, "feature_rank"),
+            (Self::Baseline, "baseline"),
+        ]);
+        Ok([own, Self::of_answers(model)?, named([(Self::OutputRawScore, "raw_score")])].concat())
+    }
+
+    /// The columns whose rows are the items of [`ScoreColumn::TopInteractions`].
+    pub fn of_interactions() -> NamedResults {
+        named([
+            (Self::InputRow, "input_row"),
+            (Self::Output, "output"),
+            (Self::Feature, "feature"),
+            (Self::OtherFeature, "other_feature"),
+            (Self::Contribution, "contribution"),
+            (Self::Baseline, "baseline"),
+        ])
+    }
+
+    /// `prediction` and, for a classifier, `probability`.
+    fn of_answers(model: &Model) -> Result<NamedResults> {
+        let mut results = Self::scores(model, ScoreColumn::Prediction)?;
+        if model.classes().is_some() {
+            results.extend(Self::scores(model, ScoreColumn::Probability)?);
+        }
+        Ok(results)
+    }
+
+    /// Adds to `options` the scorer's columns that `results` are made from, and last any `entries`.
+    pub fn ask_for<'a>(
+        results: impl IntoIterator<Item = &'a Self>,
+        entries: Option<ScoreColumn>,
+        options: &mut ScoreOptions,
+    ) {
+        for column in results.into_iter().flat_map(Self::needs).chain(entries) {
+            if !options.columns.contains(&column) {
+                options.columns.push(column);
+            }
+        }
+    }
+
+    /// The scorer's columns that this one is made from.
     pub fn needs(&self) -> Vec<ScoreColumn> {
         match self {
             Self::Score(column, _) | Self::Quantiles(column, _) => vec![*column],
@@ -83,7 +149,7 @@ impl ResultColumn {
         }
     }
 
-    /// The column's type. `scores` is the schema of the engine's columns.
+    /// The column's type. `scores` is the schema of the scorer's columns.
     pub fn data_type(&self, scores: &SchemaRef) -> Result<DataType> {
         Ok(match self {
             Self::Score(..) | Self::Quantiles(..) | Self::Leaves | Self::Shap => {
@@ -99,7 +165,7 @@ impl ResultColumn {
         })
     }
 
-    /// The values of a column that has one for each input row, made from the engine's `scores`.
+    /// The values of a column that has one for each input row, made from the scorer's `scores`.
     pub fn of_rows(&self, scores: &RecordBatch) -> Result<ArrayRef> {
         match self {
             Self::Score(_, name) => column(scores, name),
@@ -117,30 +183,30 @@ impl ResultColumn {
                 as_lists(Arc::clone(leaves.as_fixed_size_list().values()), &leaves)
             }
             Self::Shap => shap(column(scores, "contributions")?, column(scores, "baseline")?),
-            _ => Err(internal_datafusion_err!("{self:?} is not a value of a row")),
+            _ => bail!(Parameter, "{self:?} is not a value of a row"),
         }
     }
 }
 
 impl ScoredRows<'_> {
-    pub fn len(&self) -> usize {
+    pub fn row_count(&self) -> usize {
         self.entries.as_ref().map_or(self.rows.len(), |entries| entries.rows.len())
     }
 
     /// Repeats a column's values for the result rows of each input row.
     pub fn spread(&self, column: &ArrayRef) -> Result<ArrayRef> {
         match &self.entries {
-            Some(entries) => gather(column, &entries.rows).executing(),
+            Some(entries) => gather(column, &entries.rows),
             None => Ok(Arc::clone(column)),
         }
     }
 
     pub fn result(&self, result: &ResultColumn) -> Result<ArrayRef> {
-        let named = |names, numbers| gather(names, numbers).executing();
-        let of_output = |e: &Entries, name| e.of_output(&column(self.scores, name)?).executing();
+        let named = |names, numbers| gather(names, numbers);
+        let of_output = |e: &Entries, name| e.of_output(&column(self.scores, name)?);
         match (result, &self.entries) {
             (ResultColumn::ModelVersion, _) => {
-                ScalarValue::from(self.entry.version as i64).to_array_of_size(self.len())
+                Ok(Arc::new(Int64Array::from_value(self.version, self.row_count())))
             }
             (ResultColumn::InputRow, Some(e)) => Ok(Arc::new(e.row_numbers(self.first_row))),
             (ResultColumn::Output, Some(e)) => named(&self.names.outputs, e.numbers("output")),
@@ -164,8 +230,7 @@ impl ScoredRows<'_> {
         }
         let features = entries.numbers("feature");
         let input = self.features.slice(self.rows.start, self.rows.len());
-        let values = feature_values(self.scorer, &input, &entries.rows, features);
-        let values = values.executing()?;
+        let values = feature_values(self.scorer, &input, &entries.rows, features)?;
         Ok(self.values.get_or_init(|| values))
     }
 }
@@ -177,6 +242,22 @@ impl ModelNames {
             outputs: model.output_names().into(),
         }
     }
+}
+
+/// The position of the output named `wanted`. An error calls the model by `subject`.
+pub fn find_output(model: &Model, wanted: &str, subject: &str) -> Result<usize> {
+    let outputs = model.output_names();
+    if let Some(position) = outputs.iter().position(|output| output == wanted) {
+        return Ok(position);
+    }
+    let near = nearest(wanted, outputs.iter().map(String::as_str));
+    let hint = near.map(|near| format!("; did you mean '{near}'?")).unwrap_or_default();
+    let all = outputs[..outputs.len().min(20)].join(", ");
+    bail!(Parameter, "{subject} has no output '{wanted}' (it has {all}){hint}")
+}
+
+fn named<const N: usize>(results: [(ResultColumn, &str); N]) -> NamedResults {
+    results.map(|(result, name)| (result, name.to_owned())).into()
 }
 
 fn column(scores: &RecordBatch, name: &str) -> Result<ArrayRef> {
@@ -197,8 +278,7 @@ fn shap(contributions: ArrayRef, baseline: ArrayRef) -> Result<ArrayRef> {
     let mut fields = fields.to_vec();
     fields.push(Arc::new(Field::new(name, DataType::Float64, false)));
     columns.push(baseline);
-    let batch = batch_of(&Arc::new(Schema::new(fields)), columns, contributions.len())?;
-    Ok(Arc::new(StructArray::from(batch)))
+    Ok(Arc::new(StructArray::try_new(fields.into(), columns, None)?))
 }
 
 /// Lists of `items`, with the lengths of those in `shape`. SQL's array functions prefer them to

@@ -1,20 +1,17 @@
 //! What one use of a model computes. Table and scalar functions share it.
 
-pub mod result_column;
-
 use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use arrow_gbdt::internal::result_schema;
+use arrow_gbdt::internal::{ResultColumn, find_output, result_schema};
 use arrow_gbdt::{Device, Offset, ScoreColumn, ScoreOptions, Scorer};
 use datafusion::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
 use datafusion::common::{DataFusionError, Result, plan_datafusion_err, plan_err};
 
 use crate::catalog::ModelRef;
-use crate::error::{Phase, suggestion};
-use result_column::ResultColumn;
+use crate::error::Phase;
 
 /// The arguments of a scoring call. They do not depend on the model's version.
 #[derive(Debug, Default)]
@@ -47,7 +44,7 @@ impl Scoring {
         let options = options(&model, &request, &result_columns)?;
         let scores = result_schema(model.model(), &options).planning()?;
         let results = result_columns.into_iter().zip(names).map(|(result, name)| {
-            let field = Field::new(name, result.data_type(&scores)?, true);
+            let field = Field::new(name, result.data_type(&scores).planning()?, true);
             Ok((result, Arc::new(field)))
         });
         Ok(Self { results: results.collect::<Result<_>>()?, model, request })
@@ -121,23 +118,9 @@ fn options<'a>(
     result_columns: impl IntoIterator<Item = &'a ResultColumn>,
 ) -> Result<ScoreOptions> {
     let mut options = request.options.clone();
-    for column in result_columns.into_iter().flat_map(ResultColumn::needs).chain(request.entries) {
-        if !options.columns.contains(&column) {
-            options.columns.push(column);
-        }
-    }
-    if let Some(wanted) = &request.output {
-        let outputs = model.model().output_names();
-        options.output = outputs.iter().position(|output| output == wanted);
-        if options.output.is_none() {
-            let hint = suggestion(wanted, outputs.iter().map(String::as_str));
-            let all = outputs[..outputs.len().min(20)].join(", ");
-            return plan_err!(
-                "model '{}' has no output '{wanted}' (it has {all}){hint}",
-                model.name
-            );
-        }
-    }
+    ResultColumn::ask_for(result_columns, request.entries, &mut options);
+    let find = |name| find_output(model.model(), name, &format!("model '{}'", model.name));
+    options.output = request.output.as_deref().map(find).transpose().planning()?;
     Ok(options)
 }
 

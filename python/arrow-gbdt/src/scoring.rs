@@ -1,0 +1,196 @@
+//! Predictions, explanations and metrics of tables.
+
+use std::sync::{Arc, Mutex};
+
+use arrow_gbdt::arrow::array::{AsArray, RecordBatch};
+use arrow_gbdt::arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow_gbdt::internal::{
+    Entries, ModelNames, NamedResults, ResultColumn, ScoredRows, find_output, score_pairs,
+};
+use arrow_gbdt::{
+    Cancel, EvalMetric, EvalOptions, EvalRequest, EvalWeight, Importance, Offset, Result,
+    ScoreColumn, ScoreOptions, Unseen,
+};
+use arrow_pyarrow::PyArrowType;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyIterator};
+
+use crate::arguments::Arguments;
+use crate::errors::OrRaise;
+use crate::job::Job;
+use crate::model::Model;
+use crate::tables;
+
+/// A column's name, or a number that stands for every row's value.
+#[derive(FromPyObject)]
+enum ColumnOrNumber {
+    Column(String),
+    Number(f64),
+}
+
+/// A model bound to an input's columns, which scores its tables one after another.
+#[pyclass(frozen)]
+pub struct Scorer {
+    scorer: arrow_gbdt::Scorer,
+    results: NamedResults,
+    has_entries: bool,
+    names: ModelNames,
+    schema: SchemaRef,
+    cancel: Cancel,
+    importance: Mutex<Importance>,
+}
+
+fn options(model: &arrow_gbdt::Model, given: &Arguments) -> PyResult<ScoreOptions> {
+    let mut options = ScoreOptions::default();
+    options.device = given.parsed("device")?.unwrap_or_default();
+    options.expected_rows = given.optional(&["expected_rows"])?;
+    (options.rounds, options.threshold) =
+        (given.optional(&["rounds"])?, given.optional(&["threshold"])?);
+    options.unseen = given.parsed::<Unseen>("unseen")?.unwrap_or_default();
+    options.offset = match given.optional(&["offset"])? {
+        None => Offset::AsTrained,
+        Some(ColumnOrNumber::Column(name)) => Offset::Column(name),
+        Some(ColumnOrNumber::Number(number)) => Offset::Constant(number),
+    };
+    (options.method, options.top_k) = (given.parsed("method")?, given.optional(&["top_k"])?);
+    options.direction = given.parsed("direction")?.unwrap_or_default();
+    let output: Option<String> = given.optional(&["output"])?;
+    options.output =
+        output.map(|name| find_output(model, &name, "the model")).transpose().or_raise()?;
+    let background: Option<Bound<PyAny>> = given.optional(&["background"])?;
+    options.background = background.map_or(Ok(Vec::new()), |rows| tables::batches(&rows))?;
+    Ok(options)
+}
+
+#[pymethods]
+impl Scorer {
+    /// `job` is `predict`, `explain`, `interactions`, `importance`, or the name of one of the engine's columns of lists.
+    #[new]
+    fn new(
+        py: Python,
+        model: &Model,
+        input: PyArrowType<Schema>,
+        job: &str,
+        given: &Bound<PyDict>,
+    ) -> PyResult<Self> {
+        let (model, given) = (&model.0, Arguments::new(given)?);
+        let (mut options, all_classes) =
+            (options(model, &given)?, given.optional(&["all_classes"])?);
+        let (results, entries) = match job {
+            "predict" => (ResultColumn::of_predictions(model, all_classes == Some(true)), None),
+            "explain" => (ResultColumn::of_reasons(model), Some(ScoreColumn::Reasons)),
+            "interactions" => {
+                (Ok(ResultColumn::of_interactions()), Some(ScoreColumn::TopInteractions))
+            }
+            "importance" => (ResultColumn::scores(model, ScoreColumn::Contributions), None),
+            "responses" => (ResultColumn::scores(model, ScoreColumn::Responses), None),
+            "raw_scores" => (ResultColumn::scores(model, ScoreColumn::RawScores), None),
+            "leaves" => (ResultColumn::scores(model, ScoreColumn::Leaves), None),
+            _ => return Err(PyValueError::new_err(format!("there is no job '{job}'"))),
+        };
+        let results = results.or_raise()?;
+        ResultColumn::ask_for(results.iter().map(|(result, _)| result), entries, &mut options);
+        let cancel = options.cancel.clone();
+        let scorer = py.detach(|| model.scorer(input.0.into(), options)).or_raise()?;
+        let field = |(result, name): &(ResultColumn, String)| {
+            Ok(Field::new(name, result.data_type(&scorer.schema())?, true))
+        };
+        let fields = results.iter().map(field).collect::<Result<Vec<_>>>().or_raise()?;
+        let (schema, names) = (Arc::new(Schema::new(fields)), ModelNames::new(model));
+        let (has_entries, importance) = (entries.is_some(), Mutex::default());
+        Ok(Self { scorer, results, has_entries, names, schema, cancel, importance })
+    }
+
+    /// The positions of the input's columns that are read.
+    fn input_columns(&self) -> Vec<usize> {
+        self.scorer.input_columns()
+    }
+
+    /// The results of `table`, which comes after `first_row` rows of the input.
+    fn score<'py>(
+        &self,
+        table: &Bound<'py, PyAny>,
+        mut first_row: i64,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let (py, batches) = (table.py(), tables::batches(table)?);
+        let results = self.job().run(py, |_| {
+            let lay_out = |(rows, scores): (RecordBatch, RecordBatch)| {
+                first_row += rows.num_rows() as i64;
+                self.lay_out(&rows, &scores, first_row - rows.num_rows() as i64)
+            };
+            score_pairs(&self.scorer, &batches)?.map(lay_out).collect()
+        })?;
+        tables::table(py, results, self.schema.clone())
+    }
+
+    /// Each feature's mean absolute contribution in `table` and those before it.
+    fn add_importance(&self, table: &Bound<PyAny>) -> PyResult<Option<Vec<f64>>> {
+        let batches = tables::batches(table)?;
+        self.job().run(table.py(), |_| {
+            let mut importance = self.importance.lock().expect("a panic ends the scorer's use");
+            self.scorer.add_importance(&batches, &mut importance).map(|()| importance.means())
+        })
+    }
+}
+
+impl Scorer {
+    fn job(&self) -> Job<'static, 'static> {
+        Job { cancel: self.cancel.clone(), ..Job::default() }
+    }
+
+    fn lay_out(
+        &self,
+        rows: &RecordBatch,
+        scores: &RecordBatch,
+        first_row: i64,
+    ) -> Result<RecordBatch> {
+        let lists = scores.columns().last().filter(|_| self.has_entries);
+        let scored = ScoredRows {
+            version: 0,
+            scorer: &self.scorer,
+            names: &self.names,
+            features: rows,
+            rows: 0..rows.num_rows(),
+            scores,
+            entries: lists.map(|lists| Entries::new(lists.as_list())),
+            first_row,
+            values: Default::default(),
+        };
+        let columns = self.results.iter().map(|(result, _)| scored.result(result));
+        Ok(RecordBatch::try_new(self.schema.clone(), columns.collect::<Result<_>>()?)?)
+    }
+}
+
+/// Reads the argument `metrics`. The list is empty if it is not given.
+pub fn metrics(given: &Arguments) -> PyResult<Vec<EvalMetric>> {
+    let names: Vec<String> = given.optional(&["metrics"])?.unwrap_or_default();
+    names.iter().map(|name| name.parse()).collect::<Result<_>>().or_raise()
+}
+
+pub fn evaluate<'py>(
+    model: &arrow_gbdt::Model,
+    input: Bound<'py, PyIterator>,
+    given: &Arguments,
+) -> PyResult<Bound<'py, PyAny>> {
+    let (py, mut wanted) = (input.py(), EvalOptions::default());
+    wanted.request = EvalRequest::Metrics {
+        by: given.optional(&["by"])?.unwrap_or_default(),
+        metrics: metrics(given)?,
+    };
+    wanted.scoring = options(model, given)?;
+    let columns = &mut wanted.label_columns;
+    (columns.label, columns.group) = (given.optional(&["label"])?, given.optional(&["group"])?);
+    (columns.event, columns.label_upper) =
+        (given.optional(&["event"])?, given.optional(&["label_upper"])?);
+    columns.weight = match given.optional(&["weight"])? {
+        None => EvalWeight::AsTrained,
+        Some(ColumnOrNumber::Column(name)) => EvalWeight::Column(name),
+        Some(ColumnOrNumber::Number(1.0)) => EvalWeight::Equal,
+        Some(_) => {
+            return Err(PyValueError::new_err("weight must be a column, or 1 for equal weights"));
+        }
+    };
+    let job = Job { input: Some(input), on_tick: None, cancel: wanted.scoring.cancel.clone() };
+    tables::of_batch(py, job.run(py, |input| model.evaluate(input, wanted))?)
+}
