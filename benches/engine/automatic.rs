@@ -1,7 +1,8 @@
 //! Training with nothing but the label and the objective, and judging the model on the test rows.
 
 use arrow::array::{AsArray, RecordBatch};
-use arrow::datatypes::Float64Type;
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Float64Type};
 use arrow_gbdt::{Model, Objective, ScoreColumn, ScoreOptions, Trainer};
 use serde_json::json;
 
@@ -32,7 +33,9 @@ fn root_mean_squared_error(model: &Model, batches: &[RecordBatch]) -> Result<f64
     let scorer = model.scorer(batches[0].schema(), ScoreOptions::new([ScoreColumn::RawScore]))?;
     let scored = scorer.score_batches(batches)?;
     let scores = scored.iter().flat_map(|it| it.column(0).as_primitive::<Float64Type>().values());
-    let labels = batches.iter().flat_map(|it| it[LABEL].as_primitive::<Float64Type>().values());
+    let labels = batches.iter().map(|it| cast(&it[LABEL], &DataType::Float64));
+    let labels = labels.collect::<std::result::Result<Vec<_>, _>>()?;
+    let labels = labels.iter().flat_map(|it| it.as_primitive::<Float64Type>().values());
     let squares = Vec::from_iter(scores.zip(labels).map(|(score, label)| (score - label).powi(2)));
     Ok((squares.iter().sum::<f64>() / squares.len() as f64).sqrt())
 }
