@@ -5,6 +5,7 @@ mod fit;
 mod html;
 mod query;
 mod reasons;
+mod sample;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -15,9 +16,6 @@ use datafusion::prelude::SessionContext;
 
 use html::Html;
 use query::{TextRow, literal, rows};
-
-/// The pictures of explanations and residuals draw on this many of the input's rows.
-const SAMPLE_ROWS: usize = 1000;
 
 /// The name of the table that holds the sample.
 const SAMPLE: &str = "__gbdt_sample";
@@ -69,13 +67,13 @@ impl ReportCommand {
         let subject = ReportSubject { context, summary, model, input, label };
 
         let count = subject.take_sample().await?;
-        if count == "0" {
+        if count == 0 {
             return plan_err!("'{}' has no rows", self.input);
         }
         // First, since it fails with the best message if the input does not suit the model.
         let reasons = reasons::sections(&subject).await?;
         let fit = fit::sections(&subject).await?;
-        let body = [self.heading(&subject.summary, &count), fit, reasons];
+        let body = [self.heading(&subject.summary, count), fit, reasons];
         let page = html::page(&self.model, Html::from_iter(body));
         fs::write(&self.output, page)
             .map_err(|why| exec_datafusion_err!("cannot write {}: {why}", self.output.display()))
@@ -105,7 +103,7 @@ impl ReportCommand {
         plan_err!("there is no file or model '{}'; {advice}", self.model)
     }
 
-    fn heading(&self, summary: &TextRow, count: &str) -> Html {
+    fn heading(&self, summary: &TextRow, count: usize) -> Html {
         let mut facts = vec![summary.text("objective").to_owned()];
         for (column, before, after) in [
             ("positive_class", "positive class ", ""),
@@ -134,18 +132,14 @@ impl ReportSubject<'_> {
     }
 
     /// Fills [`SAMPLE`], and returns the input's count of rows.
-    async fn take_sample(&self) -> Result<String> {
+    async fn take_sample(&self) -> Result<usize> {
         let (model, input) = (&self.model, &self.input);
         // Scoring reads a text file as the model needs it.
-        // Multiples of the golden ratio spread evenly, and keep step with no period in the rows.
-        self.rows(&format!(
-            "CREATE TABLE {SAMPLE} AS
-             SELECT *, row_number() OVER () * 2654435761 % 4294967296 AS {PREFIX}draw
-             FROM gbdt_predict({model}, {input}, prefix => '{PREFIX}sampled_')
-             ORDER BY {PREFIX}draw LIMIT {SAMPLE_ROWS}"
-        ))
-        .await?;
-        let count = self.rows(&format!("SELECT count(*) AS n FROM {input}")).await?;
-        Ok(count[0].text("n").to_owned())
+        let scored =
+            format!("SELECT * FROM gbdt_predict({model}, {input}, prefix => '{PREFIX}sampled_')");
+        let scored = self.context.sql(&scored).await?.execute_stream().await?;
+        let (sample, count) = sample::draw(scored).await?;
+        self.context.register_batch(SAMPLE, sample)?;
+        Ok(count)
     }
 }

@@ -8,7 +8,8 @@ use plotters::style::RGBColor;
 use super::chart::{Axis, ChartMark, GREY, PALETTE, Point, SMALL, draw};
 use super::html::{self, Html};
 use super::query::{TextRow, groups, literal};
-use super::{PREFIX, ReportSubject, SAMPLE, SAMPLE_ROWS};
+use super::sample::SAMPLE_ROWS;
+use super::{PREFIX, ReportSubject, SAMPLE};
 
 const SUMMARY_FEATURES: usize = 12;
 const DEPENDENCE_FEATURES: usize = 6;
@@ -41,9 +42,8 @@ pub async fn sections(subject: &ReportSubject<'_>) -> Result<Html> {
             "SELECT {PREFIX}output AS output, {PREFIX}feature AS feature,
                     {PREFIX}feature_value AS value, {PREFIX}feature_number AS number,
                     {PREFIX}contribution AS contribution
-             FROM gbdt_explain({model}, (SELECT * FROM {SAMPLE} ORDER BY {PREFIX}draw LIMIT {limit}),
-                               prefix => '{PREFIX}')
-             WHERE {PREFIX}feature IN ({listed})
+             FROM gbdt_explain({model}, {SAMPLE}, prefix => '{PREFIX}')
+             WHERE {PREFIX}draw < {limit} AND {PREFIX}feature IN ({listed})
              ORDER BY {PREFIX}draw, output"
         ))
         .await?;
