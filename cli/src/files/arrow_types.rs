@@ -59,8 +59,8 @@ pub async fn check(
     Ok(())
 }
 
-/// The schema that `reader` inferred from `files`. If they are Parquet, it has plain values for
-/// each dictionary that cannot be made, and our own notes on columns, which DataFusion drops.
+/// The schema that `reader` inferred from `files`. If they are Parquet, it has usable
+/// dictionaries, and our own notes on columns, which DataFusion drops.
 pub async fn table_schema(
     session: &dyn Session,
     reader: &dyn FileFormat,
@@ -78,11 +78,11 @@ pub async fn table_schema(
         field.metadata_mut().extend(notes);
         field
     };
-    let Schema { fields, metadata } = without_bad_dictionaries(&inferred);
+    let Schema { fields, metadata } = with_usable_dictionaries(&inferred);
     Arc::new(Schema::new_with_metadata(fields.iter().map(with_notes).collect::<Vec<_>>(), metadata))
 }
 
-/// Tells a Parquet reader to give plain values for each dictionary that it cannot make.
+/// Tells a Parquet reader to give the dictionaries that [`table_schema`] has.
 pub async fn set_file_schemas(
     session: &dyn Session,
     reader: &dyn FileFormat,
@@ -90,7 +90,8 @@ pub async fn set_file_schemas(
 ) -> Result<()> {
     let Some(parquet) = reader.downcast_ref::<ParquetFormat>() else { return Ok(()) };
     let mut types = scan.file_schema().fields().iter().map(|field| field.data_type());
-    if !types.any(|of| of.is_nested() || is_bad_in_dictionary(of)) {
+    let is_dictionary = |of: &DataType| matches!(of, DataType::Dictionary(..));
+    if !types.any(|of| of.is_nested() || is_dictionary(of) || is_bad_in_dictionary(of)) {
         return Ok(());
     }
     let store = &session.runtime_env().object_store(&scan.object_store_url)?;
@@ -100,7 +101,7 @@ pub async fn set_file_schemas(
             let with_schema = async move {
                 let written = written_schema(session, parquet, store, &file.object_meta).await;
                 file.arrow_schema = written.and_then(|written| {
-                    let readable = without_bad_dictionaries(&written);
+                    let readable = with_usable_dictionaries(&written);
                     (readable != written).then(|| Arc::new(readable))
                 });
                 file
@@ -118,20 +119,25 @@ fn is_bad_in_dictionary(values: &DataType) -> bool {
     matches!(values, DataType::Boolean | DataType::Null | DataType::Float16) || values.is_decimal()
 }
 
-fn without_bad_dictionaries(schema: &Schema) -> Schema {
-    fn plain(field: &FieldRef) -> FieldRef {
+/// `schema` with plain values for each dictionary that cannot be made, and keys of 32 bits or more for
+/// the others. Each row group has its own dictionary, and a sort overflows narrow keys as it joins them.
+fn with_usable_dictionaries(schema: &Schema) -> Schema {
+    fn usable(field: &FieldRef) -> FieldRef {
         let data_type = match field.data_type() {
             DataType::Dictionary(_, values) if is_bad_in_dictionary(values) => *values.clone(),
-            DataType::Struct(fields) => DataType::Struct(fields.iter().map(plain).collect()),
-            DataType::List(item) => DataType::List(plain(item)),
-            DataType::LargeList(item) => DataType::LargeList(plain(item)),
-            DataType::FixedSizeList(item, size) => DataType::FixedSizeList(plain(item), *size),
-            DataType::Map(entries, is_sorted) => DataType::Map(plain(entries), *is_sorted),
+            DataType::Dictionary(keys, values) if keys.primitive_width() < Some(4) => {
+                DataType::Dictionary(Box::new(DataType::Int32), values.clone())
+            }
+            DataType::Struct(fields) => DataType::Struct(fields.iter().map(usable).collect()),
+            DataType::List(item) => DataType::List(usable(item)),
+            DataType::LargeList(item) => DataType::LargeList(usable(item)),
+            DataType::FixedSizeList(item, size) => DataType::FixedSizeList(usable(item), *size),
+            DataType::Map(entries, is_sorted) => DataType::Map(usable(entries), *is_sorted),
             _ => return Arc::clone(field),
         };
         Arc::new(Field::clone(field).with_data_type(data_type))
     }
-    let fields: Vec<_> = schema.fields().iter().map(plain).collect();
+    let fields: Vec<_> = schema.fields().iter().map(usable).collect();
     Schema::new_with_metadata(fields, schema.metadata().clone())
 }
 

@@ -211,6 +211,19 @@ fn pandas_categories_of_any_type_are_read() {
 }
 
 #[test]
+fn categories_with_narrow_codes_are_sorted_across_row_groups() {
+    let folder = Folder::new();
+    folder.rows(
+        "COPY (SELECT value * 7919 % 20000 AS n, code, {code: code} AS nested
+               FROM (SELECT value, arrow_cast(concat('v', value * 7919 % 100), 'Dictionary(Int8, Utf8)') AS code
+                     FROM range(20000)))
+         TO 'a.parquet' OPTIONS ('format.max_row_group_size' 1000)",
+    );
+    let expected = Vec::from_iter((0..20_000).map(|n| format!("{n},v{0},v{0}", n % 100)));
+    assert!(folder.rows("SELECT * FROM 'a.parquet' ORDER BY n") == expected);
+}
+
+#[test]
 fn a_column_of_128_bit_integers_is_named() {
     for name in ["int128.parquet", "int128.arrow", "int128_stream.arrow"] {
         let script = format!("SELECT * FROM '{name}'");
