@@ -9,9 +9,10 @@ use datafusion::object_store::ObjectMeta;
 use datafusion::object_store::path::Path;
 use datafusion_cli::catalog::substitute_tilde;
 use futures::TryStreamExt;
-use futures::future::ready;
 use glob::{MatchOptions, Pattern};
 use url::Url;
+
+use super::table_formats;
 
 /// A file, a folder with all that is below it, or a pattern.
 #[derive(Clone, Debug)]
@@ -44,8 +45,10 @@ impl Location {
     pub async fn list(&self, session: &dyn Session) -> Result<Vec<ObjectMeta>> {
         let store = session.runtime_env().object_store(&self.root)?;
         let files = self.root.list_all_files(session, store.as_ref(), "").await?;
-        let files = files.try_filter(|file| ready(self.contains(&file.location)));
-        let mut files: Vec<_> = files.try_collect().await?;
+        let files: Vec<_> = files.try_collect().await?;
+        let (mut files, others): (Vec<_>, Vec<_>) =
+            files.into_iter().partition(|file| self.contains(&file.location));
+        table_formats::check(self, store.as_ref(), &files, &others).await?;
         files.sort_by(|a, b| a.location.cmp(&b.location));
         Ok(files)
     }

@@ -7,6 +7,7 @@ mod format;
 mod location;
 mod quoted;
 mod table;
+mod table_formats;
 
 use std::sync::Arc;
 

@@ -124,6 +124,36 @@ fn folders_named_by_a_key_are_a_column() {
 }
 
 #[test]
+fn a_folder_whose_log_says_which_files_count_is_refused() {
+    for (format, log, part, pattern) in [
+        ("Delta Lake", "_delta_log/00000000000000000001.json", "year=2024", "sales/**/*.parquet"),
+        ("Iceberg", "metadata/snap-1-0-a.avro", "data/year=2024", "sales/data/**/*.parquet"),
+        ("Hudi", ".hoodie/hoodie.properties", "year=2024/month=1", "sales/**/*.parquet"),
+    ] {
+        let [replaced, current] = ["a", "b"].map(|name| format!("d/sales/{part}/{name}.parquet"));
+        let folder = Folder::with_tables(&[&replaced, &current, "d/data/c.parquet"]);
+        folder.write(&format!("d/sales/{log}"), "{}");
+        let words = [&format!("{format} table 'sales'"), pattern];
+        for path in ["d", "d/sales", "d/sales/", &format!("d/sales/{part}")] {
+            folder.assert_refuses(&format!("SELECT * FROM '{path}'"), &words);
+            let create = format!("CREATE EXTERNAL TABLE t STORED AS PARQUET LOCATION '{path}'");
+            folder.assert_refuses(&create, &words);
+        }
+        assert_eq!(folder.xs(&format!("d/{pattern}")), "0 1");
+        assert_eq!(folder.xs(&current), "1");
+        assert_eq!(folder.xs("d/data"), "2");
+    }
+}
+
+#[test]
+fn a_log_of_no_file_that_is_read_does_not_matter() {
+    let folder = Folder::with_tables(&["d/a.parquet", "d/_old/b.parquet", "d/metadata/c.parquet"]);
+    folder.write("d/_old/_delta_log/00000000000000000000.json", r#"{"x": 3}"#);
+    assert_eq!(folder.xs("d"), "0 2");
+    assert_eq!(folder.xs("d/_old/_delta_log"), "3");
+}
+
+#[test]
 fn a_file_that_is_added_to_a_folder_is_seen_by_the_next_query() {
     let rows = Folder::with_tables(&["d/a.csv"]).rows(
         "CREATE VIEW v AS SELECT * FROM 'd'; SELECT count(*) AS n FROM v;
