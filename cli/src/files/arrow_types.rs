@@ -2,6 +2,7 @@
 //!
 //! A Parquet file's footer holds the Arrow schema of its writer, which the reader follows.
 
+use std::slice;
 use std::sync::Arc;
 
 use base64::Engine;
@@ -18,7 +19,7 @@ use datafusion::datasource::physical_plan::{FileGroup, FileScanConfig};
 use datafusion::object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 use datafusion::parquet::arrow::{ARROW_SCHEMA_META_KEY, parquet_to_arrow_schema};
 use datafusion::parquet::file::metadata::ParquetMetaData;
-use futures::{FutureExt, StreamExt, stream};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
 use super::table::file_name;
 
@@ -59,16 +60,26 @@ pub async fn check(
     Ok(())
 }
 
-/// The schema that `reader` inferred from `files`. If they are Parquet, it has usable
+/// The schema that `reader` infers from `files`. If they are Parquet, it has usable
 /// dictionaries, and our own notes on columns, which DataFusion drops.
 pub async fn table_schema(
     session: &dyn Session,
     reader: &dyn FileFormat,
     store: &Arc<dyn ObjectStore>,
     files: &[ObjectMeta],
-    inferred: SchemaRef,
-) -> SchemaRef {
-    let Some((parquet, first)) = reader.downcast_ref().zip(files.first()) else { return inferred };
+) -> Result<SchemaRef> {
+    let Some((parquet, first)) = reader.downcast_ref().zip(files.first()) else {
+        return reader.infer_schema(session, store, files).await;
+    };
+    // One file at a time, since the reader would not merge dictionaries whose keys differ in width.
+    let mut sorted = Vec::from_iter(files);
+    sorted.sort_by_key(|file| &file.location);
+    let infer = |file| reader.infer_schema(session, store, slice::from_ref(file));
+    let schemas = stream::iter(Vec::from_iter(sorted.into_iter().map(infer)));
+    let schemas = schemas.buffered(requests_at_once(session));
+    let schemas: Vec<_> = schemas.map_ok(|it| with_usable_dictionaries(&it)).try_collect().await?;
+    let Schema { fields, metadata } = Schema::try_merge(schemas)?;
+
     let written = written_schema(session, parquet, store, first).await;
     let with_notes = |field: &FieldRef| {
         let mut field = Field::clone(field);
@@ -78,8 +89,8 @@ pub async fn table_schema(
         field.metadata_mut().extend(notes);
         field
     };
-    let Schema { fields, metadata } = with_usable_dictionaries(&inferred);
-    Arc::new(Schema::new_with_metadata(fields.iter().map(with_notes).collect::<Vec<_>>(), metadata))
+    let fields: Vec<_> = fields.iter().map(with_notes).collect();
+    Ok(Arc::new(Schema::new_with_metadata(fields, metadata)))
 }
 
 /// Tells a Parquet reader to give the dictionaries that [`table_schema`] has.

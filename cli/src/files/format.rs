@@ -70,8 +70,7 @@ impl FileFormat for SelectedFiles {
     ) -> Result<SchemaRef> {
         let files = files.iter().filter(|file| self.selection.contains(&file.location));
         let files: Vec<_> = files.cloned().collect();
-        let schema = self.reader.infer_schema(session, store, &files).await?;
-        Ok(arrow_types::table_schema(session, self.reader.as_ref(), store, &files, schema).await)
+        arrow_types::table_schema(session, self.reader.as_ref(), store, &files).await
     }
 
     async fn infer_stats(

@@ -254,6 +254,20 @@ fn categories_with_narrow_codes_are_sorted_across_row_groups() {
 }
 
 #[test]
+fn files_whose_category_codes_differ_in_width_are_one_table() {
+    let folder = Folder::new();
+    for (x, keys) in ["Int8", "Int16"].iter().enumerate() {
+        let code = format!("arrow_cast('v{x}', 'Dictionary({keys}, Utf8)')");
+        folder.rows(&format!("COPY (SELECT {code} AS x) TO 'd/{x}.parquet'"));
+    }
+    assert_eq!(folder.xs("d"), "v0 v1");
+    folder.rows(
+        "CREATE EXTERNAL TABLE t STORED AS PARQUET LOCATION 'd/'; INSERT INTO t VALUES ('v2')",
+    );
+    assert_eq!(folder.xs("d"), "v0 v1 v2");
+}
+
+#[test]
 fn a_column_of_128_bit_integers_is_named() {
     for name in ["int128.parquet", "int128.arrow", "int128_stream.arrow"] {
         let script = format!("SELECT * FROM '{name}'");
