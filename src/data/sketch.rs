@@ -79,14 +79,21 @@ impl WeightUnits {
         let Some(weights) = weights else {
             return Ok(Self { per_weight: 1.0, total: communicator.total(rows)? as u64 });
         };
-        let weights = weights[..rows].par_iter().with_min_len(1 << 16);
-        let largest = weights.clone().copied().reduce(|| f32::MIN_POSITIVE, f32::max);
+        Self::of_weights(communicator, weights[..rows].par_iter().with_min_len(1 << 16).copied())
+    }
+
+    /// The units of `weights`, and of the other shards'.
+    pub fn of_weights(
+        communicator: &Communicator,
+        weights: impl ParallelIterator<Item = f32> + Clone,
+    ) -> Result<Self> {
+        let largest = weights.clone().reduce(|| f32::MIN_POSITIVE, f32::max);
         // Positive numbers order as their bits do.
         let mut bits = [largest.to_bits().into()];
         communicator.all_reduce_max(&mut bits)?;
         let per_weight = libm::scalbn(1.0, 30 - libm::ilogbf(f32::from_bits(bits[0] as u32)));
         let units = Self { per_weight, total: 0 };
-        let mut total = [weights.map(|&weight| units.of(weight)).sum()];
+        let mut total = [weights.map(|weight| units.of(weight)).sum()];
         communicator.all_reduce_sum(&mut total).map(|()| Self { total: total[0], per_weight })
     }
 

@@ -88,7 +88,7 @@ impl Buckets {
             let outcomes = rows.iter().map(|&(label, _, weight)| (outcome(label), weight));
             let observed = match objective {
                 Objective::Quantile { levels } => weighted_quantiles(
-                    outcomes.collect(),
+                    Vec::from_iter(outcomes).into_par_iter(),
                     &levels[output..=output],
                     Communicator::LOCAL,
                 )?[0],

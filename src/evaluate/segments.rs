@@ -93,7 +93,7 @@ impl<'a> EvalRows<'a> {
 
     pub fn segment(&self, rows: impl ParallelIterator<Item = usize>) -> Segment {
         let HostRows { mut sample, positions, .. } =
-            HostRows::of(rows, &self.targets, &self.labels, &self.keys, self.objective);
+            HostRows::of(rows.collect(), &self.targets, &self.labels, &self.keys, self.objective);
         if let Some(weights) = &self.weights {
             sample.weights = positions.iter().map(|&row| weights[row]).collect();
         }

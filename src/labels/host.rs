@@ -9,6 +9,8 @@ use super::targets::Targets;
 use crate::objective::Objective;
 use crate::objective::rows::GradientPair;
 use crate::objective::sorted_rows::{Derivatives, SortedRows};
+use crate::parallel::sample_sort::Dealt;
+use crate::parallel::vectors;
 
 /// Some rows in the order that the host computes on, and the position of each in the input.
 pub(crate) struct HostRows {
@@ -22,14 +24,14 @@ pub(crate) struct HostRows {
 impl HostRows {
     pub fn new(rows: Subset, keys: &[u64], objective: &Objective) -> Self {
         let targets = rows.targets;
-        let chosen = (0..targets.rows()).into_par_iter().filter(|&row| rows.contains(row));
+        let chosen = vectors::positions(targets.rows(), |row| rows.contains(row));
         Self::of(chosen, targets, &targets.labels.to_vec(), keys, objective)
     }
 
-    /// Orders the `chosen` rows by time for Cox, or else by group, and then by their `keys` if there are any.
+    /// Orders the rows at `positions` by time for Cox, or else by group, and then by their `keys` if there are any.
     /// `labels` are those of `targets`.
     pub fn of(
-        chosen: impl ParallelIterator<Item = usize>,
+        mut positions: Vec<usize>,
         targets: &Targets,
         labels: &[f64],
         keys: &[u64],
@@ -40,25 +42,31 @@ impl HostRows {
             Objective::Cox => labels[row].abs().to_bits(),
             _ => targets.groups.as_ref().map_or(0, |groups| groups[row]),
         };
-        let (positions, runs): (Vec<usize>, _) = if keys.is_empty() && targets.groups.is_none() {
-            let positions: Vec<usize> = chosen.collect();
-            let all = Vec::from_iter(Some(0..positions.len()).filter(|all| !all.is_empty()));
-            (positions, all)
+        let runs = if keys.is_empty() && targets.groups.is_none() {
+            Vec::from_iter(Some(0..positions.len()).filter(|all| !all.is_empty()))
         } else {
-            let key = |row: usize| keys.get(row).copied().unwrap_or_default();
-            let mut order: Vec<_> = chosen.map(|row| (run(row), key(row), row)).collect();
-            order.par_sort_unstable();
-            let mut end = 0;
-            let runs = order.chunk_by(|a, b| a.0 == b.0).map(|run| {
-                end += run.len();
-                end - run.len()..end
-            });
-            (order.par_iter().map(|&(.., row)| row).collect(), runs.collect())
+            let entry = |at: usize| {
+                let row = positions[at];
+                (run(row), keys.get(row).copied().unwrap_or_default(), row)
+            };
+            let mut order = Dealt::new(positions.len(), entry, entry);
+            order.ranges().into_par_iter().for_each(|range| range.sort_unstable());
+            let order = order.items;
+            order
+                .par_iter()
+                .with_min_len(vectors::TASK_ITEMS)
+                .map(|&(.., row)| row)
+                .collect_into_vec(&mut positions);
+            let starts =
+                vectors::positions(order.len(), |at| at == 0 || order[at - 1].0 != order[at].0);
+            let range = |(at, &start)| start..starts.get(at + 1).copied().unwrap_or(order.len());
+            vectors::collect(starts.par_iter().enumerate().map(range))
         };
-        let gather = |values: &[f64]| positions.par_iter().map(|&row| values[row]).collect();
+        let gather =
+            |values: &[f64]| vectors::collect(positions.par_iter().map(|&row| values[row]));
         let sample = SortedRows {
             labels: gather(labels),
-            weights: positions.par_iter().map(|&row| targets.weight(row)).collect(),
+            weights: vectors::collect(positions.par_iter().map(|&row| targets.weight(row))),
             uppers: targets.uppers.as_deref().map(gather).unwrap_or_default(),
             runs,
             run_ends: OnceLock::new(),
@@ -69,7 +77,7 @@ impl HostRows {
     /// The sample's raw scores, with a row's outputs adjacent, from a back end's margins.
     pub fn scores(&self, margins: &[f64]) -> Vec<f64> {
         let outputs = margins.len().checked_div(self.input_rows).unwrap_or(1);
-        let mut scores = vec![0.0; self.positions.len() * outputs];
+        let mut scores = vectors::zeros(self.positions.len() * outputs);
         let rows = scores.par_chunks_mut(outputs).zip(&self.positions);
         rows.with_min_len(1 << 14).for_each(|(scores, &row)| {
             let of_row = margins[row..].iter().step_by(self.input_rows);
@@ -86,7 +94,7 @@ impl HostRows {
             self.positions.iter().enumerate().for_each(|(place, &row)| places[row] = place);
             places
         });
-        let mut pairs = Vec::with_capacity(self.input_rows * outputs);
+        let mut pairs = vectors::with_capacity(self.input_rows * outputs);
         for output in 0..outputs {
             pairs.par_extend(places.par_iter().with_min_len(1 << 14).map(|place| {
                 let (g, h) = derivatives.get(place * outputs + output).copied().unwrap_or_default();

@@ -7,6 +7,7 @@ use rayon::prelude::*;
 use crate::collective::Communicator;
 use crate::data::sketch::{WeightUnits, ordered_key, value_of};
 use crate::error::Result;
+use crate::parallel::vectors;
 
 /// The bits of a key that one pass of the radix selection settles.
 const DIGIT_BITS: u32 = 8;
@@ -65,9 +66,9 @@ impl<'a> Ranks<'a> {
                 }
                 *prefix = *prefix << DIGIT_BITS | digit as u64;
             }
-            // A copy pays once it leaves out most of the points.
+            // A copy pays once it leaves out nearly all of the points.
             let counted: u64 = sums.iter().sum();
-            if counted < weight / 4 {
+            if counted < weight / 16 {
                 let all = points.par_iter().with_min_len(TASK_POINTS).copied();
                 (points, weight) = (all.filter(|it| place(it.0).is_some()).collect(), counted);
             }
@@ -95,19 +96,21 @@ fn histogram(points: &[Point], bins: usize, bin: impl Fn(u64) -> Option<usize> +
 }
 
 /// For each level, the least of the (value, weight) `points` that has that share of the weight at or
-/// below it.
+/// below it. A point without weight does not count.
 pub(crate) fn weighted_quantiles(
-    points: Vec<(f64, f64)>,
+    points: impl IndexedParallelIterator<Item = (f64, f64)>,
     levels: &[f64],
     communicator: &Communicator,
 ) -> Result<Vec<f64>> {
-    let weights = points.par_iter().with_min_len(TASK_POINTS).map(|point| point.1 as f32);
-    let units =
-        WeightUnits::across(communicator, Some(&weights.collect::<Vec<_>>()), points.len())?;
-    // A serial map is collected in place.
-    let points =
-        points.into_iter().map(|(value, weight)| (ordered_key(value), units.of(weight as f32)));
-    let keys = Ranks::new(points.collect(), communicator).quantiles(levels)?;
+    // A point has its weight's bits until the unit is known.
+    let mut points =
+        vectors::collect(points.map(|(value, weight)| (ordered_key(value), weight.to_bits())));
+    let weight = |point: &Point| f64::from_bits(point.1) as f32;
+    let weights = points.par_iter().with_min_len(TASK_POINTS).map(weight);
+    let units = WeightUnits::of_weights(communicator, weights)?;
+    let counted = points.par_iter_mut().with_min_len(TASK_POINTS).filter(|point| point.1 != 0);
+    counted.for_each(|point| point.1 = units.of(weight(point)));
+    let keys = Ranks::new(points, communicator).quantiles(levels)?;
     Ok(keys.into_iter().map(value_of).collect())
 }
 

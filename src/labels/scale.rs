@@ -4,6 +4,7 @@ use super::roles::Role;
 use super::subset::Subset;
 use crate::error::{Result, bail};
 use crate::numeric::math::{exp, log};
+use crate::numeric::simd::vectorised;
 use crate::objective::Objective;
 use crate::params::scale::{LEAST_GAIN, LossScale};
 
@@ -96,15 +97,21 @@ fn spread(rows: Subset) -> Result<Option<f64>> {
 /// For each of `centres`, the weighted geometric mean of the distances from it to the labels, less
 /// their offsets. Distances of 0 do not count, and the mean is `None` if there are no others.
 fn typical_distances<const N: usize>(rows: Subset, centres: [f64; N]) -> Result<[Option<f64>; N]> {
-    let sums = rows.sums(2 * N, |row, label, sums| {
-        let residual = label - rows.offset(row);
-        for (at, &centre) in centres.iter().enumerate().filter(|(_, centre)| **centre != residual) {
-            sums.add(2 * at, log((residual - centre).abs()));
-            sums.add(2 * at + 1, 1.0);
-        }
+    let sums = rows.residual_sums(2 * N, |sum, residuals| match sum % 2 {
+        0 => log_distances(centres[sum / 2], residuals),
+        _ => residuals.iter_mut().for_each(|it| *it = f64::from(*it != centres[sum / 2])),
     })?;
     Ok(std::array::from_fn(|at| {
         let (logs, weight) = (sums[2 * at], sums[2 * at + 1]);
         (weight > 0.0).then(|| exp(logs / weight))
     }))
 }
+
+vectorised!(
+    /// Replaces each of `values` by the logarithm of its distance from `centre`, or by 0 if it is there.
+    fn log_distances(centre: f64, values: &mut [f64]) {
+        for value in values {
+            *value = log(if *value == centre { 1.0 } else { (*value - centre).abs() });
+        }
+    }
+);

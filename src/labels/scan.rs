@@ -14,10 +14,11 @@ use crate::data::uuids::{self, UUID};
 use crate::error::Result;
 use crate::numeric::random::mix;
 use crate::numeric::simd::vectorised;
+use crate::parallel::vectors;
 
 /// The rows that are read at once, and the fewest such blocks that are worth a task.
 const BLOCK: usize = 2048;
-const TASK_BLOCKS: usize = 32;
+const TASK_BLOCKS: usize = vectors::TASK_ITEMS / BLOCK;
 
 /// Folds `step(state, first row, values)` over `column`. The result must not depend on how the
 /// rows are divided.
@@ -43,7 +44,7 @@ pub(crate) fn fold<T: Send>(
 
 /// Applies `f` to each value of `column`.
 pub(crate) fn map<T: Float>(column: &Column, f: impl Fn(f64) -> T + Sync) -> Vec<T> {
-    let mut mapped = bytemuck::zeroed_vec(column.len());
+    let mut mapped = vectors::zeros(column.len());
     let blocks = mapped.par_chunks_mut(BLOCK).with_min_len(TASK_BLOCKS).enumerate();
     blocks.for_each_init(
         || vec![0.0; BLOCK],
@@ -176,8 +177,11 @@ pub(crate) const NULL_IDENTITY: u64 = 0x4e55_4c4c_6e75_6c6c;
 /// A hash of each row's value, which does not depend on its encoding or on an integer's width.
 pub(crate) fn identities(role: &Role, batches: &[RecordBatch]) -> Result<Vec<u64>> {
     let arrays = role.arrays(batches);
-    let parts: Result<Vec<_>> = arrays.par_iter().map(|array| identify(role, array)).collect();
-    Ok(parts?.concat())
+    let mut all = vectors::zeros(arrays.iter().map(|array| array.len()).sum());
+    let parts = vectors::split(&mut all, arrays.iter().map(|array| array.len()));
+    let copy =
+        |(part, array): (&mut [u64], _)| identify(role, array).map(|it| part.copy_from_slice(&it));
+    parts.into_par_iter().zip(&arrays).try_for_each(copy).map(|()| all)
 }
 
 fn identify(role: &Role, array: &ArrayRef) -> Result<Vec<u64>> {

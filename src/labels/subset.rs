@@ -85,18 +85,50 @@ impl Subset<'_> {
         count: usize,
         terms: impl Fn(usize, f64, &mut RowSums) + Send + Sync,
     ) -> Result<Vec<f64>> {
-        let step = |sums: &mut Vec<ExactSum>, start: usize, labels: &[f64]| {
+        self.block_sums(count, |sums, start, labels| {
             for (row, &label) in (start..).zip(labels).filter(|&(row, _)| self.contains(row)) {
                 let weight = self.targets.weight(row);
                 terms(row, label, &mut RowSums { sums, weight });
             }
-        };
+        })
+    }
+
+    /// Like [`Self::sums`], for terms that are quicker to take of many rows at once: `terms(sum,
+    /// values)` replaces labels, less their offsets, by their terms in that sum.
+    pub fn residual_sums(
+        self,
+        count: usize,
+        terms: impl Fn(usize, &mut [f64]) + Send + Sync,
+    ) -> Result<Vec<f64>> {
+        self.block_sums(count, |sums, start, labels| {
+            let rows = || (start..).zip(labels).filter(|&(row, _)| self.contains(row));
+            let (residuals, weights): (Vec<f64>, Vec<f64>) = rows()
+                .map(|(row, label)| (label - self.offset(row), self.targets.weight(row)))
+                .unzip();
+            let mut values = Vec::new();
+            for (at, sum) in sums.iter_mut().enumerate() {
+                values.clone_from(&residuals);
+                terms(at, &mut values);
+                values
+                    .iter()
+                    .zip(&weights)
+                    .for_each(|(term, weight)| sum.add((term * weight) as f32));
+            }
+        })
+    }
+
+    /// The sums of all shards, to which `add(sums, first row, labels)` adds for each block of rows.
+    fn block_sums(
+        self,
+        count: usize,
+        add: impl Fn(&mut Vec<ExactSum>, usize, &[f64]) + Send + Sync,
+    ) -> Result<Vec<f64>> {
         let merge = |mut sums: Vec<ExactSum>, more: Vec<ExactSum>| {
             sums.iter_mut().zip(&more).for_each(|(sum, more)| sum.merge(more));
             sums
         };
         let empty = || vec![ExactSum::default(); count];
-        let mut sums = scan::fold(&self.targets.labels.column, empty, step, merge);
+        let mut sums = scan::fold(&self.targets.labels.column, empty, add, merge);
         self.targets.communicator.all_reduce_sum(&mut sums)?;
         Ok(sums.iter().map(ExactSum::value).collect())
     }

@@ -16,6 +16,7 @@ use crate::error::{Result, bail};
 use crate::memory;
 use crate::memory::{Lease, Memory};
 use crate::objective::Objective;
+use crate::parallel::vectors::TASK_ITEMS;
 
 /// The rows of an input that have a label and a weight above 0.
 pub(crate) struct UsableRows {
@@ -277,22 +278,24 @@ fn uppers(
         let events = Numbers::read(role, batches)?;
         present(role, events.span.missing)?;
         Domain::Binary.check(role, &events, "an event")?;
-        let upper = |(event, &time)| if event == 1.0 { time } else { f64::INFINITY };
-        events.to_vec().into_iter().zip(&lowers).map(upper).collect()
+        let mut uppers = events.to_vec();
+        uppers.par_iter_mut().zip(&lowers).with_min_len(TASK_ITEMS).for_each(|(event, &time)| {
+            *event = if *event == 1.0 { time } else { f64::INFINITY };
+        });
+        uppers
     } else if let Some(role) = &roles.label_upper {
         let uppers = Numbers::read(role, batches)?;
         let uppers =
             scan::map(&uppers.column, |time| if time.is_nan() { f64::INFINITY } else { time });
-        if let Some((upper, lower)) =
-            uppers.iter().zip(&lowers).find(|(upper, lower)| upper < lower)
-        {
+        let bounds = uppers.par_iter().zip(&lowers).with_min_len(TASK_ITEMS);
+        if let Some((upper, lower)) = bounds.find_first(|(upper, lower)| upper < lower) {
             bail!(Data, "{role} is {upper} in a row where {label} is {lower}, which is later");
         }
         uppers
     } else {
         lowers
     };
-    if *objective != Objective::Cox && uppers.contains(&0.0) {
+    if *objective != Objective::Cox && labels.span.zeros > 0 && uppers.contains(&0.0) {
         bail!(Data, "{label} has an event at time 0, and '{objective}' needs times above 0");
     }
     Ok(uppers)

@@ -6,14 +6,12 @@ use std::ops::{Add, Range};
 use bytemuck::{NoUninit, Pod, Zeroable};
 use rayon::prelude::*;
 
+use crate::data::sketch::ordered_key;
 use crate::numeric::math::{at_least, exp, log, log1p};
+use crate::numeric::simd::vectorised;
 use crate::objective::sorted_rows::{SortedRows, weighted_mean};
-
-/// About how many points one task sorts.
-const TASK_POINTS: usize = 1 << 14;
-
-/// The most ranges of scores into which a curve's points are dealt.
-const MOST_RANGES: usize = 256;
+use crate::parallel::sample_sort::{Dealt, sorted_by_key};
+use crate::parallel::vectors::{self, TASK_ITEMS};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, NoUninit)]
 #[repr(u32)]
@@ -93,44 +91,34 @@ pub(crate) fn has_two_classes(sample: &SortedRows, outputs: usize) -> bool {
 }
 
 /// A point for each distinct score of `points`, which are sorted, with the weights of all that have it.
-pub(crate) fn steps(points: &[Point]) -> impl Iterator<Item = Point> {
+pub(crate) fn steps<S: Copy + PartialEq>(points: &[(S, Hits)]) -> impl Iterator<Item = (S, Hits)> {
     points.chunk_by(|a, b| a.0 == b.0).map(|tied| (tied[0].0, total(tied)))
 }
 
-fn total(points: &[Point]) -> Hits {
+fn total<S>(points: &[(S, Hits)]) -> Hits {
     points.iter().fold(Hits::default(), |sum, point| sum + point.1)
 }
 
-/// The largest of a row's `scores`, and the logarithm of the sum of the exponentials of their distances from it.
-fn softmax_terms(scores: &[f64]) -> (f64, f64) {
-    let top = scores.iter().fold(scores[0], |top, &score| at_least(score, top));
-    (top, log(scores.iter().fold(0.0, |total, score| total + exp(score - top))))
-}
-
-/// The `points` of each of some ranges of scores, the highest first. Each range is in several parts.
-fn dealt(points: Range<usize>, point: &(impl Fn(usize) -> Point + Sync)) -> Vec<Vec<Vec<Point>>> {
-    const DRAWS: usize = 16;
-    let ranges = points.len().div_ceil(TASK_POINTS).min(MOST_RANGES);
-    let drawn = points.clone().step_by(points.len() / (ranges * DRAWS));
-    let mut bounds: Vec<f64> = drawn.map(|at| point(at).0).collect();
-    bounds.sort_unstable_by(|a, b| b.total_cmp(a));
-    let bounds: Vec<f64> = bounds.into_iter().step_by(DRAWS).skip(1).collect();
-
-    let length = points.len().div_ceil(crate::parallel::threads());
-    let deal = |first: usize| {
-        let part = |_| Vec::with_capacity(length / ranges * 5 / 4);
-        let mut parts: Vec<Vec<Point>> = (0..=bounds.len()).map(part).collect();
-        for point in (first..points.end.min(first + length)).map(point) {
-            parts[bounds.partition_point(|&bound| bound > point.0)].push(point);
+vectorised!(
+    /// For each row, the largest of its `scores`, and the logarithm of the sum of the exponentials of
+    /// their distances from it.
+    fn softmax_terms(scores: &[f64], terms: &mut [(f64, f64)]) {
+        let (outputs, mut odds) = (scores.len() / terms.len(), scores.to_vec());
+        for (row, (top, _)) in odds.chunks_exact_mut(outputs).zip(&mut *terms) {
+            *top = row.iter().fold(row[0], |top, &score| at_least(score, top));
+            row.iter_mut().for_each(|score| *score -= *top);
         }
-        parts
-    };
-    let mut by_range = vec![Vec::new(); bounds.len() + 1];
-    for parts in points.clone().into_par_iter().step_by(length).map(deal).collect::<Vec<_>>() {
-        by_range.iter_mut().zip(parts).for_each(|(range, part)| range.push(part));
+        for distance in &mut odds {
+            *distance = exp(*distance);
+        }
+        for (row, (_, total)) in odds.chunks_exact(outputs).zip(&mut *terms) {
+            *total = row.iter().fold(0.0, |total, odds| total + odds);
+        }
+        for (_, total) in terms {
+            *total = log(*total);
+        }
     }
-    by_range
-}
+);
 
 impl AreaUnderCurve {
     /// The area for `scores`, which have a row's outputs adjacent and are compared once `rounded`. With
@@ -177,52 +165,46 @@ impl AreaUnderCurve {
         let (SortedRows { labels, weights, .. }, rows) = (sample, sample.labels.len());
         let outputs = scores.len().checked_div(rows).unwrap_or(1);
         let per_unit = per_unit(sample, outputs);
-        let point = |row: usize, score, positive| {
-            (rounded(score) + 0.0, Hits::of_row(weights[row], positive, per_unit))
-        };
+        let hits = |row: usize, positive| Hits::of_row(weights[row], positive, per_unit);
         if outputs == 1 {
-            let point = |row: usize| point(row, scores[row], labels[row]);
-            return curves.par_iter().map(|rows| self.under(rows.clone(), &point)).collect();
+            let (score, hits) = (|row| rounded(scores[row]), |row| hits(row, labels[row]));
+            return curves.par_iter().map(|rows| self.under(rows.clone(), score, hits)).collect();
         }
-        let terms: Vec<_> = scores.par_chunks(outputs).map(softmax_terms).collect();
+        let mut terms = vectors::zeros::<(f64, f64)>(rows);
+        let blocks = terms.par_chunks_mut(TASK_ITEMS).zip(scores.par_chunks(TASK_ITEMS * outputs));
+        blocks.for_each(|(terms, scores)| softmax_terms(scores, terms));
         let of_class = |class: usize| {
-            self.under(0..rows, &|row| {
-                let log_probability = scores[row * outputs + class] - terms[row].0 - terms[row].1;
-                point(row, log_probability, (labels[row] == class as f64).into())
-            })
+            let score =
+                |row: usize| rounded(scores[row * outputs + class] - terms[row].0 - terms[row].1);
+            self.under(0..rows, score, |row| hits(row, (labels[row] == class as f64).into()))
         };
         // A large class keeps every core busy, and so only one has its points in memory.
-        let together = if rows > 16 * TASK_POINTS { outputs } else { 1 };
+        let together = if rows > 16 * TASK_ITEMS { outputs } else { 1 };
         (0..outputs).into_par_iter().with_min_len(together).map(of_class).collect()
     }
 
-    /// The sums of the curve of `points`.
-    fn under(self, points: Range<usize>, point: &(impl Fn(usize) -> Point + Sync)) -> CurveSums {
-        let area = |mut points: Vec<Point>, mut before: Hits, all| {
-            points.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
+    /// The sums of the curve of `rows`.
+    fn under(
+        self,
+        rows: Range<usize>,
+        score: impl Fn(usize) -> f64 + Sync,
+        hits: impl Fn(usize) -> Hits + Sync,
+    ) -> CurveSums {
+        let key = |at| !ordered_key(score(rows.start + at));
+        let mut points = Dealt::new(rows.len(), key, |at| (key(at), hits(rows.start + at)));
+        let ranges = points.ranges();
+        let mut sums: Vec<Hits> = ranges.par_iter().map(|points| total(points)).collect();
+        let mut all = Hits::default();
+        sums.iter_mut().for_each(|sum| (*sum, all) = (all, all + *sum));
+        let area = |(points, mut before): (&mut [(u64, Hits)], Hits)| -> u64 {
             let area = |(_, tied)| {
                 let area = self.step_area(before, tied, all);
                 before = before + tied;
                 area
             };
-            steps(&points).map(area).sum()
+            steps(&sorted_by_key(points, |point| point.0)).map(area).sum()
         };
-        if points.len() <= TASK_POINTS {
-            let points: Vec<Point> = points.map(point).collect();
-            let all = total(&points);
-            return CurveSums { area: area(points, Hits::default(), all), all };
-        }
-        let ranges = dealt(points, point);
-        let of_range =
-            |parts: &Vec<Vec<Point>>| parts.iter().fold(Hits::default(), |sum, it| sum + total(it));
-        let mut sums: Vec<Hits> = ranges.par_iter().map(of_range).collect();
-        let mut all = Hits::default();
-        sums.iter_mut().for_each(|sum| (*sum, all) = (all, all + *sum));
-        let ranges = ranges.into_par_iter().zip(sums).with_max_len(1);
-        CurveSums {
-            area: ranges.map(|(parts, before)| area(parts.concat(), before, all)).sum(),
-            all,
-        }
+        CurveSums { area: ranges.into_par_iter().zip(sums).with_max_len(1).map(area).sum(), all }
     }
 
     /// The area of a perfect curve, and the power of two that brings it to between 2^61 and 2^62.
@@ -275,7 +257,7 @@ mod tests {
     #[test]
     fn roc_area_is_the_share_of_pairs_in_order_however_many_tasks_sort_them() {
         let mut random = fastrand::Rng::with_seed(4);
-        for (count, levels) in [(60, 8), (5 * TASK_POINTS + 1, 3), (5 * TASK_POINTS, 200)] {
+        for (count, levels) in [(60, 8), (5 * TASK_ITEMS + 1, 3), (5 * TASK_ITEMS, 200)] {
             let row = |_| [random.u8(..levels).into(), random.u8(..2).into(), random.f64()];
             let mut rows: Vec<[f64; 3]> = (0..count).map(row).collect();
             let mut weights = vec![[0.0; 2]; levels.into()];

@@ -39,13 +39,18 @@ pub(crate) fn check_limit(count: usize, limit: usize, things: &str) -> Result<()
 
 impl Ensemble {
     pub fn validate(&self) -> Result<()> {
-        self.validate_outputs()?;
         ensure!(!self.features.is_empty(), "it has no features");
         check_limit(self.features.len(), MAX_FEATURES, "features")?;
         map_by_categories(&self.features, validate_feature)?;
         let twice = repeated(self.features.iter().map(|feature| feature.name.as_str()));
         ensure!(twice.is_none(), "two features are named '{}'", twice.unwrap_or_default());
+        self.validate_fit()
+    }
 
+    /// Checks all but the features, for a caller that has found those itself: they may have millions
+    /// of categories.
+    pub fn validate_fit(&self) -> Result<()> {
+        self.validate_outputs()?;
         let (trees, per_round) = (self.trees.len(), self.trees_per_round);
         ensure!(
             (1..=MAX_NODES).contains(&per_round) && trees.is_multiple_of(per_round),

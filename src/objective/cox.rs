@@ -7,6 +7,7 @@ use super::sorted_rows::{Derivatives, SortedRows};
 use crate::numeric::math::{at_least, exp, log};
 use crate::numeric::running_sums::{RunningSums, TILE, total};
 use crate::numeric::simd::vectorised;
+use crate::parallel::vectors;
 
 /// The least log hazard, which keeps the square of a sum of hazards from underflowing.
 const MIN_LOG_HAZARD: f64 = -250.0;
@@ -23,6 +24,10 @@ struct Risks<'a> {
 #[inline(always)]
 fn log_hazard(score: f64, top: f64) -> f64 {
     at_least(score - top, MIN_LOG_HAZARD)
+}
+
+fn largest(scores: &[f64]) -> f64 {
+    scores.iter().fold(f64::NEG_INFINITY, |top, &score| at_least(score, top))
 }
 
 vectorised!(
@@ -45,7 +50,7 @@ vectorised!(
 
 impl<'a> Risks<'a> {
     fn new(sample: &'a SortedRows, scores: &'a [f64]) -> Self {
-        let top = scores.iter().fold(f64::NEG_INFINITY, |top, &score| at_least(score, top));
+        let top = scores.par_chunks(TILE).map(largest).reduce(|| f64::NEG_INFINITY, at_least);
         let at_risk = RunningSums::of(scores.len(), |from_last, out| {
             let first = scores.len() - from_last - out.len();
             hazards(&scores[first..], &sample.weights[first..], top, out);
@@ -86,7 +91,7 @@ fn event_weight(sample: &SortedRows, row: usize) -> f64 {
 pub(crate) fn gradients(sample: &SortedRows, scores: &[f64]) -> Vec<Derivatives> {
     let (risks, ends) = (Risks::new(sample, scores), sample.run_ends());
     let (first, second) = (risks.over_events(|risk| risk), risks.over_events(|risk| risk * risk));
-    let mut pairs = vec![(0.0, 0.0); scores.len()];
+    let mut pairs: Vec<Derivatives> = vectors::zeros(scores.len());
     pairs.par_chunks_mut(TILE).enumerate().for_each(|(tile, pairs)| {
         let (start, own) = (tile * TILE, &mut [0.0; TILE]);
         hazards(&scores[start..], &sample.weights[start..], risks.top, own);

@@ -90,13 +90,14 @@ pub(crate) fn row_gains(
         relative_gains(&sample.labels[run.clone()], exponential, top)
             .unwrap_or_else(|| vec![otherwise; run.len()])
     };
-    sample.runs.par_iter().flat_map_iter(of_group).collect()
+    sample.by_group(|_, run, out| out.copy_from_slice(&of_group(run)))
 }
 
 /// Each group's weight, over the mean of them all.
 pub(crate) fn group_weights(sample: &SortedRows) -> Vec<f64> {
-    let mean = weighted_mean(sample.runs.iter().map(|run| (sample.run_weight(run), 1.0)));
-    sample.runs.iter().map(|run| sample.run_weight(run) / mean).collect()
+    let weights: Vec<f64> = sample.runs.par_iter().map(|run| sample.run_weight(run)).collect();
+    let mean = weighted_mean(weights.iter().map(|&weight| (weight, 1.0)));
+    weights.iter().map(|weight| weight / mean).collect()
 }
 
 /// The sums of the first 1, 2, ... terms.
@@ -238,11 +239,11 @@ impl LambdaRank {
     pub fn gradients(self, sample: &SortedRows, scores: &[f64], round: usize) -> Vec<Derivatives> {
         let key = self.key(round);
         let draw = |row: usize, n: usize| derive(derive(key, row as u64), n as u64);
-        let of_group = |(run, weight): (&Range<usize>, f64)| {
+        let weights = group_weights(sample);
+        sample.by_group(|group, run, out| {
             let ranked = RankedGroup::new(sample, scores, run);
-            self.group_gradients(&ranked, weight, |rank, n| draw(run.start + rank, n))
-        };
-        sample.runs.par_iter().zip(group_weights(sample)).flat_map_iter(of_group).collect()
+            self.group_gradients(&ranked, weights[group], |rank, n| draw(run.start + rank, n), out)
+        })
     }
 
     fn group_gradients(
@@ -250,7 +251,8 @@ impl LambdaRank {
         ranked: &RankedGroup,
         weight: f64,
         draw: impl Fn(usize, usize) -> u64,
-    ) -> Vec<Derivatives> {
+        out: &mut [Derivatives],
+    ) {
         let RankedGroup { rows, labels, .. } = ranked;
         let swaps = SwapEffects::new(self.quality, labels, self.top().unwrap_or(usize::MAX));
         let [g, h, pulls, curves] = [(); 4].map(|()| vec![0.0; rows.len()]);
@@ -264,12 +266,10 @@ impl LambdaRank {
             PairMethod::Topk if total_pull > 0.0 => log(1.0 + total_pull) * LOG2_E / total_pull,
             PairMethod::Topk => 1.0,
         };
-        let (mut pairs, scaled) =
-            (vec![(0.0, 0.0); rows.len()], |sum| f64::from(sum) * scale * weight);
+        let scaled = |sum| f64::from(sum) * scale * weight;
         for (rank, &row) in rows.iter().enumerate() {
-            pairs[row] = (scaled(sums.g[rank]), scaled(sums.h[rank]));
+            out[row] = (scaled(sums.g[rank]), scaled(sums.h[rank]));
         }
-        pairs
     }
 
     /// Visits a rank with some that are below it. A pair of equal labels has no gradient.

@@ -4,9 +4,11 @@ use std::iter::repeat_n;
 use std::ops::Range;
 use std::sync::OnceLock;
 
+use bytemuck::Zeroable;
 use rayon::prelude::*;
 
 use crate::numeric::exact_sum::ExactSum;
+use crate::parallel::vectors;
 
 /// A row's first and second derivative.
 pub(crate) type Derivatives = (f64, f64);
@@ -30,6 +32,17 @@ impl SortedRows {
     /// The weight of a group: the mean of its rows'.
     pub fn run_weight(&self, run: &Range<usize>) -> f64 {
         self.weights[run.clone()].iter().sum::<f64>() / run.len() as f64
+    }
+
+    /// A value for each row, of which `fill(its number, its rows, out)` gives those of one group.
+    pub fn by_group<T: Zeroable + Send>(
+        &self,
+        fill: impl Fn(usize, &Range<usize>, &mut [T]) + Sync,
+    ) -> Vec<T> {
+        let mut values = vectors::zeros(self.labels.len());
+        let groups = vectors::split(&mut values, self.runs.iter().map(Range::len)).into_par_iter();
+        groups.enumerate().for_each(|(group, out)| fill(group, &self.runs[group], out));
+        values
     }
 
     /// For each row, the first and the last row of its run.

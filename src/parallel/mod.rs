@@ -6,6 +6,8 @@
 mod interleave;
 mod per_process;
 mod pool;
+pub(crate) mod sample_sort;
+pub(crate) mod vectors;
 
 use std::sync::OnceLock;
 

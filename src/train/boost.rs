@@ -208,7 +208,7 @@ impl Boosting {
                 search: None,
             },
         };
-        model.validate()?;
+        model.validate_fit()?;
         Ok(Outcome {
             model,
             validation_rows: row_sets.get(1).map_or(0, |validation| validation.rows),

@@ -20,6 +20,7 @@ use crate::metric::Metric;
 use crate::metric::listwise::ListwiseMetric;
 use crate::metric::terms::RowTerm;
 use crate::numeric::random::derive;
+use crate::parallel::vectors;
 use crate::params::scale::LossScale;
 
 /// The training or the validation rows.
@@ -276,5 +277,6 @@ pub(crate) fn distinctions(rows: &InputRows, uses: Option<&[RowUse]>) -> Option<
         let is_ignored = uses.is_some_and(|uses| uses[row] == RowUse::Ignore);
         of_row.copied().fold(is_ignored.into(), derive)
     };
-    (!words.is_empty() || uses.is_some()).then(|| (0..rows).into_par_iter().map(hash).collect())
+    (!words.is_empty() || uses.is_some())
+        .then(|| vectors::collect((0..rows).into_par_iter().map(hash)))
 }

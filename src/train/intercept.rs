@@ -73,11 +73,9 @@ fn towards_median(rows: Subset) -> Result<f64> {
 
 /// The weighted quantiles of the labels, less their offsets.
 pub(super) fn quantiles(rows: Subset, levels: &[f64]) -> Result<Vec<f64>> {
+    let weight = |row| if rows.contains(row) { rows.targets.weight(row) } else { 0.0 };
     let labels = rows.targets.labels.to_vec().into_par_iter().enumerate();
-    let points = labels
-        .filter(|&(row, _)| rows.contains(row))
-        .map(|(row, label)| (label - rows.offset(row), rows.targets.weight(row)))
-        .collect();
+    let points = labels.map(|(row, label)| (label - rows.offset(row), weight(row)));
     weighted_quantiles(points, levels, &rows.targets.communicator)
 }
 

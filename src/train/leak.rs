@@ -54,7 +54,7 @@ pub(super) fn in_sample(table: &FeatureTable, labels: &Column, classes: bool) ->
         steps.map(|step| if classes { f64::from(step != 0.0) } else { step * step }).sum()
     };
     let by_chance = spread(&Vec::from_iter((0..count).map(|place| (0, place))));
-    table.dense.par_iter().with_min_len(16).position_first(|column| {
+    table.dense.par_iter().position_first(|column| {
         let Some(column) = column else { return false };
         let mut order: Vec<_> =
             rows.iter().map(|&row| ordered_key(value(column, row))).zip(0..).collect();

@@ -42,6 +42,7 @@ use crate::memory::Use;
 use crate::metric::terms::RowTerm;
 use crate::objective::rows::{GradientPair, RowLoss};
 use crate::parallel;
+use crate::parallel::vectors;
 use data::CpuData;
 use histogram_store::HistogramStore;
 use level::{LevelSearch, built_nodes};
@@ -208,7 +209,11 @@ impl RowStages for CpuTrainer {
     fn margins(&mut self) -> Result<Vec<f64>> {
         let of_output =
             |output| self.pages.iter().map(move |page| &page.margins[page.output(output)]);
-        Ok((0..self.data.outputs).flat_map(of_output).collect::<Vec<_>>().concat())
+        let parts = Vec::from_iter((0..self.data.outputs).flat_map(of_output));
+        let mut margins = vectors::zeros(self.data.outputs * self.data.rows);
+        let places = vectors::split(&mut margins, parts.iter().map(|part| part.len()));
+        places.into_par_iter().zip(parts).for_each(|(place, part)| place.copy_from_slice(part));
+        Ok(margins)
     }
 
     fn evaluate(
