@@ -5,12 +5,14 @@
 #include "objective.cuh"
 #include "running_sums.cuh"
 #include "sort.cuh"
-#include "training.cuh"
 
 constexpr u32 THREADS = 256, OWN_POINTS = 8;
 
 struct Rows {
-  const u32* positions;  // by row: its place in the page
+  const u32* positions;  // by row: its place among all rows
+  // By row, one of the two. Rows are read at random, so they take a byte if that holds them and each weighs 1.
+  const u8* classes;
+  const double2* weighted_labels;
   double per_unit;
   u32 count, outputs;
 };
@@ -21,10 +23,10 @@ struct CurveSums {
 };
 
 // A thread owns a row, and gives its points keys that ascend as their scores fall.
-extern "C" __global__ void __launch_bounds__(THREADS) key_points(Page page, Rows rows, Item* points) {
+extern "C" __global__ void __launch_bounds__(THREADS) key_points(const double* all, size_t pitch, Rows rows, Item* points) {
   const size_t row = thread_position();
   if (row >= rows.count) return;
-  const Margins margins{page.margins + rows.positions[row], page.pitch, rows.outputs};
+  const Margins margins{all + rows.positions[row], pitch, rows.outputs};
   double top = 0, log_total = 0;
   if (rows.outputs > 1) {
     double total = 0;
@@ -39,12 +41,12 @@ extern "C" __global__ void __launch_bounds__(THREADS) key_points(Page page, Rows
 }
 
 // A thread owns one of the sorted `points`. The two series of `sums` are the hits and the misses.
-extern "C" __global__ void __launch_bounds__(THREADS) weigh_points(Page page, Rows rows, const Item* points, RunningSums sums) {
+extern "C" __global__ void __launch_bounds__(THREADS) weigh_points(Rows rows, const Item* points, RunningSums sums) {
   const size_t at = thread_position();
   if (at >= sums.count) return;
-  const u32 point = points[at].position, row = rows.positions[point % rows.count];
-  const double label = page.label(row), positive = rows.outputs > 1 ? label == point / rows.count : label;
-  const Hits own = hits_of_row(page.weight(row), positive, rows.per_unit);
+  const u32 point = points[at].position, row = point % rows.count;
+  const auto [label, weight] = rows.classes ? make_double2(rows.classes[row], 1) : rows.weighted_labels[row];
+  const Hits own = hits_of_row(weight, rows.outputs > 1 ? label == point / rows.count : label, rows.per_unit);
   sums.term(0, at) = own.hits;
   sums.term(1, at) = own.misses;
 }

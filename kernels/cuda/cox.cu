@@ -6,7 +6,7 @@ constexpr u32 THREADS = 256;
 constexpr double MIN_LOG_HAZARD = -250.0;
 
 struct Rows {
-  const u32* positions;  // by row: its place in the page
+  const u32* positions;  // by row: its place among all rows
   const float* weights;  // negative if the row is censored
   const uint2* times;    // the first and the last row that have the same time
   double* log_hazards;

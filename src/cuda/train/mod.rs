@@ -31,6 +31,7 @@ use crate::labels::subset::RowUse;
 use crate::memory::{Lease, Use};
 use crate::metric::terms::RowTerm;
 use crate::objective::rows::{GradientPair, RowLoss};
+use crate::parallel::vectors;
 use data::CudaData;
 use gradients::DeviceLoss;
 use grow::TreeGrowth;
@@ -169,7 +170,7 @@ impl RowStages for CudaTrainer {
     }
 
     fn keys(&mut self) -> Result<Vec<u64>> {
-        let mut keys = vec![0; self.data.rows];
+        let mut keys = vectors::zeros(self.data.rows);
         each_page(&mut self.pages, |page| {
             let own = page.keys.as_ref().expect("keys are assigned before they are read");
             own.read(0, &mut keys[page.range.clone()])
@@ -199,7 +200,7 @@ impl RowStages for CudaTrainer {
 
     fn margins(&mut self) -> Result<Vec<f64>> {
         self.join_trees()?;
-        let mut margins = vec![0.0; self.data.rows * self.data.outputs];
+        let mut margins = vectors::zeros(self.data.rows * self.data.outputs);
         self.each_span(|page, output, span| {
             page.margins.read(output * page.pitch, &mut margins[span])
         })?;
@@ -238,17 +239,15 @@ impl RowStages for CudaTrainer {
     }
 
     fn take_listwise(&mut self, job: &ListwiseJob) -> Result<bool> {
-        if matches!(&self.pages[..], [page] if page.is_resident()) {
-            self.listwise =
-                Listwise::new(&self.stream, job, self.data.outputs, self.listwise_bytes)?;
-        }
+        let (outputs, room) = (self.data.outputs, self.listwise_bytes);
+        self.listwise = Listwise::new(&self.stream, job, &self.pages, outputs, room)?;
         Ok(self.listwise.is_some())
     }
 
     fn evaluate_listwise(&mut self, next_round: Option<usize>) -> Result<Pending<Vec<Vec<f64>>>> {
         self.join_trees()?;
         let listwise = self.listwise.as_ref().expect("only a back end that took the job is asked");
-        listwise.evaluate(&self.pages[0], next_round, &self.results)
+        listwise.evaluate(&mut self.pages, next_round, &self.results)
     }
 
     fn rounds_ahead(&self) -> usize {
@@ -276,7 +275,7 @@ pub(super) fn programs() -> Vec<super::runtime::Program> {
     programs.extend(LossKind::ALL.iter().map(|&loss| gradients::program(Some(loss), None)));
     programs.extend(TermKind::ALL.iter().map(|&term| gradients::program(None, Some(term))));
     programs.extend(
-        [(8, 32), (4, 32), (4, 16)]
+        [(8, 32), (4, 32), (2, 32), (4, 16), (2, 16)]
             .map(|(words, banks)| histograms::Shape { words, banks }.program()),
     );
     programs.extend(

@@ -13,7 +13,7 @@ on_every_device!(
     smoothed_losses_are_alike,
 );
 
-/// A back end may do the work for one page itself, and leaves that for several to the host.
+/// A back end works on one page where it is, and on a copy of several.
 fn assert_alike(device: Device, data: &RecordBatch, edit: impl Fn(&mut Params) + Copy) {
     let paged = Budget { page_rows: Some(data.num_rows() / 3), ..Budget::default() };
     let expected = with_budget(trainer(Device::Cpu, edit), paged).train([data]).unwrap().model;
@@ -33,7 +33,12 @@ fn grouped(rows: u32) -> RecordBatch {
 }
 
 fn groups_of_every_size_rank_alike(device: Device) {
-    let data = grouped(3000);
+    // The largest group has half of the rows. A GPU counts the ranks of the first table and sorts the
+    // others, and leaves it to the host to draw many pairs in the last.
+    [900, 3000, 14_000].into_iter().for_each(|rows| rank_alike(device, grouped(rows)));
+}
+
+fn rank_alike(device: Device, data: RecordBatch) {
     let cases = [
         ("rank:ndcg", "grade", &["ndcg", "rmse", "ndcg@3"][..], PairMethod::Topk, 32),
         ("rank:ndcg", "grade", &["ndcg"], PairMethod::Mean, 3),
@@ -61,6 +66,7 @@ fn areas_under_curves_are_alike(device: Device) {
         ("binary:logistic", "flag", Some("weight"), Some("query")),
         ("reg:logistic", "share", Some("weight"), None),
         ("multi:softprob", "grade", Some("weight"), None),
+        ("multi:softprob", "grade", None, None),
     ];
     for (objective, label, weight, group) in cases {
         assert_alike(device, &data, |p| {

@@ -2,9 +2,9 @@
 
 use bytemuck::NoUninit;
 
+use super::columns::Columns;
 use super::running_sums::RunningSums;
 use crate::cuda::runtime::{Address, Buffer, Grid, Kernel, Program, Stream};
-use crate::cuda::train::page::Page;
 use crate::error::Result;
 use crate::job::Pending;
 use crate::labels::host::HostRows;
@@ -71,8 +71,8 @@ impl RiskSets {
         })
     }
 
-    /// Takes the sums over the risk sets, by the margins of `page`. If it `takes_gradients`, the page gets them.
-    pub fn sum(&self, page: &Page, takes_gradients: bool) -> Result<()> {
+    /// Takes the sums over the risk sets, by the margins. If it `takes_gradients`, `columns` get them.
+    pub fn sum(&self, columns: Columns, takes_gradients: bool) -> Result<()> {
         let ([gather, hazards, weigh, gradients, _], stream) = (self.kernels, &self.stream);
         let rows = Rows {
             positions: self.positions.address(),
@@ -87,15 +87,15 @@ impl RiskSets {
             Grid::new(count.div_ceil(THREADS).min(8 * stream.gpu().multiprocessors), THREADS);
         self.top.fill_bytes(0..1, 0)?;
         stream.begin_run();
-        // SAFETY: as the kernels declare; every position is a row of the page, and has a term in each series.
+        // SAFETY: as the kernels declare; every position is a row of the columns, and has a term in each series.
         unsafe {
-            stream.launch(gather, filling, &[&rows, &(count as u32), &page.margins.address()])?;
+            stream.launch(gather, filling, &[&rows, &(count as u32), &columns.margins])?;
             stream.launch(hazards, by_row, &[&rows, &at_risk])?;
             self.at_risk.accumulate()?;
             stream.launch(weigh, by_row, &[&rows, &at_risk, &events])?;
             self.events.accumulate()?;
             if takes_gradients {
-                stream.launch(gradients, by_row, &[&rows, &events, &page.gradients.address()])?;
+                stream.launch(gradients, by_row, &[&rows, &events, &columns.gradients])?;
             }
         }
         stream.end_run()

@@ -1,6 +1,7 @@
-//! The listwise objectives and metrics of a training whose rows lie in one page.
+//! The listwise objectives and metrics of a training.
 
 mod auc;
+mod columns;
 mod cox;
 mod ranking;
 mod running_sums;
@@ -19,6 +20,7 @@ use crate::labels::host::HostRows;
 use crate::metric::listwise::ListwiseMetric;
 use crate::objective::listwise::ListwiseLoss;
 use auc::Curves;
+use columns::{Columns, JoinedPages};
 use cox::RiskSets;
 use ranking::Groups;
 
@@ -31,6 +33,7 @@ struct RowSet {
 
 pub(super) struct Listwise {
     sets: Vec<RowSet>,
+    joined: Option<JoinedPages>,
     loss: Option<ListwiseLoss>,
     metrics: Vec<ListwiseMetric>,
 }
@@ -56,10 +59,11 @@ impl Needs {
 }
 
 impl Listwise {
-    /// `None` if `job` needs more than `room` bytes, or has a group that the host ranks faster.
+    /// `None` if `job` needs more than `room` bytes, or has a group whose pairs the host draws faster.
     pub fn new(
         stream: &Stream,
         job: &ListwiseJob,
+        pages: &[Page],
         outputs: usize,
         room: usize,
     ) -> Result<Option<Self>> {
@@ -68,7 +72,10 @@ impl Listwise {
         let row_bytes = usize::from(needs.curves) * auc::POINT_BYTES * outputs
             + usize::from(needs.risks) * cox::ROW_BYTES
             + usize::from(needs.groups) * ranking::row_bytes(job);
-        let is_too_large = rows.saturating_mul(row_bytes) > room || rows * outputs >= 1 << 31;
+        let all_rows = pages.iter().map(Page::rows).sum();
+        let joined_bytes = JoinedPages::row_bytes(pages, outputs).map(|each| each * all_rows);
+        let bytes = rows.saturating_mul(row_bytes).saturating_add(joined_bytes.unwrap_or(0));
+        let is_too_large = bytes > room || all_rows * outputs >= 1 << 31;
         if is_too_large || needs.groups && !ranking::suits(job) {
             return Ok(None);
         }
@@ -82,24 +89,31 @@ impl Listwise {
             })
         };
         let sets = job.sets.iter().enumerate().map(set).collect::<Result<_>>()?;
-        Ok(Some(Self { sets, loss: job.loss, metrics: job.metrics.clone() }))
+        let joined =
+            joined_bytes.map(|_| JoinedPages::new(stream, all_rows, outputs)).transpose()?;
+        Ok(Some(Self { sets, joined, loss: job.loss, metrics: job.metrics.clone() }))
     }
 
-    /// Each metric's value on each set of rows, by the margins of `page`. The values come back on
-    /// `results`. If there is a `next_round`, the page gets its gradients.
+    /// Each metric's value on each set of rows, by the margins of `pages`. The values come back on
+    /// `results`. If there is a `next_round`, the pages get its gradients.
     pub fn evaluate(
         &self,
-        page: &Page,
+        pages: &mut [Page],
         next_round: Option<usize>,
         results: &Stream,
     ) -> Result<Pending<Vec<Vec<f64>>>> {
         const KEPT: &str = "a set of rows keeps what each of the metrics needs";
+        let columns = match &self.joined {
+            Some(joined) => joined.gather(pages)?,
+            None => Columns::of_page(&pages[0]),
+        };
+        let next_round = next_round.filter(|_| self.loss.is_some());
         let mut values = Vec::from_iter(self.metrics.iter().map(|_| Vec::new()));
         for (number, RowSet { curves, risks, groups }) in self.sets.iter().enumerate() {
-            let round = next_round.filter(|_| number == 0 && self.loss.is_some());
-            let sorted = curves.as_ref().map(|curves| curves.sort(page)).transpose()?;
-            groups.as_ref().map_or(Ok(()), |groups| groups.rank(page, round))?;
-            risks.as_ref().map_or(Ok(()), |risks| risks.sum(page, round.is_some()))?;
+            let round = next_round.filter(|_| number == 0);
+            let sorted = curves.as_ref().map(|curves| curves.sort(columns)).transpose()?;
+            groups.as_ref().map_or(Ok(()), |groups| groups.rank(columns, round))?;
+            risks.as_ref().map_or(Ok(()), |risks| risks.sum(columns, round.is_some()))?;
             for (at, (metric, values)) in self.metrics.iter().zip(&mut values).enumerate() {
                 values.push(match *metric {
                     ListwiseMetric::AreaUnderCurve(area) => {
@@ -112,12 +126,13 @@ impl Listwise {
                 });
             }
         }
+        next_round.and(self.joined.as_ref()).map_or(Ok(()), |joined| joined.scatter(pages))?;
         let wait = |of_sets: Vec<Pending<f64>>| of_sets.into_iter().map(Pending::wait).collect();
         Ok(Pending::new(move || values.into_iter().map(wait).collect()))
     }
 }
 
-/// By row of `rows`, its place in the page.
+/// By row of `rows`, its place among all rows.
 fn positions(stream: &Stream, rows: &HostRows) -> Result<Buffer<u32>> {
     upload_each(stream, rows.positions.len(), |row| rows.positions[row] as u32)
 }

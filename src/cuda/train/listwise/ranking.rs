@@ -5,9 +5,11 @@ use std::sync::Arc;
 use bytemuck::NoUninit;
 use rayon::prelude::*;
 
+use super::columns::Columns;
+use super::sort::Sorter;
 use crate::backend::train::ListwiseJob;
 use crate::cuda::runtime::{Address, Buffer, Grid, Kernel, Program, Stream};
-use crate::cuda::train::page::{Page, address_of};
+use crate::cuda::train::page::address_of;
 use crate::error::Result;
 use crate::job::Pending;
 use crate::labels::host::HostRows;
@@ -16,11 +18,15 @@ use crate::objective::listwise::ListwiseLoss;
 use crate::objective::ranking::{LambdaRank, RankMetric, discount, group_weights, row_gains};
 use crate::objective::sorted_rows::weighted_mean;
 
-const THREADS: usize = 128;
+const MOST_THREADS: usize = 128;
+const WARP: usize = 32;
 
-/// A row finds its rank by looking at all of its group, and its pairs by looking at all that were drawn
-/// there. Beyond this many, the host is faster.
-const MOST_GROUP_ROWS: usize = 1 << 14;
+/// In a group of up to so many rows, a row finds its rank by looking at all the others.
+const COUNTED_ROWS: usize = 512;
+
+/// A row finds its drawn pairs by looking at all that were drawn in its group. Beyond this many, the
+/// host is faster.
+const MOST_DRAWN_PAIRS: usize = 1 << 14;
 
 /// `Ranked` in kernels/cuda/ranking.cu.
 type Ranked = [f64; 5];
@@ -57,7 +63,6 @@ struct GroupsView {
     positions: Address,
     labels: Address,
     discounts: Address,
-    keys: Address,
     ranked: Address,
     scores: Address,
 }
@@ -77,7 +82,6 @@ pub(super) struct Groups {
     positions: Buffer<u32>,
     labels: Buffer<f64>,
     discounts: Buffer<f64>,
-    keys: Buffer<u64>,
     ranked: Buffer<u32>,
     scores: Buffer<f64>,
     /// Each group's weight in a metric.
@@ -85,8 +89,12 @@ pub(super) struct Groups {
     /// For each of the job's metrics, its measure if it is one of ranking.
     metrics: Vec<Option<Measure>>,
     objective: Option<Objective>,
+    /// Only if some group is too large for counting ranks.
+    sorter: Option<Sorter>,
+    /// The threads of the block that owns a group.
+    threads: usize,
     stream: Stream,
-    kernels: [Kernel; 3],
+    kernels: [Kernel; 5],
 }
 
 /// A metric, or what weighs an objective's pairs.
@@ -120,13 +128,12 @@ fn largest_group(rows: &HostRows) -> usize {
 
 /// Whether the card ranks the groups of `job` faster than the host.
 pub(super) fn suits(job: &ListwiseJob) -> bool {
-    let most = MOST_GROUP_ROWS / drawn_pairs(job.loss).unwrap_or(1);
-    job.sets.iter().all(|rows| largest_group(rows) <= most)
+    drawn_pairs(job.loss).is_none_or(|pairs| largest_group(job.sets[0]) <= MOST_DRAWN_PAIRS / pairs)
 }
 
 pub(super) fn row_bytes(job: &ListwiseJob) -> usize {
-    let partners = drawn_pairs(job.loss).map_or(0, |pairs| pairs.min(MOST_GROUP_ROWS) + 1);
-    4 * (2 + partners) + 8 * (4 + job.metrics.len()) + size_of::<Ranked>()
+    let partners = drawn_pairs(job.loss).map_or(0, |pairs| pairs.min(MOST_DRAWN_PAIRS) + 1);
+    4 * (2 + partners) + 8 * (5 + job.metrics.len()) + size_of::<Ranked>()
 }
 
 impl Measure {
@@ -179,19 +186,29 @@ impl Groups {
             _ => None,
         };
         let kernel = |name| stream.gpu().kernel(&program(), name);
+        let (largest, sorter) = (largest_group(rows), || Sorter::new(stream, &sample.runs));
+        let pairs: usize = sample.runs.iter().map(|run| run.len().pow(2)).sum();
         Ok(Self {
+            sorter: (largest > COUNTED_ROWS).then(sorter).transpose()?,
+            // As many as the mean row's group has rows.
+            threads: (pairs / count.max(1)).next_multiple_of(WARP).clamp(WARP, MOST_THREADS),
             starts: super::starts(stream, &sample.runs)?,
             positions: super::positions(stream, rows)?,
             labels: stream.upload(&sample.labels)?,
-            discounts: stream.upload(&Vec::from_iter((0..largest_group(rows)).map(discount)))?,
-            keys: stream.alloc(count)?,
+            discounts: stream.upload(&Vec::from_iter((0..largest).map(discount)))?,
             ranked: stream.alloc(count)?,
             scores: stream.alloc(count)?,
             weights: sample.runs.par_iter().map(|run| sample.run_weight(run)).collect(),
             metrics: metrics.iter().map(measure).collect::<Result<_>>()?,
             objective,
             stream: stream.clone(),
-            kernels: [kernel("rank_rows")?, kernel("rank_gradients")?, kernel("measure_groups")?],
+            kernels: [
+                kernel("count_ranks")?,
+                kernel("key_rows")?,
+                kernel("take_ranks")?,
+                kernel("rank_gradients")?,
+                kernel("measure_groups")?,
+            ],
         })
     }
 
@@ -201,25 +218,44 @@ impl Groups {
             positions: self.positions.address(),
             labels: self.labels.address(),
             discounts: self.discounts.address(),
-            keys: self.keys.address(),
             ranked: self.ranked.address(),
             scores: self.scores.address(),
         }
     }
 
-    /// Ranks the rows by the margins of `page`. If there is an objective and a `next_round`, the page
-    /// gets its gradients.
-    pub fn rank(&self, page: &Page, next_round: Option<usize>) -> Result<()> {
-        let ([rank, gradients, _], stream) = (self.kernels, &self.stream);
-        let (view, grid) = (self.view(), Grid::new(self.weights.len(), THREADS));
-        // SAFETY: as the kernel declares; every position is a row of the page.
-        unsafe { stream.launch(rank, grid, &[&view, &page.margins.address()]) }?;
+    fn find_ranks(&self, margins: Address) -> Result<()> {
+        let ([count_ranks, key, take, ..], stream, view) =
+            (self.kernels, &self.stream, self.view());
+        let Some(sorter) = &self.sorter else {
+            let grid = Grid::new(self.weights.len(), self.threads);
+            // SAFETY: as the kernel declares; every position is a row of the margins.
+            return unsafe { stream.launch(count_ranks, grid, &[&view, &margins]) };
+        };
+        let (items, count) = (sorter.input(), self.positions.len() as u32);
+        let grid = Grid::covering(self.positions.len(), MOST_THREADS);
+        stream.begin_run();
+        // SAFETY: as the kernels declare; every position is a row of the margins, and has an item.
+        unsafe {
+            stream.launch(key, grid, &[&view, &margins, &0_u32, &items, &count])?;
+            sorter.sort_keys()?;
+            stream.launch(key, grid, &[&view, &margins, &1_u32, &items, &count])?;
+            stream.launch(take, grid, &[&view, &margins, &sorter.sort()?, &count])?;
+        }
+        stream.end_run()
+    }
+
+    /// Ranks the rows by the margins. If there is an objective and a `next_round`, `columns` get its
+    /// gradients.
+    pub fn rank(&self, columns: Columns, next_round: Option<usize>) -> Result<()> {
+        self.find_ranks(columns.margins)?;
+        let (gradients, stream, view) = (self.kernels[3], &self.stream, self.view());
+        let tile_bytes = WARP * (self.threads + 1) * size_of::<[f32; 2]>();
+        let grid = Grid::new(self.weights.len(), self.threads).shared(tile_bytes);
         let Some((own, round)) = self.objective.as_ref().zip(next_round) else { return Ok(()) };
         let (partners, key) = (address_of(&own.partners), own.rule.key(round));
         let pairs = Pairs { partners, key, count: own.rule.pairs as u64 };
         let (quality, gains) = (own.measure.quality, own.measure.values(self));
-        let [weights, ranks, out] =
-            [own.weights.address(), own.ranks.address(), page.gradients.address()];
+        let [weights, ranks, out] = [own.weights.address(), own.ranks.address(), columns.gradients];
         // SAFETY: as the kernel declares.
         unsafe {
             stream.launch(
@@ -235,11 +271,12 @@ impl Groups {
         let own = self.metrics[metric].as_ref().expect("the metric is one of ranking");
         let (stream, weights) = (&self.stream, self.weights.clone());
         let (out, count) = (stream.alloc::<f64>(weights.len())?, weights.len() as u32);
-        let (grid, Measure { quality, top, .. }) = (Grid::covering(weights.len(), THREADS), own);
+        let (grid, Measure { quality, top, .. }) =
+            (Grid::covering(weights.len() * WARP, MOST_THREADS), own);
         let (view, values, to) = (self.view(), own.values(self), out.address());
         // SAFETY: as the kernel declares; `out` has a value for each group.
         unsafe {
-            stream.launch(self.kernels[2], grid, &[&view, &count, quality, top, &values, &to])
+            stream.launch(self.kernels[4], grid, &[&view, &count, quality, top, &values, &to])
         }?;
         Ok(out.collect_on(results)?.map(move |by_group| {
             // A group with no relevant row cannot be ordered badly.
@@ -251,9 +288,11 @@ impl Groups {
 
 #[cfg(test)]
 crate::shared_with_kernels! { "ranking.cu";
-    struct GroupsView as Groups { starts, positions, labels, discounts, keys, ranked, scores }
+    struct GroupsView as Groups { starts, positions, labels, discounts, ranked, scores }
     struct Pairs { partners, key, count }
     enum Quality in "" { Equal, Ndcg, AveragePrecision, Precision }
-    const THREADS => "THREADS";
+    const MOST_THREADS => "MOST_THREADS";
+    const WARP => "WARP";
+    const COUNTED_ROWS => "COUNTED_ROWS";
     const size_of::<Ranked>() => "sizeof(Ranked)";
 }

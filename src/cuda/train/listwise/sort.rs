@@ -13,6 +13,8 @@ const THREADS: usize = 256;
 /// The items of one block.
 const TILE: usize = 4096;
 
+const KEY_DIGITS: u32 = 4;
+
 /// `Item` in kernels/cuda/sort.cuh.
 type Item = u64;
 
@@ -68,13 +70,22 @@ impl Sorter {
 
     /// Sorts the input, and says where the result is.
     pub fn sort(&self) -> Result<Address> {
+        let segment_bits = u32::BITS - (self.segments.count - 1).leading_zeros();
+        self.sort_digits(KEY_DIGITS + segment_bits.div_ceil(8))
+    }
+
+    /// Sorts the input in place by its keys alone, which mixes the segments until the next [`Self::sort`].
+    pub fn sort_keys(&self) -> Result<()> {
+        self.sort_digits(KEY_DIGITS).map(drop)
+    }
+
+    fn sort_digits(&self, digits: u32) -> Result<Address> {
         let ([count, sum, scatter], Self { stream, segments, .. }) = (self.kernels, self);
         let (counts, totals) = (self.counts.address(), self.totals.address());
         let tiles = self.counts.len() / THREADS;
         let (by_tile, by_digit) = (Grid::new(tiles, THREADS), Grid::new(THREADS, THREADS));
         let [mut from, mut to] = self.items.each_ref().map(Buffer::address);
-        let segment_bits = u32::BITS - (segments.count - 1).leading_zeros();
-        for pass in 0..4 + segment_bits.div_ceil(8) {
+        for pass in 0..digits {
             // SAFETY: as the kernels declare; `counts` has a place for each digit and tile.
             unsafe {
                 stream.launch(count, by_tile, &[&from, segments, &pass, &counts])?;
