@@ -15,19 +15,44 @@ constexpr u32 THREADS = 1024, RUN_ROWS = 65536, CELLS = 256 * BANKS;
 constexpr u32 HESSIANS = CELLS + 8;
 
 // A flush costs about as much as this many rows, and no share is smaller than the other.
-constexpr u32 FLUSH_ROWS = 1024, LEAST_SHARE = 2048;
+constexpr u32 FLUSH_ROWS = 3072, LEAST_SHARE = 1024;
 
-// Consecutive entries of the list, and which half of their gradients to sum.
+// A warp takes a chunk of adjacent entries at a time: UNROLL for each of its rows of lanes.
+constexpr u32 LANE_WORDS = 2, ROW_LANES = WORDS / LANE_WORDS, WARP_ROWS = WARP / ROW_LANES, UNROLL = 4;
+constexpr u32 CHUNK = WARP_ROWS * UNROLL;
+
+// A node's list, whose rows roughly ascend, is cut into windows, and a block has the same chunks of each. So all blocks
+// go through the page together, and what one has fetched beside its own rows is still in cache for the others.
+constexpr u32 MOST_WINDOWS = 64, LEAST_WINDOW_CHUNKS = 32;
+
+// The entries of a node that one block sums.
+struct Part {
+  u32 origin, direction, rows;  // entry `i` is at `origin + direction * i` in the list
+  u32 window_chunks, first_chunk, chunks;
+
+  // Which of the node's entries is the part's `at`th. Beyond `rows`, there is none.
+  __device__ __forceinline__ u32 index(u32 at) const {
+    return (at / CHUNK / chunks * window_chunks + first_chunk + at / CHUNK % chunks) * CHUNK + at % CHUNK;
+  }
+};
+
+// Whole chunks of a part, and which half of their gradients to sum.
 struct Run {
+  Part part;
   u32 first, end;
   Sums* histogram;
   u32 is_low, shift;
   bool stores;
 
   template <bool LISTED>
-  __device__ __forceinline__ uint2 entry(const Page& page, u32 at) const {
-    if (at >= end) return make_uint2(0, 0);
-    const uint2 entry = LISTED ? page.list[at] : make_uint2(at, page.high[at]);
+  __device__ __forceinline__ u32 index(u32 at) const {
+    return at >= end ? part.rows : LISTED ? part.index(at) : part.first_chunk * CHUNK + at;
+  }
+
+  template <bool LISTED>
+  __device__ __forceinline__ uint2 entry(const Page& page, u32 index) const {
+    if (index >= part.rows) return make_uint2(0, 0);
+    const uint2 entry = LISTED ? page.list[part.origin + part.direction * index] : make_uint2(index, page.high[index]);
     return is_low ? make_uint2(entry.x, page.low[entry.x]) : entry;
   }
 
@@ -47,7 +72,7 @@ struct Run {
 // The batch's rows, place after place, each place's preceded by the cost of its flush.
 struct Work {
   u32 offsets[THREADS + 1];  // by place: where it starts in the work; and then the total
-  u32 firsts[THREADS];       // by place: where its rows start in the list
+  u32 origins[THREADS];      // by place: where its first row is in the list
   u32 slots[THREADS];        // by place: its histogram, or NO_NODE if that is not built
 
   // Without LISTED, the rows are all of the page's.
@@ -62,7 +87,7 @@ struct Work {
         rows = LISTED ? segment.listed : page.rows;
         slot = batch.is_kept ? kept_slot : threadIdx.x;
       }
-      firsts[threadIdx.x] = node % 2 == 1 ? segment.start : segment.end - rows;
+      origins[threadIdx.x] = node % 2 == 1 ? segment.start : segment.end - 1;
     }
     slots[threadIdx.x] = slot;
     const BlockSum sum = block_sum(rows ? rows + FLUSH_ROWS : 0);
@@ -89,11 +114,22 @@ __device__ __forceinline__ void for_each_run(const Page& page, const Tree& tree,
   for (u32 at = share * blockIdx.y; at < end;) {
     const u32 place = partition_point(0u, 2 * batch.pairs, [&](u32 i) { return work.offsets[i + 1] <= at; });
     const u32 start = work.offsets[place] + FLUSH_ROWS, from = max(at, start);
-    at = min(min(end, work.offsets[place + 1]), from + RUN_ROWS);
-    for (u32 sweep = 0; from < at && sweep < sweeps; sweep++) {
-      const u32 first = work.firsts[place] + from - start;
-      const bool stores = LISTED && batch.stores && sweep == 0 && from == start && work.is_owned(place, share);
-      visit(Run{first, first + at - from, batch.histogram(work.slots[place]), sweep, (sweeps - 1 - sweep) * 16, stores});
+    at = min(end, work.offsets[place + 1]);
+    if (from >= at) continue;
+    const bool is_owned = work.is_owned(place, share);
+    const u32 windows = LISTED && !is_owned ? min(max(share / (LEAST_WINDOW_CHUNKS * CHUNK), 1u), MOST_WINDOWS) : 1;
+    const auto chunks_of = [&](u32 rows) { return (rows + windows * CHUNK - 1) / (windows * CHUNK); };
+    const u32 rows = work.offsets[place + 1] - start, first_chunk = chunks_of(from - start);
+    // Left children are at the even places.
+    const u32 direction = place % 2 == 0 ? 1 : -1;
+    const Part part{work.origins[place], direction, rows, chunks_of(rows), first_chunk, chunks_of(at - start) - first_chunk};
+    const u32 entries = windows * part.chunks * CHUNK;
+    for (u32 first = 0; first < entries; first += RUN_ROWS) {
+      for (u32 sweep = 0; sweep < sweeps; sweep++) {
+        const bool stores = LISTED && batch.stores && sweep == 0 && first == 0 && is_owned;
+        Sums* const histogram = batch.histogram(work.slots[place]);
+        visit(Run{part, first, min(first + RUN_ROWS, entries), histogram, sweep, (sweeps - 1 - sweep) * 16, stores});
+      }
     }
   }
 }
@@ -126,13 +162,12 @@ __device__ __forceinline__ u32 opaque(u32 value) {
 
 // A lane reads LANE_WORDS words of a row. A cell is `bin * BANKS + feature`, and each of a warp's rows
 // takes its bytes in another order, so no two lanes meet in a bank. A group narrower than BANKS keeps
-// two copies.
+// several copies.
 //
 // This loop is bound by the instructions that it issues, so all that a lane can know ahead is in registers.
 template <bool LISTED, bool IS_LOW>
 __device__ __forceinline__ void sum_group(const Page& page, Run run, Group group, u32* cells) {
-  constexpr u32 LANE_WORDS = 2, BYTES = 4 * LANE_WORDS, ROW_LANES = WORDS / LANE_WORDS, WARP_ROWS = WARP / ROW_LANES;
-  constexpr u32 UNROLL = 4, STEP = THREADS / ROW_LANES * UNROLL;
+  constexpr u32 BYTES = 4 * LANE_WORDS, STEP = THREADS / WARP * CHUNK;
   struct __align__(BYTES) Bins {
     u32 words[LANE_WORDS];
   };
@@ -146,10 +181,14 @@ __device__ __forceinline__ void sum_group(const Page& page, Run run, Group group
 #pragma unroll
   for (u32 byte = 0; byte < 4; byte++) selectors[byte] = 0x4440 | opaque(byte ^ order) % 4;
 
-  u32 at = run.first + warp_id() * WARP_ROWS * UNROLL + lane_id() / ROW_LANES;
+  u32 at = run.first + warp_id() * CHUNK + lane_id() / ROW_LANES;
   uint2 next[UNROLL];
+  const auto read_entries = [&] {
+    const u32 index = run.index<LISTED>(at);
 #pragma unroll
-  for (u32 i = 0; i < UNROLL; i++) next[i] = run.entry<LISTED>(page, at + i * WARP_ROWS);
+    for (u32 i = 0; i < UNROLL; i++) next[i] = run.entry<LISTED>(page, index + i * WARP_ROWS);
+  };
+  read_entries();
   while (at < run.end) {
     Bins bins[UNROLL];
     u32 pairs[UNROLL];
@@ -159,8 +198,7 @@ __device__ __forceinline__ void sum_group(const Page& page, Run run, Group group
       bins[i] = *(const Bins*)(rows + (size_t)next[i].x * row_bytes);
       pairs[i] = next[i].y;
     }
-#pragma unroll
-    for (u32 i = 0; i < UNROLL; i++) next[i] = run.entry<LISTED>(page, at + i * WARP_ROWS);
+    read_entries();
 #pragma unroll
     for (u32 i = 0; i < UNROLL; i++) {
       const u32 g = run.g_of(pairs[i]), h = pairs[i] & 0xffff;
@@ -220,7 +258,7 @@ __device__ __forceinline__ void build_wide(const Page& page, const Tree& tree, c
   for_each_run<LISTED>(page, tree, batch, [&](const Run& run) {
 #pragma unroll 4
     for (u32 at = run.first + threadIdx.x; at < run.end; at += THREADS) {
-      const uint2 entry = run.entry<LISTED>(page, at);
+      const uint2 entry = run.entry<LISTED>(page, run.index<LISTED>(at));
       const u32 cell = __ldg(bins + entry.x) - first_bin;
       if (cell >= CELLS) continue;
       atomicAdd(cells + cell, run.g_of(entry.y));
@@ -244,7 +282,7 @@ __device__ __forceinline__ void build_sparse(const Page& page, const Tree& tree,
   constexpr u32 LANES = 8;
   for_each_run<LISTED>(page, tree, batch, [&](const Run& run) {
     for (u32 at = run.first + threadIdx.x / LANES; at < run.end; at += THREADS / LANES) {
-      const uint2 row = run.entry<LISTED>(page, at);
+      const uint2 row = run.entry<LISTED>(page, run.index<LISTED>(at));
       const u64 end = page.sparse_offsets[row.x + 1];
       for (u64 entry = page.sparse_offsets[row.x] + threadIdx.x % LANES; entry < end; entry += LANES) {
         const u32 position = batch.positions[page.sparse_features[entry]];

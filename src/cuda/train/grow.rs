@@ -161,7 +161,7 @@ impl TreeStages for CudaTrainer {
         gpu.load(&[
             splits::program_for(gpu, rules),
             routing.clone(),
-            Builder::program_for(gpu, &self.data.features),
+            Builder::program_for(gpu, &self.data.features, self.data.rows),
         ])?;
         for page in self.pages.iter_mut().chain(&mut self.sample) {
             page.with_memory(|page| {
@@ -216,7 +216,7 @@ impl TreeStages for CudaTrainer {
             .is_none_or(|builder| !Arc::ptr_eq(&builder.layout, &task.layout));
         if is_new {
             growth.join()?;
-            growth.builder = Some(Builder::new(&self.stream, &task.layout)?);
+            growth.builder = Some(Builder::new(&self.stream, &task.layout, self.data.rows)?);
         }
         let (builder, pages) = (
             growth.builder.as_ref().expect(IN_ORDER),

@@ -17,7 +17,10 @@ use crate::error::Result;
 const THREADS: usize = 1024;
 
 /// The kernels give no block a smaller share of the rows than this.
-const LEAST_SHARE: usize = 2048;
+const LEAST_SHARE: usize = 1024;
+
+/// A tree of up to so many bins leaves much of the card idle if its groups are whole.
+const SMALL_TREE_VALUES: usize = 1 << 24;
 
 /// Histograms larger than this are out of cache by the time that they are filled.
 const CACHED_BYTES: usize = 16 << 20;
@@ -52,9 +55,15 @@ pub(super) struct Shape {
 
 impl Shape {
     /// Few features take half a sector a row, and so does a card without room for a whole group's cells.
-    fn new(gpu: &Gpu, byte_features: usize) -> Self {
+    /// A small tree has narrower groups still, so that more blocks share its work and each flushes less.
+    fn new(gpu: &Gpu, byte_features: usize, rows: usize) -> Self {
         let banks = if gpu.shared_memory >= 80 << 10 { GROUP_FEATURES } else { GROUP_FEATURES / 2 };
-        Self { words: if byte_features > GROUP_FEATURES / 2 { banks / 4 } else { 4 }, banks }
+        let words = match byte_features {
+            _ if rows * byte_features <= SMALL_TREE_VALUES => 2,
+            count if count <= GROUP_FEATURES / 2 => 4,
+            _ => banks / 4,
+        };
+        Self { words, banks }
     }
 
     pub fn program(self) -> Program {
@@ -113,15 +122,15 @@ pub(super) struct Builder {
 }
 
 impl Builder {
-    /// What a tree of all `features` is built with.
-    pub fn program_for(gpu: &Gpu, features: &[QuantisedFeature]) -> Program {
-        Shape::new(gpu, features.iter().filter(|feature| feature.storage == Storage::Byte).count())
-            .program()
+    /// What a tree of all `features` and so many `rows` is built with.
+    pub fn program_for(gpu: &Gpu, features: &[QuantisedFeature], rows: usize) -> Program {
+        let bytes = features.iter().filter(|feature| feature.storage == Storage::Byte);
+        Shape::new(gpu, bytes.count(), rows).program()
     }
 
-    pub fn new(stream: &Stream, layout: &Arc<HistogramLayout>) -> Result<Self> {
+    pub fn new(stream: &Stream, layout: &Arc<HistogramLayout>, rows: usize) -> Result<Self> {
         let gpu = stream.gpu();
-        let shape = Shape::new(gpu, layout.bytes.len());
+        let shape = Shape::new(gpu, layout.bytes.len(), rows);
         let tables = stream
             .upload(&[&layout.features[..], &layout.first_cells, &layout.positions].concat())?;
         let program = shape.program();
