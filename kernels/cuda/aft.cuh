@@ -1,4 +1,4 @@
-// The accelerated failure time model: src/objective/aft.rs, operation for operation.
+// The accelerated failure time model: src/objective/aft.rs, operation for operation, but for two shortcuts to the upper bound.
 #pragma once
 #include "portable.cuh"
 
@@ -49,6 +49,13 @@ struct Noise {
     return {z, below, above, density, above - below, 2.0 * density};
   }
 
+  // What `at` gives an infinite time.
+  __device__ static Noise at_infinity(int distribution) {
+    const double infinity = __longlong_as_double(0x7ffll << 52);
+    if (distribution == EXTREME) return {MAX_NOISE, 1.0, 0.0, 0.0, -infinity, infinity};
+    return {MAX_NOISE, 1.0, 0.0, 0.0, distribution == NORMAL ? -MAX_NOISE : -1.0, distribution == NORMAL ? 1.0 : 0.0};
+  }
+
   __device__ double until(const Noise& high) const { return z > 0.0 ? above - high.above : high.below - below; }
   __device__ double rise() const { return density > 0.0 ? density * slope : 0.0; }
 };
@@ -63,7 +70,7 @@ struct Interval {
         scale(constants[1]),
         is_exact(lower == upper),
         low(Noise::at(constants[0], lower, score, scale)),
-        high(Noise::at(constants[0], upper, score, scale)) {}
+        high(is_exact ? low : upper > LARGEST ? Noise::at_infinity(constants[0]) : Noise::at(constants[0], upper, score, scale)) {}
 
   __device__ double loss() const {
     const double likelihood = is_exact ? low.density / (scale * lower) : low.until(high);
