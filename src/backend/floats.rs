@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use arrow::buffer::{Buffer, ScalarBuffer};
 use memmap2::MmapMut;
 
-const HUGE_PAGE_BYTES: usize = 2 << 20;
+use crate::parallel::vectors::HUGE_PAGE_BYTES;
 
 /// Numbers that become an Arrow buffer without a copy. A card delivers results faster than small
 /// pages can be faulted in, so large arrays ask for huge ones.
@@ -19,6 +19,15 @@ impl Floats {
     pub fn zeros(len: usize) -> Self {
         let large = len * size_of::<f64>() >= HUGE_PAGE_BYTES / 2;
         large.then(|| Self::mapped(len)).flatten().unwrap_or_else(|| Self::Heap(vec![0.0; len]))
+    }
+
+    /// Zeros whose pages are faulted in now, while the card computes what will replace them.
+    pub fn faulted_in(len: usize) -> Self {
+        const SMALL_PAGE_BYTES: usize = 4096;
+        let mut floats = Self::zeros(len);
+        let firsts = floats.iter_mut().step_by(SMALL_PAGE_BYTES / size_of::<f64>());
+        firsts.for_each(|first| *first = std::hint::black_box(0.0));
+        floats
     }
 
     fn mapped(len: usize) -> Option<Self> {

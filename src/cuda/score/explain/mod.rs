@@ -114,7 +114,7 @@ impl Explainer {
                 explanation.strides(rows),
                 &values,
             )?;
-            scores.values = Floats::zeros(len);
+            scores.values = Floats::faulted_in(len);
             values.fetch_into(&mut scores.values)?;
         }
         if let Some(top) = wanted.top {
