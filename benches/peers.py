@@ -1,18 +1,19 @@
 """Times the peers on the workloads, each by its fastest route, and prints one JSON line a result.
 
-    python peers.py DATA_DIR NAME... --device cuda|cpu [--peer xgboost|lightgbm] [--models DIR]
-                    [--jobs train shap] [--rounds 50] [--set max_depth=6]
+    python peers.py DATA_DIR NAME... --device cuda|cpu [--peer xgboost|lightgbm|falcata]
+                    [--models DIR] [--jobs train shap] [--rounds 50] [--set max_depth=6]
 
 Reads DATA_DIR/NAME.{train,test}.parquet (see workloads.py). Every time runs from data in host
 memory to a result in host memory, in a warm process. Turning Arrow into the peer's own matrix
 is left out, in the peer's favour; the upload and the quantisation are counted.
 --models saves XGBoost's models, so that prediction and SHAP are compared on the same trees.
-`--set resident=...` trains XGBoost from an ExtMemQuantileDMatrix.
+`--set resident=...` trains XGBoost from an ExtMemQuantileDMatrix, with that share on the card.
 `train_mib` is what training adds to the resident memory, at its peak; use one repeat for it.
 Without the job `train`, the model is trained once and that time is not reported.
 """
 
 import argparse
+import importlib
 import statistics
 import time
 from collections.abc import Callable
@@ -29,6 +30,7 @@ from memory import peak_bytes, reset_peak
 from runs import SHAP_ROWS, Figures, Run, add_options, runs
 from workloads import Array, Parameters
 
+PEERS = ("xgboost", "lightgbm", "falcata")
 JOBS = ("train", "predict", "shap", "interactions")
 INTERACTION_ROWS = {"cuda": 10_000, "cpu": 100}
 INTERACTION_MAX_FEATURES = 100
@@ -92,7 +94,7 @@ def run_xgboost(run: Run, data: Data, jobs: list[str], models: Path | None) -> F
         return booster.predict(xgb.DMatrix(place(x[:rows]), **kinds), **kind)
 
     def paged() -> xgb.DMatrix:
-        """With every page in host memory."""
+        """By default, XGBoost joins small pages, and then keeps the one that is left on the card."""
 
         class Pages(xgb.DataIter):  # type: ignore[misc]
             def reset(self) -> None:
@@ -105,9 +107,10 @@ def run_xgboost(run: Run, data: Data, jobs: list[str], models: Path | None) -> F
                 give(data=place(rows), label=labels)
                 return True
 
-        pages = Pages(on_host=True)
+        pages = Pages(on_host=True, min_cache_page_bytes=0)
         pages.reset()
-        return xgb.ExtMemQuantileDMatrix(pages, max_bin=params["max_bin"], cache_host_ratio=1.0)
+        on_host = 1 - float(run.overrides["resident"])
+        return xgb.ExtMemQuantileDMatrix(pages, max_bin=params["max_bin"], cache_host_ratio=on_host)
 
     is_paged = params.pop("resident", None) is not None
     if is_paged:
@@ -162,17 +165,20 @@ def lightgbm_parameters(run: Run) -> Parameters:
     return params | {"num_leaves": leaves, "min_data_in_leaf": 1, "verbose": -1}
 
 
-def run_lightgbm(run: Run, data: Data) -> Figures:
-    import lightgbm as lgb
+def run_lightgbm(run: Run, data: Data, package: str) -> Figures:
+    """`package` is LightGBM, or its fork Falcata."""
+    lgb, params = importlib.import_module(package), lightgbm_parameters(run)
+    if run.device == "cuda":
+        params = {"device_type": "cuda", "quant_mode": "stochastic"} | params
 
-    params = lightgbm_parameters(run)
-
-    def quantise() -> lgb.Dataset:
+    def quantise(rows: int) -> object:
+        x, y = data.x[:rows], data.y[:rows]
         return lgb.Dataset(
-            data.x, data.y, categorical_feature=data.categorical, params=params, free_raw_data=False
+            x, y, categorical_feature=data.categorical, params=params, free_raw_data=False
         ).construct()
 
-    prepare, matrix = timed(quantise, run.repeats)
+    lgb.train(params, quantise(2000), 2)
+    prepare, matrix = timed(lambda: quantise(len(data.y)), run.repeats)
     boost, model = timed(lambda: lgb.train(params, matrix, run.rounds), run.repeats)
     figures: Figures = {"version": lgb.__version__, "prepare_s": prepare, "boost_s": boost}
     if "objective" not in run.overrides:
@@ -183,20 +189,20 @@ def run_lightgbm(run: Run, data: Data) -> Figures:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_options(parser)
-    parser.add_argument("--peer", choices=("xgboost", "lightgbm"), default="xgboost")
+    parser.add_argument("--peer", choices=PEERS, default="xgboost")
     parser.add_argument("--jobs", nargs="+", choices=JOBS, default=JOBS, help="default: all")
     parser.add_argument("--models", type=Path)
     args = parser.parse_args()
     if args.peer == "lightgbm" and args.device == "cuda":
         parser.error("LightGBM's wheel has no CUDA build")
-    if args.peer == "lightgbm" and "train" not in args.jobs:
-        parser.error("only LightGBM's training is timed: add `train` to --jobs")
+    if args.peer != "xgboost" and "train" not in args.jobs:
+        parser.error(f"only the training of {args.peer} is timed: add `train` to --jobs")
     for run in runs(args):
         data = load(run)
         if args.peer == "xgboost":
             figures = run_xgboost(run, data, args.jobs, args.models)
         else:
-            figures = run_lightgbm(run, data)
+            figures = run_lightgbm(run, data, args.peer)
         run.report(args.peer, len(data.y), figures)
 
 
