@@ -2,6 +2,7 @@
 
 #[cfg(test)]
 pub(crate) mod checks;
+mod packing;
 mod raw;
 pub(crate) mod runtime;
 pub(crate) mod score;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable, cast_slice_mut};
 
-use super::runtime::{Address, Buffer, Piece, Stream};
+use super::runtime::{Address, Buffer, MemoryKind, Piece, Stream};
 use crate::data::column::Column;
 use crate::error::Result;
 
@@ -15,6 +15,9 @@ pub(super) struct RawColumn {
     pub values: Address,
     pub is_narrow: u64,
 }
+
+/// Columns with over this share of NULLs cross the bus sooner without them.
+const PACKED_NULLS: f64 = 0.6;
 
 /// The same rows of several columns, each as `f32` if that holds its values, and else as `f64`.
 pub(super) struct RawColumns {
@@ -39,7 +42,6 @@ impl RawColumns {
         let columns: Vec<_> = sources.iter().map(place).collect();
         let buffer = stream.alloc::<u8>(end)?;
         let fill = |piece: usize, out: &mut [u8]| {
-            let piece = piece * Piece::capacity::<u8>();
             let first = columns.partition_point(|(bytes, _)| bytes.end <= piece);
             for ((bytes, is_narrow), source) in columns[first..].iter().zip(&sources[first..]) {
                 let (from, to) = (bytes.start.max(piece), bytes.end.min(piece + out.len()));
@@ -53,6 +55,12 @@ impl RawColumns {
                 }
             }
         };
+        let nulls: f64 = sources.iter().map(|column| column.null_share(rows.start)).sum();
+        if stream.place() == MemoryKind::Device && nulls > PACKED_NULLS * sources.len() as f64 {
+            return super::packing::upload(stream, &buffer, fill)
+                .map(|()| Self { buffer, columns });
+        }
+        let fill = |piece, out: &mut [u8]| fill(piece * Piece::capacity::<u8>(), out);
         // SAFETY: the pieces are the buffer, which is freed in this stream's order.
         unsafe { stream.upload_pieces(&Piece::split::<u8>(buffer.address(), end), fill) }?;
         Ok(Self { buffer, columns })

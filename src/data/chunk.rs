@@ -193,6 +193,10 @@ impl Chunk {
         }
     }
 
+    pub fn null_count(&self) -> usize {
+        self.nulls.as_ref().map_or(0, NullBuffer::null_count)
+    }
+
     /// Fills `out` with the rows from `start` on. It never reads `out`.
     pub fn read<T: Float>(&self, start: usize, out: &mut [T]) {
         let (bytes, format) = match &self.values {

@@ -158,6 +158,12 @@ impl Column {
         }
     }
 
+    /// The share of NULLs among the rows of the array that has `row`, which may be out of range.
+    pub fn null_share(&self, row: usize) -> f64 {
+        let at = self.chunks.partition_point(|(end, _)| *end <= row);
+        self.chunks.get(at).map_or(0.0, |(_, chunk)| chunk.null_count() as f64 / chunk.len as f64)
+    }
+
     /// Starts to load `rows` rows from `start` on into the cache. They may be out of range.
     pub fn prefetch(&self, start: usize, rows: usize) {
         let next = self.chunks.partition_point(|(end, _)| *end <= start);

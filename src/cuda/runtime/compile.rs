@@ -51,6 +51,7 @@ const SOURCES: &[(&str, &str)] = sources![
     "streaming.cu",
     "sums.cuh",
     "training.cuh",
+    "unpack.cu",
     "walks.cuh",
 ];
 

@@ -6,6 +6,7 @@ use std::sync::Mutex;
 
 use bytemuck::Pod;
 use cudarc::driver::result;
+use cudarc::driver::sys::CU_MEMHOSTALLOC_DEVICEMAP;
 
 use super::{Address, Event, OrDeviceError, Stream, lock};
 use crate::error::Result;
@@ -53,7 +54,9 @@ impl Stream {
         self.bound()?;
         // SAFETY: the allocation has this size, is zeroed before use, and is never freed.
         let memory = unsafe {
-            let memory = result::malloc_host(SLOT_BYTES, 0).or_device_error()?.cast::<u8>();
+            let memory = result::malloc_host(SLOT_BYTES, CU_MEMHOSTALLOC_DEVICEMAP)
+                .or_device_error()?
+                .cast::<u8>();
             memory.write_bytes(0, SLOT_BYTES);
             std::slice::from_raw_parts_mut(memory, SLOT_BYTES)
         };
@@ -96,17 +99,30 @@ impl Stream {
         pieces: &[Piece],
         fill: impl Fn(usize, &mut [u8]) + Sync,
     ) -> Result<()> {
-        let upload = |(position, piece): (usize, &Piece)| {
+        self.through_slots(pieces.len(), |position, slot, address| {
+            let Piece { address: to, bytes } = pieces[position];
+            fill(position, &mut slot[..bytes]);
+            // SAFETY: the caller's promise, and the slot stays as it is until the copy has ended.
+            unsafe { self.copy(to, address, bytes) }
+        })
+    }
+
+    /// Calls `send(position, a slot, its address)` so many times, on several threads. It fills the slot,
+    /// which is not written again before the work that it has enqueued here has ended.
+    pub fn through_slots(
+        &self,
+        count: usize,
+        send: impl Fn(usize, &mut [u8], Address) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let send = |position| {
             self.with_slot(|slot| {
-                let bytes = &mut slot.memory[..piece.bytes];
-                fill(position, bytes);
-                // SAFETY: the caller's promise; the slot is not written again before the event below.
-                unsafe { self.copy(piece.address, Address(bytes.as_ptr() as u64), piece.bytes) }?;
+                let address = Address(slot.memory.as_ptr() as u64);
+                send(position, slot.memory, address)?;
                 slot.busy_until = Some(self.mark()?);
                 Ok(())
             })
         };
-        try_map(pieces.iter().enumerate(), pieces.len() > 1, upload).map(drop)
+        try_map(0..count, count > 1, send).map(drop)
     }
 
     /// Waits for the stream, and fills `out` from `address`, on several threads.

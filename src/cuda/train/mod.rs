@@ -264,6 +264,7 @@ pub(super) fn programs() -> Vec<super::runtime::Program> {
     use splits::Sorting;
 
     let mut programs = vec![
+        super::packing::program(),
         sketch::program(),
         quantise::program(),
         keys::program(),
