@@ -94,7 +94,7 @@ def run_xgboost(run: Run, data: Data, jobs: list[str], models: Path | None) -> F
         return booster.predict(xgb.DMatrix(place(x[:rows]), **kinds), **kind)
 
     def paged() -> xgb.DMatrix:
-        """By default, XGBoost joins small pages, and then keeps the one that is left on the card."""
+        """By default, XGBoost would join pages as small as these into one."""
 
         class Pages(xgb.DataIter):  # type: ignore[misc]
             def reset(self) -> None:
