@@ -108,21 +108,25 @@ pub mod internal {
     pub use crate::api::endings::format_for;
     pub use crate::api::evaluate::Evaluator;
     pub use crate::api::exchange::write_file;
+    pub use crate::api::gpu_matrix::GpuMatrix;
     pub use crate::api::long::Entries;
     pub use crate::api::resources::{ByteLimit, thread_count};
+    pub use crate::api::score::on_gpu::predict_on_gpu;
     pub use crate::api::score::request::result_schema;
     pub use crate::api::score::row::predict_row;
-    pub use crate::api::score::score_pairs;
     pub use crate::api::score::table::{
         ModelNames, NamedResults, ResultColumn, ScoredRows, find_output,
     };
     pub use crate::api::score::values::feature_values;
+    pub use crate::api::score::{map_scores, score_pairs};
     pub use crate::api::shards::{ShardRequest, Shards, coordinate};
-    pub use crate::api::sources::{SourceKind, feature_sources};
+    pub use crate::api::sources::{SourceKind, feature_sources, has_categories};
     pub use crate::api::train::{effective_params, with_budget, with_memory_pool};
     pub use crate::backend::train::Budget;
     pub use crate::collective::Transport;
+    pub use crate::cuda::matrix::MatrixLayout;
     pub use crate::cuda::runtime::set_python_packages;
+    pub use crate::cuda::score::predictions::Predictions;
     pub use crate::data::names::{find_column, nearest};
     pub use crate::formats::check_size as check_file_size;
     pub use crate::memory::MemoryPool;

@@ -112,7 +112,8 @@ impl Trainer {
             false => input.expected_seconds(&table),
         };
         let fits = all.fits() as f64;
-        let placement = self.device.place(cpu * fits, gpu * fits, &mut warnings)?;
+        let placement =
+            self.device.for_input(&setup.schema).place(cpu * fits, gpu * fits, &mut warnings)?;
         let data = placement.quantise(&TrainingData {
             subsample: all.candidates().iter().map(Params::subsample).fold(0.0, f64::max),
             ..input.training_data(&table, self.budget, memory, cancel)

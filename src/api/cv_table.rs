@@ -13,6 +13,7 @@ use super::long::gather;
 use super::score::options::ScoreOptions;
 use super::score::request::result_schema;
 use crate::cv::CrossValidation;
+use crate::data::device::gpu_of;
 use crate::error::Result;
 use crate::evaluate::eval_metric::EvalMetric;
 use crate::evaluate::{EvalRequest, LabelColumns};
@@ -45,7 +46,9 @@ impl CvTable {
         metrics: Vec<EvalMetric>,
         threshold: Option<f64>,
     ) -> Result<Self> {
-        let scoring = fold_scoring(threshold);
+        // Features that are on a GPU are scored there.
+        let device = gpu_of(input).map_or(Device::Cpu, Device::Cuda);
+        let scoring = ScoreOptions { device, ..fold_scoring(threshold) };
         for params in all.candidates().iter().filter(|params| params.objective.is_some()) {
             let model = blank_model(params, input)?;
             let (label, group) = (Some(params.label.clone()), params.group.clone());

@@ -82,7 +82,11 @@ impl Dataset {
             let data = input.training_data(&table, trainer.budget, &memory, &cancel);
             // A shard may have no rows to learn from.
             let device = if data.sketched_rows == 0 { Device::Cpu } else { trainer.device };
-            let placement = device.place(cpu_seconds, gpu_seconds, &mut warnings)?;
+            let placement = device.for_input(&input.plan.setup.schema).place(
+                cpu_seconds,
+                gpu_seconds,
+                &mut warnings,
+            )?;
             let data = placement.quantise(&data)?;
             Ok((Arc::new(input), data, placement.device()))
         })?;

@@ -4,9 +4,12 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use arrow::datatypes::Schema;
+
 use crate::backend::cost::{CUDA_START_SECONDS, Class};
 use crate::backend::train::{QuantisedData, TrainingData};
 use crate::cuda::runtime::{Gpu, Unavailable};
+use crate::data::device::gpu_of;
 use crate::error::{Error, Result, bail};
 use crate::parallel;
 
@@ -41,6 +44,16 @@ pub fn automatic_adapter() -> Option<Device> {
 }
 
 impl Device {
+    /// The device for an input of this `schema`: `Auto` stays on a GPU that holds its features.
+    pub(crate) fn for_input(self, schema: &Schema) -> Self {
+        gpu_of(schema).filter(|_| self == Self::Auto).map_or(self, Self::Cuda)
+    }
+
+    /// The number of the GPU, if this is one of CUDA's.
+    pub(crate) fn cuda_ordinal(self) -> Option<usize> {
+        if let Self::Cuda(ordinal) = self { Some(ordinal) } else { None }
+    }
+
     /// Places a job that is expected to take these times on one CPU thread and on a started GPU.
     /// Adds to `warnings` if a GPU would have been faster, and is there, but cannot be used.
     pub(crate) fn place(
@@ -101,6 +114,8 @@ impl Device {
 impl Placement {
     /// Sketches and quantises `data` here.
     pub fn quantise(&self, data: &TrainingData) -> Result<Arc<dyn QuantisedData>> {
+        let table = &data.table.clone().readable_on(self.device().cuda_ordinal())?;
+        let data = &TrainingData { table, ..*data };
         match self {
             Self::Cpu => crate::cpu::train::data::quantise(data),
             Self::Cuda(gpu) => crate::cuda::train::data::quantise(gpu, data),

@@ -9,6 +9,7 @@ mod early_start;
 pub(crate) mod endings;
 pub(crate) mod evaluate;
 pub(crate) mod exchange;
+pub(crate) mod gpu_matrix;
 mod inspect;
 pub(crate) mod long;
 pub(crate) mod model;

@@ -28,7 +28,8 @@ impl Trainer {
             let (input, table) = TrainInput::read(plan, &rows, validation, memory, &mut warnings)?;
             let search = Search::new(&input, &table, self.grid.as_deref().unwrap_or_default())?;
             let (cpu_seconds, gpu_seconds) = search.expected_seconds();
-            let placement = self.device.place(cpu_seconds, gpu_seconds, &mut warnings)?;
+            let device = self.device.for_input(&input.plan.setup.schema);
+            let placement = device.place(cpu_seconds, gpu_seconds, &mut warnings)?;
             // A shard may have no rows to learn from.
             let quantise = |data: &TrainingData| match data.sketched_rows {
                 0 => Placement::Cpu.quantise(data),

@@ -27,3 +27,8 @@ pub fn feature_sources(model: &Model) -> Vec<(&str, SourceKind)> {
     let features = model.ensemble().features.iter();
     features.map(|it| (it.source.column.as_str(), kind(&it.part, it.source.kind))).collect()
 }
+
+/// Whether some feature is categorical.
+pub fn has_categories(model: &Model) -> bool {
+    model.ensemble().features.iter().any(|feature| feature.categories().is_some())
+}

@@ -2,6 +2,7 @@
 //!
 //! A row's results depend on that row alone, never on the others in its chunk.
 
+use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -131,7 +132,7 @@ pub(crate) struct ChunkLimits {
     pub workers: usize,
 }
 
-pub(crate) trait ScoreBackend: Send + Sync {
+pub(crate) trait ScoreBackend: Any + Send + Sync {
     fn chunk_limits(&self, wanted: &RequestedScores) -> ChunkLimits;
 
     /// Scores a chunk of at least one row. Several threads call this at once.

@@ -2,6 +2,7 @@
 
 #[cfg(test)]
 pub(crate) mod checks;
+pub(crate) mod matrix;
 mod packing;
 mod raw;
 pub(crate) mod runtime;
@@ -13,5 +14,6 @@ pub(crate) mod train;
 fn programs() -> Vec<runtime::Program> {
     let mut programs = train::programs();
     programs.extend(score::programs());
+    programs.push(matrix::program());
     programs
 }

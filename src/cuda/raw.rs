@@ -2,19 +2,13 @@
 
 use std::ops::Range;
 
-use bytemuck::{Pod, Zeroable, cast_slice_mut};
+use bytemuck::cast_slice_mut;
 
-use super::runtime::{Address, Buffer, MemoryKind, Piece, Stream};
+use super::matrix::{RawColumn, gather};
+use super::runtime::{Buffer, MemoryKind, Piece, Stream};
 use crate::data::column::Column;
+use crate::data::matrix::device_parts;
 use crate::error::Result;
-
-/// `RawColumn` in kernels/cuda/common.cuh.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub(super) struct RawColumn {
-    pub values: Address,
-    pub is_narrow: u64,
-}
 
 /// Columns with over this share of NULLs cross the bus sooner without them.
 const PACKED_NULLS: f64 = 0.6;
@@ -31,7 +25,8 @@ pub(super) fn value_bytes(column: &Column) -> usize {
 }
 
 impl RawColumns {
-    /// Short columns share a piece, so that the bus sees only large copies.
+    /// Short columns share a piece, so that the bus sees only large copies. Columns that are on this
+    /// GPU are copied there, and only whole.
     pub fn upload(stream: &Stream, sources: &[&Column], rows: Range<usize>) -> Result<Self> {
         let mut end = 0_usize;
         let place = |column: &&Column| {
@@ -41,6 +36,14 @@ impl RawColumns {
         };
         let columns: Vec<_> = sources.iter().map(place).collect();
         let buffer = stream.alloc::<u8>(end)?;
+        if let Some(parts) = device_parts(sources) {
+            let is_here = parts.iter().all(|it| it.rows.matrix.ordinal() == stream.gpu().ordinal());
+            assert!(is_here && rows == (0..sources[0].len()), "the columns cannot be read here");
+            let raw = Self { buffer, columns };
+            let targets = Vec::from_iter((0..sources.len()).map(|position| raw.column(position)));
+            // SAFETY: the matrices are on this GPU, and each column has a target with room for its rows.
+            return unsafe { gather(stream, &parts, &targets) }.map(|()| raw);
+        }
         let fill = |piece: usize, out: &mut [u8]| {
             let first = columns.partition_point(|(bytes, _)| bytes.end <= piece);
             for ((bytes, is_narrow), source) in columns[first..].iter().zip(&sources[first..]) {
@@ -79,9 +82,4 @@ impl RawColumns {
         let (bytes, is_narrow) = &self.columns[position];
         RawColumn { values: self.buffer.at(bytes.start), is_narrow: u64::from(*is_narrow) }
     }
-}
-
-#[cfg(test)]
-crate::shared_with_kernels! { "common.cuh";
-    struct RawColumn { values, is_narrow }
 }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::categories::encode::CategoryEncoder;
 use super::categories::lookup::{Key, KeyMap};
+use super::chunk::Chunk;
 use super::column::Column;
 use super::feature::{Categories, ColumnPart, Feature, FeatureId, Sentinel, map_by_categories};
 use super::fields::{ColumnShape, LeafArray, LeafColumn, ValueKind};
@@ -170,7 +171,7 @@ impl Binding {
     /// By feature: its values as `batch` has them, if they are a column or a struct's field.
     pub fn originals<'a>(&self, batch: &'a RecordBatch) -> Result<Vec<Option<LeafArray<'a>>>> {
         let mut originals: Vec<_> = (0..self.required.len()).map(|_| None).collect();
-        for (leaf, reader) in &self.readers {
+        for (leaf, reader) in self.readers.iter().filter(|(leaf, _)| leaf.stand_in.is_none()) {
             if let LeafReader::Numbers((id, _)) | LeafReader::Categories(id, _) = reader {
                 originals[*id] = leaf.cells(std::slice::from_ref(batch))?.pop();
             }
@@ -178,12 +179,13 @@ impl Binding {
         Ok(originals)
     }
 
-    /// The features' values in `batches`, which have the columns of the schema that was bound.
+    /// The features' values in `batches`, which have the columns of the schema that was bound. Any that
+    /// are on a GPU are copied to the host.
     pub fn read(&self, batches: &[RecordBatch]) -> Result<FeatureTable> {
-        self.read_within(batches, &Memory::default())
+        self.read_within(batches, &Memory::default())?.readable_on(None)
     }
 
-    /// [`read`](Self::read), without the columns of numbers that are not required.
+    /// [`read_within`](Self::read_within), without the columns of numbers that are not required.
     pub fn read_required(&self, batches: &[RecordBatch]) -> Result<FeatureTable> {
         let readers = self.readers.iter().filter(|(_, reader)| match reader {
             LeafReader::Numbers((id, _)) => self.required[*id],
@@ -192,7 +194,7 @@ impl Binding {
         self.read_with(&readers.collect::<Vec<_>>(), batches, &Memory::default())
     }
 
-    /// [`read`](Self::read), with the codes of categories in `memory`.
+    /// [`read`](Self::read), with the codes of categories in `memory`. Values on a GPU stay there.
     pub fn read_within(&self, batches: &[RecordBatch], memory: &Memory) -> Result<FeatureTable> {
         self.read_with(&self.readers.iter().collect::<Vec<_>>(), batches, memory)
     }
@@ -205,7 +207,9 @@ impl Binding {
     ) -> Result<FeatureTable> {
         let rows = batches.iter().map(RecordBatch::num_rows).sum();
         // Numbers are not copied, so their cost goes by the count of arrays; the others' by rows.
-        let looked_up = readers.iter().filter(|(_, r)| !matches!(r, LeafReader::Numbers(_)));
+        let looked_up = readers.iter().filter(|(leaf, reader)| {
+            leaf.stand_in.is_none() && !matches!(reader, LeafReader::Numbers(_))
+        });
         let large = batches.len() > 1 && readers.len() * batches.len() > 2048
             || looked_up.count() * rows > 4 * RANGE_ROWS;
         let columns = try_map(readers, large, |(leaf, reader)| reader.read(leaf, batches, memory))?;
@@ -233,9 +237,26 @@ impl LeafReader {
         batches: &[RecordBatch],
         memory: &Memory,
     ) -> Result<Vec<(usize, Column)>> {
-        let cells = leaf.cells(batches)?;
         let place =
             |column: Column, (id, sentinel): BoundFeature| (id, column.with_sentinel(sentinel));
+        if let Some(stand_in) = &leaf.stand_in {
+            let (rows, width) = (leaf.device_rows(stand_in, batches)?, stand_in.width());
+            let column = |&(element, target): &(usize, BoundFeature)| {
+                let position = stand_in.position(element);
+                if position >= width {
+                    let name = &leaf.name;
+                    bail!(Data, "column '{name}' has {width} elements, and the model needs more");
+                }
+                let chunks = rows.iter().map(|rows| Chunk::of_device(rows.clone(), position));
+                Ok(place(Column::from_chunks(chunks), target))
+            };
+            match self {
+                Self::Numbers(target) => return Ok(vec![column(&(0, *target))?]),
+                Self::Elements(elements) => return elements.iter().map(column).collect(),
+                Self::Categories(..) => {}
+            }
+        }
+        let cells = leaf.cells(batches)?;
         Ok(match self {
             Self::Numbers(target) => vec![place(Column::from_cells(&leaf.name, &cells)?, *target)],
             Self::Categories(id, codes) => vec![(*id, codes.column(&cells, memory)?)],

@@ -4,6 +4,7 @@
 //! this crate is, and writes straight into the caller's buffer.
 
 use std::fmt::Display;
+use std::sync::Arc;
 
 use arrow::array::{AsArray, downcast_primitive_array};
 use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
@@ -11,8 +12,10 @@ use arrow::datatypes::{ArrowNativeType, DataType, TimeUnit, i256};
 use arrow::util::bit_chunk_iterator::BitChunks;
 
 use super::column::Float;
+use super::device::DeviceRows;
 use super::encoding::decode;
 use super::fields::LeafArray;
+use super::matrix::RowMajor;
 use crate::numeric::simd::{prefetch, vectorised};
 
 /// How the bytes of a buffer become numbers.
@@ -46,6 +49,8 @@ enum Values {
     Missing,
     Bits(BooleanBuffer),
     Bytes(Buffer, NumberFormat),
+    /// Rows of a matrix, of which the chunk is the column `first`. The host cannot read them.
+    Device(Arc<DeviceRows>),
 }
 
 /// The numbers of one array. Row `i` is the value at `first + i * stride`, unless `nulls` says that it
@@ -111,6 +116,24 @@ impl NumberFormat {
             _ => return None,
         })
     }
+
+    /// The type of plain floats or integers that has this format.
+    fn plain_type(self) -> Option<DataType> {
+        use DataType::*;
+        let all =
+            [Float32, Float64, Float16, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64];
+        all.into_iter().find(|data_type| Self::of(data_type) == Some(self))
+    }
+
+    fn is_narrow(self) -> bool {
+        use NumberFormat::*;
+        matches!(self, F16 | F32 | I8 | I16 | U8 | U16)
+    }
+}
+
+/// Whether `f32` holds every value of `data_type`, which is a number or a boolean.
+pub(super) fn is_narrow_type(data_type: &DataType) -> bool {
+    NumberFormat::of(data_type).is_none_or(NumberFormat::is_narrow)
 }
 
 impl Chunk {
@@ -155,6 +178,32 @@ impl Chunk {
         Self { values: Values::Bytes(values, NumberFormat::U8), ..empty }
     }
 
+    /// The column at `position` of `rows`.
+    pub fn of_device(rows: DeviceRows, position: usize) -> Self {
+        let empty = Self::missing(rows.numbers.len());
+        Self { values: Values::Device(Arc::new(rows)), first: position, ..empty }
+    }
+
+    /// The rows on a GPU that this is a column of, and its position in them.
+    pub fn on_device(&self) -> Option<(DeviceRows, usize)> {
+        let Values::Device(rows) = &self.values else { return None };
+        Some((DeviceRows::clone(rows), self.first))
+    }
+
+    /// The rows on the host that this is a column of, and its position in them.
+    pub fn row_major(&self) -> Option<(RowMajor, usize)> {
+        let (Values::Bytes(bytes, format), None, 2.., 1..) =
+            (&self.values, &self.nulls, self.stride, self.len)
+        else {
+            return None;
+        };
+        let (value_type, position) = (format.plain_type()?, self.first % self.stride);
+        let size = value_type.primitive_width()?;
+        let (start, len) = ((self.first - position) * size, self.len * self.stride * size);
+        let values = (start + len <= bytes.len()).then(|| bytes.slice_with_length(start, len))?;
+        Some((RowMajor { values, value_type, len: self.len, width: self.stride }, position))
+    }
+
     /// A copy of the rows at `positions`. A position beyond the end is a missing value.
     pub fn gather(&self, positions: &[usize]) -> Self {
         if self.is_narrow() {
@@ -186,9 +235,9 @@ impl Chunk {
 
     /// Whether `f32` holds every value that the type can.
     pub fn is_narrow(&self) -> bool {
-        use NumberFormat::*;
-        match self.values {
-            Values::Bytes(_, format) => matches!(format, F16 | F32 | I8 | I16 | U8 | U16),
+        match &self.values {
+            Values::Bytes(_, format) => format.is_narrow(),
+            Values::Device(rows) => is_narrow_type(rows.matrix.value_type()),
             Values::Missing | Values::Bits(_) => true,
         }
     }
@@ -208,6 +257,7 @@ impl Chunk {
                 return self.fill(start, out, bit);
             }
             Values::Bytes(bytes, format) => (bytes, *format),
+            Values::Device(_) => unreachable!("a table is made readable before it is read"),
         };
         let same = if size_of::<T>() == 4 { NumberFormat::F32 } else { NumberFormat::F64 };
         match format {
@@ -257,7 +307,8 @@ impl Chunk {
         }
     }
 
-    /// Starts to load rows into the cache, if they lie one after another.
+    /// Starts to load rows into the cache. The first column that is read of a row-major matrix loads them
+    /// for all, so there each column loads its share of as many rows that follow.
     pub fn prefetch(&self, start: usize, rows: usize) {
         use NumberFormat::*;
         if let Some(nulls) = &self.nulls {
@@ -265,12 +316,13 @@ impl Chunk {
             [first, first + rows].iter().for_each(|bit| prefetch(nulls.validity(), bit / 8));
         }
         let (bytes, width) = match &self.values {
-            _ if self.stride != 1 => return,
             Values::Bytes(bytes, F32 | I32(_) | U32 | Days) => (bytes, 4),
             Values::Bytes(bytes, F64 | I64(_) | U64 | Nanoseconds | Timestamp(_)) => (bytes, 8),
             _ => return,
         };
         let (bytes, first) = (bytes.as_slice(), self.position(start) * width);
+        let share = if self.stride == 1 { 0 } else { self.stride + self.first % self.stride };
+        let first = first + share * rows * width;
         (0..(rows * width).div_ceil(64)).for_each(|line| prefetch(bytes, first + 64 * line));
     }
 
@@ -309,6 +361,11 @@ impl Chunk {
     ) {
         let values = bytes.typed_data::<S>();
         let convert = |value| T::from_f64(number(value));
+        if self.stride != 1 && self.nulls.is_none() {
+            let rows = values[self.position(start)..=self.position(start + out.len() - 1)]
+                .chunks(self.stride);
+            return out.iter_mut().zip(rows).for_each(|(out, row)| *out = convert(row[0]));
+        }
         if self.stride != 1 {
             return self.fill(start, out, |row| convert(values[self.position(row)]));
         }

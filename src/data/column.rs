@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::buffer::Buffer;
-use arrow::datatypes::ArrowNativeType;
+use arrow::datatypes::{ArrowNativeType, DataType};
 use bytemuck::Pod;
 
-use super::chunk::Chunk;
+use super::chunk::{self, Chunk};
+use super::device::DeviceRows;
 use super::feature::Sentinel;
 use super::fields::LeafArray;
+use super::matrix::MatrixPart;
 use crate::error::{Result, bail};
 use crate::memory::Memory;
 
@@ -59,6 +61,8 @@ pub(crate) struct Column {
     /// Each chunk, after the row at which it ends.
     chunks: Arc<[(usize, Chunk)]>,
     narrow: bool,
+    /// Whether some chunk is on a GPU.
+    on_device: bool,
     sentinel: Option<Sentinel>,
 }
 
@@ -75,13 +79,65 @@ impl Column {
     }
 
     pub(super) fn from_chunks(chunks: impl IntoIterator<Item = Chunk>) -> Self {
-        let (mut end, mut narrow) = (0, true);
+        let (mut end, mut narrow, mut on_device) = (0, true, false);
         let place = |chunk: Chunk| {
             end += chunk.len;
             narrow &= chunk.is_narrow();
+            on_device |= chunk.on_device().is_some();
             (end, chunk)
         };
-        Self { chunks: chunks.into_iter().map(place).collect(), narrow, sentinel: None }
+        Self { chunks: chunks.into_iter().map(place).collect(), narrow, on_device, sentinel: None }
+    }
+
+    /// The column of each of `parts` that is at `index` among its own.
+    pub fn of_parts(parts: &[MatrixPart<DeviceRows>], index: usize) -> Self {
+        let chunk = |it: &MatrixPart<DeviceRows>| {
+            Chunk::of_device(it.rows.clone(), it.columns[index].position)
+        };
+        let sentinel = parts.first().and_then(|part| part.columns[index].sentinel);
+        Self::from_chunks(parts.iter().map(chunk)).with_sentinel(sentinel)
+    }
+
+    pub(super) fn chunks(&self) -> impl ExactSizeIterator<Item = &Chunk> {
+        self.chunks.iter().map(|(_, chunk)| chunk)
+    }
+
+    pub(super) fn sentinel(&self) -> Option<Sentinel> {
+        self.sentinel
+    }
+
+    /// Whether some of the values are on a GPU, so that they cannot be [read](Self::read).
+    pub fn is_on_device(&self) -> bool {
+        self.on_device
+    }
+
+    /// This column, with a copy of any values that are on a GPU.
+    pub fn on_host(&self) -> Result<Self> {
+        if !self.on_device {
+            return Ok(self.clone());
+        }
+        let mut chunks = Vec::new();
+        for chunk in self.chunks() {
+            match chunk.on_device() {
+                Some((rows, at)) => {
+                    chunks.extend(rows.matrix.fetch(&rows.numbers, at)?.chunks().cloned())
+                }
+                None => chunks.push(chunk.clone()),
+            }
+        }
+        Ok(Self::from_chunks(chunks).with_sentinel(self.sentinel))
+    }
+
+    /// The values of a few `rows`, which ascend, wherever they are.
+    pub fn sample(&self, rows: &[usize]) -> Result<Vec<f64>> {
+        let mut values = vec![0.0; rows.len()];
+        match self.on_device {
+            true => self.select(rows).on_host()?.read(0, &mut values),
+            false => {
+                rows.iter().zip(values.chunks_mut(1)).for_each(|(&row, out)| self.read(row, out))
+            }
+        }
+        Ok(values)
     }
 
     pub fn from_f32(values: Vec<f32>) -> Self {
@@ -97,12 +153,30 @@ impl Column {
         Self::from_chunks([Chunk::from_bytes(values)])
     }
 
-    /// A copy of `rows`, which ascend.
+    /// A copy of `rows`, which ascend. Values on a GPU stay there.
     pub fn take(&self, rows: &[usize], memory: &Memory) -> Result<Self> {
         match self.narrow {
+            _ if self.on_device => Ok(self.select(rows)),
             true => self.take_as::<f32>(rows, memory),
             false => self.take_as::<f64>(rows, memory),
         }
+    }
+
+    /// `rows`, which ascend, chunk by chunk.
+    fn select(&self, mut rows: &[usize]) -> Self {
+        let select = |(end, chunk): &(usize, Chunk)| {
+            let (own, later) = rows.split_at(rows.partition_point(|row| row < end));
+            rows = later;
+            let positions = Vec::from_iter(own.iter().map(|row| row - (end - chunk.len)));
+            match chunk.on_device() {
+                Some((all, at)) => Chunk::of_device(
+                    DeviceRows { numbers: all.numbers.take(&positions), ..all },
+                    at,
+                ),
+                None => chunk.gather(&positions),
+            }
+        };
+        Self::from_chunks(self.chunks.iter().map(select)).with_sentinel(self.sentinel)
     }
 
     fn take_as<T: Float + ArrowNativeType>(&self, rows: &[usize], memory: &Memory) -> Result<Self> {
@@ -137,6 +211,11 @@ impl Column {
     /// Whether `f32` holds every value that the column's type can.
     pub fn is_narrow(&self) -> bool {
         self.narrow
+    }
+
+    /// Whether a column of `data_type`, which is a number or a boolean, [is narrow](Self::is_narrow).
+    pub fn is_narrow_type(data_type: &DataType) -> bool {
+        chunk::is_narrow_type(data_type)
     }
 
     /// Fills `out` with the rows from `start` on. `f32` is only for narrow columns.

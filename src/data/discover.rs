@@ -223,7 +223,7 @@ impl FeatureSelection<'_> {
                 )]
             }
             _ => {
-                if decoded(leaf.data_type()).is_integer() {
+                if decoded(leaf.data_type()).is_integer() && leaf.stand_in.is_none() {
                     warnings.extend(warnings::numbered_rows(leaf, batches)?);
                 }
                 vec![numeric(ColumnPart::Whole)]

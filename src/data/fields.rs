@@ -6,8 +6,9 @@ use arrow::compute::can_cast_types;
 use arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use serde::{Deserialize, Serialize};
 
+use super::device::{DeviceRows, StandIn};
 use super::uuids::UUID;
-use crate::error::{Result, bail};
+use crate::error::{Error, Result, bail};
 
 /// What values measure. One kind never stands in for another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -140,6 +141,8 @@ pub(super) struct LeafColumn {
     pub shape: ColumnShape,
     /// Each field from the column down, with its position among its siblings.
     path: Vec<(usize, FieldRef)>,
+    /// Set if the values are on a GPU. The field in `path` then has their type.
+    pub stand_in: Option<StandIn>,
 }
 
 /// One batch's values of a leaf.
@@ -166,6 +169,13 @@ impl LeafColumn {
         let mut leaves = Vec::new();
         for column in columns {
             let field = &schema.fields()[column];
+            if let Some(stand_in) = StandIn::of(field) {
+                let (name, data_type) = (field.name().clone(), stand_in.data_type());
+                let shape = ColumnShape::of(&data_type);
+                let path = vec![(column, Field::new(&name, data_type, true).into())];
+                leaves.push(Self { name, shape, path, stand_in: Some(stand_in) });
+                continue;
+            }
             Self::collect(field.name().clone(), vec![(column, field.clone())], &mut leaves);
         }
         leaves
@@ -179,7 +189,9 @@ impl LeafColumn {
                     Self::collect(format!("{name}.{}", field.name()), path, leaves);
                 }
             }
-            other => leaves.push(Self { name, shape: ColumnShape::of(other), path }),
+            other => {
+                leaves.push(Self { name, shape: ColumnShape::of(other), path, stand_in: None })
+            }
         }
     }
 
@@ -207,7 +219,27 @@ impl LeafColumn {
 
     /// The leaf's values in each of `batches`, which must hold it where the schema did.
     pub fn cells<'a>(&self, batches: &'a [RecordBatch]) -> Result<Vec<LeafArray<'a>>> {
+        if self.stand_in.is_some() {
+            let name = &self.name;
+            bail!(
+                Data,
+                "column '{name}' is on a GPU, where a feature must be numeric: copy it to the host"
+            );
+        }
         batches.iter().map(|batch| self.locate(batch)).collect()
+    }
+
+    /// The rows that this leaf, which is `stand_in`, has in each of `batches`.
+    pub fn device_rows(
+        &self,
+        stand_in: &StandIn,
+        batches: &[RecordBatch],
+    ) -> Result<Vec<DeviceRows>> {
+        let rows = |batch: &RecordBatch| match batch.schema_ref().fields().get(self.column()) {
+            Some(field) => stand_in.rows(field, batch.column(self.column())),
+            None => Err(self.absent()),
+        };
+        batches.iter().map(rows).collect()
     }
 
     fn locate<'a>(&self, batch: &'a RecordBatch) -> Result<LeafArray<'a>> {
@@ -232,10 +264,13 @@ impl LeafColumn {
             let Some(inner) = cells.array.as_struct_opt() else { break };
             (fields, arrays, outer_nulls) = (inner.fields(), inner.columns(), cells.nulls);
         }
-        bail!(
-            Data,
+        Err(self.absent())
+    }
+
+    fn absent(&self) -> Error {
+        Error::Data(format!(
             "column '{}' is absent from a batch, or has moved: all batches must have one schema",
             self.name
-        )
+        ))
     }
 }

@@ -5,9 +5,12 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::column::Column;
+use super::device::DeviceRows;
 use super::feature::FeatureId;
+use super::matrix::{MatrixPart, device_parts};
 use crate::error::Result;
 use crate::memory::Memory;
+use crate::parallel::try_map;
 
 /// Cloning is cheap.
 #[derive(Clone, Debug)]
@@ -34,6 +37,25 @@ impl SparseRows {
 }
 
 impl FeatureTable {
+    /// The parts of the dense features, if they are all on a GPU.
+    pub fn device_parts(&self) -> Option<Vec<MatrixPart<DeviceRows>>> {
+        self.dense.iter().flatten().next().filter(|first| first.is_on_device())?;
+        device_parts(&Vec::from_iter(self.dense.iter().flatten()))
+    }
+
+    /// This table, for the GPU of that `ordinal` or else for the host to read. Unless all of its dense
+    /// features are on that GPU, none is on any.
+    pub fn readable_on(self, ordinal: Option<usize>) -> Result<Self> {
+        let is_there = |part: &MatrixPart<DeviceRows>| Some(part.rows.matrix.ordinal()) == ordinal;
+        if !self.dense.iter().flatten().any(Column::is_on_device)
+            || self.device_parts().is_some_and(|parts| parts.iter().all(is_there))
+        {
+            return Ok(self);
+        }
+        let dense = try_map(&self.dense, true, |it| it.as_ref().map(Column::on_host).transpose())?;
+        Ok(Self { dense, ..self })
+    }
+
     /// The rows of `self`, then those of `other`, which is bound to the same features.
     pub fn concat(mut self, mut other: Self) -> Self {
         self.densify_like(&other);

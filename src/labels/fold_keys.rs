@@ -41,7 +41,7 @@ impl FoldKeys {
             let words = [&units, &targets.groups].map(|all| Some(all.as_ref()?[row]));
             (uses.map(|uses| uses[row] as u8), words, times.as_ref().map(|all| all[row].to_bits()))
         };
-        Ok(Self { rows: row_keys(table, targets, mark), units, times })
+        Ok(Self { rows: row_keys(table, targets, mark)?, units, times })
     }
 
     /// By row, a key that rows share if they must be in one fold.

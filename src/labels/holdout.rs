@@ -70,7 +70,7 @@ impl Holdout {
                 latest(times, units, draw.fraction, communicator)?.map(|held| (held, None))
             }
             (None, Some(units)) => drawn(units)?,
-            (None, None) => drawn(&row_keys(table, targets, |_| ()))?,
+            (None, None) => drawn(&row_keys(table, targets, |_| ())?)?,
         };
         let Some((held, cut)) = chosen else {
             match [&self.order, &self.by, &roles.group].into_iter().flatten().next() {

@@ -9,6 +9,7 @@ use rayon::prelude::*;
 
 use super::targets::Targets;
 use crate::data::table::FeatureTable;
+use crate::error::Result;
 use crate::numeric::random::{derive, mix};
 use crate::numeric::simd::vectorised;
 
@@ -23,8 +24,9 @@ pub(super) fn row_keys<T: Ord>(
     table: &FeatureTable,
     targets: &Targets,
     mark: impl Fn(usize) -> T + Sync,
-) -> Vec<u64> {
-    let mut keys = vec![0; table.rows];
+) -> Result<Vec<u64>> {
+    let (mut keys, table) = device_hashes(table)?;
+    let table = &table;
     keys.par_chunks_mut(BLOCK_ROWS).enumerate().for_each_init(
         || vec![0.0; BLOCK_ROWS],
         |values, (block, hashes)| hash_block(table, targets, block * BLOCK_ROWS, values, hashes),
@@ -42,7 +44,21 @@ pub(super) fn row_keys<T: Ord>(
             keys[row] = derive(hash, occurrence);
         }
     }
-    keys
+    Ok(keys)
+}
+
+/// Each row's hash of the features that a GPU holds, and a table of the others.
+fn device_hashes(table: &FeatureTable) -> Result<(Vec<u64>, FeatureTable)> {
+    let Some(parts) = table.device_parts() else {
+        return Ok((vec![0; table.rows], table.clone().readable_on(None)?));
+    };
+    let dense = (0..).zip(&table.dense).filter(|(_, column)| column.is_some());
+    let (keys, mut hashes) = (Vec::from_iter(dense.map(|(id, _)| derive(0, id))), Vec::new());
+    for part in parts {
+        hashes.push(part.rows.matrix.hashes(&part.rows.numbers, &part.columns, &keys)?);
+    }
+    let joined = hashes.into_iter().reduce(|first, second| [first, second].concat());
+    Ok((joined.unwrap_or_default(), FeatureTable { dense: Vec::new(), ..table.clone() }))
 }
 
 /// Adds to `hashes` the values of the rows from `first` on. `values` is room for one column's.
@@ -69,6 +85,7 @@ fn hash_block(
 }
 
 /// What a value of `column` adds to its row's hash: nothing if it is missing, as in a map.
+/// kernels/cuda/matrix.cu holds the same rule.
 #[inline(always)]
 fn value_hash(column: u64, value: f64) -> u64 {
     if value.is_nan() { 0 } else { mix((value + 0.0).to_bits() ^ column) }

@@ -2,7 +2,7 @@
 
 use crate::numeric::math::{at_least, exp, sigmoid};
 
-/// How raw scores become predictions. The kernels know the first three by number.
+/// How raw scores become predictions. kernels/cuda/predictions.cu holds the same rules.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Link {
     Identity,

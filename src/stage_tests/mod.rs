@@ -3,6 +3,7 @@
 mod cuts;
 mod growth;
 mod histograms;
+mod matrices;
 mod paging;
 mod sampling;
 

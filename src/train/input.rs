@@ -114,7 +114,7 @@ impl TrainInput {
             task.read(&plan, &binding, &plan.roles, rows, memory)?;
         targets.normalise_small_weights()?;
         let input_rows = targets.rows();
-        let leak = leak::in_sample(&table, &targets.labels.column, task.classes.is_some());
+        let leak = leak::in_sample(&table, &targets.labels.column, task.classes.is_some())?;
 
         let (mut uses, mut validation_cut) = (None, None);
         if let Some(fraction) = plan.params.validation_fraction {

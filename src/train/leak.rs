@@ -10,6 +10,7 @@ use crate::data::column::Column;
 use crate::data::feature::Feature;
 use crate::data::sketch::ordered_key;
 use crate::data::table::FeatureTable;
+use crate::error::Result;
 use crate::metric::Metric;
 use crate::model::tree::Tree;
 use crate::numeric::random::mix;
@@ -36,31 +37,36 @@ pub(super) fn warning(features: &[Feature], suspect: Option<usize>) -> Option<St
 }
 
 /// A feature in whose order neighbouring rows have nearly equal labels, which may be `classes`.
-pub(super) fn in_sample(table: &FeatureTable, labels: &Column, classes: bool) -> Option<usize> {
+pub(super) fn in_sample(
+    table: &FeatureTable,
+    labels: &Column,
+    classes: bool,
+) -> Result<Option<usize>> {
     let [fewest, most] = SAMPLE_ROWS;
     let count = (SAMPLE_VALUES / table.dense.len()).clamp(fewest, most).min(table.rows);
-    (count >= fewest).then_some(())?;
+    if count < fewest {
+        return Ok(None);
+    }
+    let rows: Vec<_> = (0..count).map(|place| place * table.rows / count).collect();
     // Shuffled, so that the order of the input says nothing among equal values.
-    let mut rows: Vec<_> = (0..count).map(|place| place * table.rows / count).collect();
-    rows.sort_unstable_by_key(|&row| mix(row as u64));
-    let value = |column: &Column, row| {
-        let mut value = [0.0];
-        column.read::<f64>(row, &mut value);
-        value[0]
+    let mut places = Vec::from_iter(0..count);
+    places.sort_unstable_by_key(|&place| mix(rows[place] as u64));
+    let sample = |column: &Column| -> Result<Vec<f64>> {
+        column.sample(&rows).map(|values| places.iter().map(|&place| values[place]).collect())
     };
-    let labels: Vec<_> = rows.iter().map(|&row| value(labels, row)).collect();
+    let labels = sample(labels)?;
     let spread = |order: &[(u64, usize)]| -> f64 {
         let steps = order.windows(2).map(|pair| labels[pair[0].1] - labels[pair[1].1]);
         steps.map(|step| if classes { f64::from(step != 0.0) } else { step * step }).sum()
     };
     let by_chance = spread(&Vec::from_iter((0..count).map(|place| (0, place))));
-    table.dense.par_iter().position_first(|column| {
-        let Some(column) = column else { return false };
-        let mut order: Vec<_> =
-            rows.iter().map(|&row| ordered_key(value(column, row))).zip(0..).collect();
+    let leaks = table.dense.par_iter().map(|column| {
+        let Some(column) = column else { return Ok(false) };
+        let mut order: Vec<_> = sample(column)?.into_iter().map(ordered_key).zip(0..).collect();
         order.sort_unstable();
-        spread(&order) < NO_SPREAD * by_chance
-    })
+        Ok(spread(&order) < NO_SPREAD * by_chance)
+    });
+    Ok(leaks.collect::<Result<Vec<_>>>()?.iter().position(|&leaks| leaks))
 }
 
 /// A feature that alone takes the training loss from `before` to nearly nothing.

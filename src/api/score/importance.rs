@@ -53,7 +53,7 @@ impl Scorer {
         }
         let wanted = RequestedScores { magnitudes: true, ..RequestedScores::default() };
         let chunks = engine.map_chunks(&rows, &wanted, |range| {
-            let table = self.binding.read_required(&rows.slices(range))?;
+            let table = self.features(engine, &rows.slices(range))?;
             Ok(engine.backend.score(&table, None, &wanted)?.magnitudes)
         })?;
         for magnitudes in chunks {

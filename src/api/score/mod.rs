@@ -3,6 +3,7 @@
 mod engine;
 pub(crate) mod importance;
 mod input;
+pub(crate) mod on_gpu;
 pub(crate) mod options;
 mod rankings;
 pub(crate) mod request;
@@ -25,6 +26,7 @@ use super::device::Device;
 use super::model::Model;
 use super::train::IntoBatch;
 use crate::data::bind::Binding;
+use crate::data::table::FeatureTable;
 use crate::error::Result;
 use crate::parallel::get_or_make;
 use crate::score::PreparedModel;
@@ -63,7 +65,8 @@ impl Model {
 
     /// Checks `options`, and finds the features among the columns of `input`. This is cheap: the
     /// trees are prepared, the background is read and the device is opened on first use.
-    pub fn scorer(&self, input: SchemaRef, options: ScoreOptions) -> Result<Scorer> {
+    pub fn scorer(&self, input: SchemaRef, mut options: ScoreOptions) -> Result<Scorer> {
+        options.device = options.device.for_input(&input);
         let ensemble = self.ensemble();
         let request = Request::new(ensemble, &options)?;
         let prepared = match request.trees == ensemble.trees.len() {
@@ -173,15 +176,7 @@ impl Scorer {
         &self,
         batches: &[RecordBatch],
     ) -> Result<impl Iterator<Item = (RecordBatch, RecordBatch)> + use<>> {
-        let rows = BatchRows::new(batches);
-        let engine = self.engine(if rows.len() > 0 { rows.len() } else { ASSUMED_ROWS })?;
-        let chunks = engine.map_chunks(&rows, &engine.wanted, |range| {
-            self.options.cancel.check()?;
-            let slices = rows.slices(range);
-            let table = self.binding.read_required(&slices)?;
-            let offsets = self.offset.as_ref().map(|offset| offset.read(&slices)).transpose()?;
-            let scores = engine.backend.score(&table, offsets.as_deref(), &engine.wanted)?;
-            let results = results::assemble(self, engine, table.rows, offsets.as_deref(), scores)?;
+        let chunks = self.map_scored(batches, |_, slices, results| {
             let mut start = 0;
             let pair = |input: RecordBatch| {
                 let results = slice(&results, start, input.num_rows());
@@ -191,6 +186,38 @@ impl Scorer {
             Ok(slices.into_iter().map(pair).collect::<Vec<_>>())
         })?;
         Ok(chunks.into_iter().flatten())
+    }
+
+    /// `each(first row, slices of the input, their results)` for each chunk, on the thread that scored it.
+    fn map_scored<T: Send>(
+        &self,
+        batches: &[RecordBatch],
+        each: impl Fn(usize, Vec<RecordBatch>, RecordBatch) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let rows = BatchRows::new(batches);
+        let engine = self.engine(if rows.len() > 0 { rows.len() } else { ASSUMED_ROWS })?;
+        engine.map_chunks(&rows, &engine.wanted, |range| {
+            let slices = rows.slices(range.clone());
+            let (table, offsets) = self.read(engine, &slices)?;
+            let scores = engine.backend.score(&table, offsets.as_deref(), &engine.wanted)?;
+            let results = results::assemble(self, engine, table.rows, offsets.as_deref(), scores)?;
+            each(range.start, slices, results)
+        })
+    }
+
+    /// A chunk's features, and any offsets.
+    fn read(
+        &self,
+        engine: &ChunkScorer,
+        slices: &[RecordBatch],
+    ) -> Result<(FeatureTable, Option<Vec<f64>>)> {
+        self.options.cancel.check()?;
+        let table = self.features(engine, slices)?;
+        Ok((table, self.offset.as_ref().map(|offset| offset.read(slices)).transpose()?))
+    }
+
+    fn features(&self, engine: &ChunkScorer, slices: &[RecordBatch]) -> Result<FeatureTable> {
+        self.binding.read_required(slices)?.readable_on(engine.device.cuda_ordinal())
     }
 
     fn engine(&self, rows: usize) -> Result<&ChunkScorer> {
@@ -207,6 +234,16 @@ pub fn score_pairs(
     batches: &[RecordBatch],
 ) -> Result<impl Iterator<Item = (RecordBatch, RecordBatch)> + use<>> {
     scorer.score_slices(batches)
+}
+
+/// `each(first row, results)` for consecutive chunks of the rows of `batches`. It runs on the thread that
+/// scored the chunk, while the results are in its cache.
+pub fn map_scores<T: Send>(
+    scorer: &Scorer,
+    batches: &[RecordBatch],
+    each: impl Fn(usize, RecordBatch) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    scorer.map_scored(batches, |first_row, _, results| each(first_row, results))
 }
 
 impl fmt::Debug for Scorer {

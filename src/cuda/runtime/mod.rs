@@ -2,6 +2,7 @@
 
 mod buffer;
 mod compile;
+mod foreign;
 mod graph;
 mod kernel;
 mod memory;
@@ -63,6 +64,30 @@ fn is_forked() -> bool {
     ![0, std::process::id()].contains(&STARTED_IN.load(Ordering::Relaxed))
 }
 
+fn refuse_forked() -> Result<(), Unavailable> {
+    if is_forked() {
+        return Err(Unavailable::NoGpu(
+                "CUDA cannot be used in a process that was forked after it started: spawn the process instead".into(),
+            ));
+    }
+    Ok(())
+}
+
+/// Starts the driver, and counts its GPUs.
+fn start_driver() -> Result<i32, Unavailable> {
+    refuse_forked()?;
+    // SAFETY: loading the driver's library runs only its own initialisers.
+    if !unsafe { sys::is_culib_present() } {
+        return Err(Unavailable::NoGpu(
+            "no NVIDIA driver is installed (libcuda was not found)".into(),
+        ));
+    }
+    STARTED_IN.store(std::process::id(), Ordering::Relaxed);
+    CudaContext::device_count().map_err(|error| {
+        Unavailable::NoGpu(format!("the NVIDIA driver found no GPU ({})", describe(error)))
+    })
+}
+
 /// The oldest architecture that the kernels are written for.
 const OLDEST_ARCHITECTURE: i32 = 75;
 
@@ -72,11 +97,7 @@ const KEPT_SHARE: usize = 8;
 
 impl Gpu {
     pub fn open(ordinal: usize) -> Result<Arc<Self>, Unavailable> {
-        if is_forked() {
-            return Err(Unavailable::NoGpu(
-                "CUDA cannot be used in a process that was forked after it started: spawn the process instead".into(),
-            ));
-        }
+        refuse_forked()?;
         let mut open = lock(&OPEN);
         let open = open.get_or_insert_default();
         if let Some(gpu) = open.get(&ordinal) {
@@ -92,16 +113,7 @@ impl Gpu {
     }
 
     fn start(ordinal: usize) -> Result<Self, Unavailable> {
-        // SAFETY: loading the driver's library runs only its own initialisers.
-        if !unsafe { sys::is_culib_present() } {
-            return Err(Unavailable::NoGpu(
-                "no NVIDIA driver is installed (libcuda was not found)".into(),
-            ));
-        }
-        STARTED_IN.store(std::process::id(), Ordering::Relaxed);
-        let count = CudaContext::device_count().map_err(|error| {
-            Unavailable::NoGpu(format!("the NVIDIA driver found no GPU ({})", describe(error)))
-        })?;
+        let count = start_driver()?;
         if ordinal >= count as usize {
             return Err(Unavailable::NoGpu(format!(
                 "this machine has {count} NVIDIA GPU(s), numbered from 0"

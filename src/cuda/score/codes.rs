@@ -2,7 +2,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::cuda::raw::{RawColumn, RawColumns};
+use crate::cuda::matrix::{RawColumn, UploadedMatrix};
+use crate::cuda::raw::RawColumns;
 use crate::cuda::runtime::{Address, Buffer, Grid, Kernel, Program, Stream};
 use crate::data::table::{FeatureTable, SparseRows};
 use crate::error::Result;
@@ -67,6 +68,8 @@ impl Coder {
         let len = slots * rows;
         let codes = if columns.len() == slots { stream.alloc(len) } else { stream.zeros(len) }?;
         let codes = DeviceCodes { rows, slots, codes };
+        let matrix = UploadedMatrix::new(stream, &columns, usize::MAX)?;
+        let columns = matrix.as_ref().map_or(columns, |matrix| matrix.columns.iter().collect());
         let raw = RawColumns::upload(stream, &columns, 0..rows)?;
         let source = |(position, slot)| SlotSource { column: raw.column(position), slot };
         let sources =

@@ -4,6 +4,7 @@
 mod codes;
 mod explain;
 mod predict;
+pub(crate) mod predictions;
 
 use std::sync::{Arc, Mutex};
 
@@ -16,6 +17,7 @@ use crate::error::Result;
 use codes::Coder;
 use explain::Explainer;
 use predict::Predictor;
+use predictions::PredictionWriter;
 
 /// The most chunks on the card at once, for one call.
 const WORKERS: usize = 16;
@@ -27,6 +29,11 @@ const CHUNK_BYTES: usize = 128 << 20;
 /// The least and the most work in a chunk. A shorter one is mostly launches, and a longer one delays
 /// cancelling.
 const CHUNK_SECONDS: [f64; 2] = [4e-4, 2e-2];
+
+/// A chunk of predictions has no more than this work, or if they are more, these rows. The card idles
+/// while the host fills the first chunks and empties the last.
+const PREDICTION_SECONDS: f64 = 6e-4;
+const PREDICTION_ROWS: usize = 1 << 16;
 
 /// The rows of a block of the explaining kernels.
 const FEWEST_ROWS: usize = 128;
@@ -67,6 +74,35 @@ impl CudaScorer {
         Ok(Self { job, gpu: gpu.clone(), chunk_bytes, coder, predictor, explainer })
     }
 
+    /// Has `writer` write the predictions of a chunk, as its rows from `first_row` on. The scorer must
+    /// have been made for raw scores.
+    pub fn predict_into(
+        &self,
+        table: &FeatureTable,
+        offsets: Option<&[f64]>,
+        writer: &PredictionWriter,
+        first_row: usize,
+    ) -> Result<()> {
+        let predictor = self.predictor.as_ref().expect("raw scores were wanted");
+        let wanted = RequestedScores { raw: true, ..RequestedScores::default() };
+        self.on_a_stream(|stream| {
+            let codes = self.coder.code(stream, &self.job.forest.coding, table)?;
+            let raw = predictor.route(stream, &codes, offsets, &wanted)?.raw;
+            writer.write(stream, &raw.expect("they are wanted"), first_row)
+        })
+    }
+
+    /// Runs a chunk's `work` to its end.
+    fn on_a_stream<T>(&self, work: impl FnOnce(&Stream) -> Result<T>) -> Result<T> {
+        self.job.cancel.check()?;
+        let stream = idle_stream(&self.gpu)?;
+        let result = work(&stream);
+        // No kernel may outlast the call, since another stream frees the model.
+        let finished = stream.synchronize();
+        lock(&IDLE).push(stream);
+        result.and_then(|result| finished.map(|()| result))
+    }
+
     fn score_on(
         &self,
         stream: &Stream,
@@ -98,6 +134,8 @@ impl ScoreBackend for CudaScorer {
         let seconds = self.job.row_cost(wanted).gpu;
         let [fewest, most] =
             CHUNK_SECONDS.map(|chunk| ((chunk / seconds) as usize).max(FEWEST_ROWS));
+        let short = ((PREDICTION_SECONDS / seconds) as usize).max(PREDICTION_ROWS);
+        let most = if wanted.explains() { most } else { most.min(short) };
         ChunkLimits {
             fewest_rows: fewest,
             most_rows: (self.chunk_bytes / bytes.max(1)).clamp(1, most.min(MAX_CHUNK_ROWS)),
@@ -111,13 +149,7 @@ impl ScoreBackend for CudaScorer {
         offsets: Option<&[f64]>,
         wanted: &RequestedScores,
     ) -> Result<Scores> {
-        self.job.cancel.check()?;
-        let stream = idle_stream(&self.gpu)?;
-        let scores = self.score_on(&stream, table, offsets, wanted);
-        // No kernel may outlast the call, since another stream frees the model.
-        let finished = stream.synchronize();
-        lock(&IDLE).push(stream);
-        scores.and_then(|scores| finished.map(|()| scores))
+        self.on_a_stream(|stream| self.score_on(stream, table, offsets, wanted))
     }
 }
 
@@ -125,6 +157,6 @@ impl ScoreBackend for CudaScorer {
 pub(super) fn programs() -> Vec<super::runtime::Program> {
     let mut programs = explain::programs();
     programs.extend([true, false].map(|tiled| predict::program(tiled, !tiled)));
-    programs.push(codes::program());
+    programs.extend([codes::program(), predictions::program()]);
     programs
 }

@@ -61,6 +61,13 @@ impl DeviceForest {
     }
 }
 
+/// The fields of [`Scores`] that routing fills.
+pub(super) struct Routed {
+    pub raw: Option<Buffer<f64>>,
+    linked: bool,
+    leaves: Option<Buffer<i32>>,
+}
+
 pub(super) struct Predictor {
     forest: DeviceForest,
     intercepts: Buffer<f64>,
@@ -92,6 +99,24 @@ impl Predictor {
         wanted: &RequestedScores,
         scores: &mut Scores,
     ) -> Result<()> {
+        let Routed { raw, linked, leaves } = self.route(stream, codes, offsets, wanted)?;
+        scores.linked = linked;
+        if let Some(raw) = raw {
+            scores.raw = Floats::zeros(raw.len());
+            raw.fetch_into(&mut scores.raw)?;
+        }
+        scores.leaves = leaves.map_or(Ok(Vec::new()), |leaves| leaves.fetch())?;
+        Ok(())
+    }
+
+    /// Enqueues the work, and leaves its results on the card.
+    pub fn route(
+        &self,
+        stream: &Stream,
+        codes: &DeviceCodes,
+        offsets: Option<&[f64]>,
+        wanted: &RequestedScores,
+    ) -> Result<Routed> {
         let (rows, outputs, trees) = (codes.rows, self.intercepts.len(), self.forest.roots.len());
         assert!(
             !wanted.leaves || self.ids.len() == self.forest.steps.len(),
@@ -101,7 +126,6 @@ impl Predictor {
         let raw = wanted.raw.then(|| stream.alloc::<f64>(rows * outputs)).transpose()?;
         let leaves = wanted.leaves.then(|| stream.alloc::<i32>(rows * trees)).transpose()?;
         let link = wanted.link.filter(|link| matches!(link, Link::Sigmoid | Link::Exp));
-        scores.linked = link.is_some();
         // SAFETY: the codes are those of this forest's slots, and each other buffer is null or has
         // the size that the kernel describes.
         unsafe {
@@ -122,12 +146,7 @@ impl Predictor {
                 ],
             )
         }?;
-        if let Some(raw) = raw {
-            scores.raw = Floats::zeros(raw.len());
-            raw.fetch_into(&mut scores.raw)?;
-        }
-        scores.leaves = leaves.map_or(Ok(Vec::new()), |leaves| leaves.fetch())?;
-        Ok(())
+        Ok(Routed { raw, linked: link.is_some(), leaves })
     }
 }
 

@@ -17,7 +17,8 @@ use crate::backend::host::shard_sketch::agree_on_cuts;
 use crate::backend::host::sketch::SparseColumns;
 use crate::backend::host::sparse_bins::SparseBins;
 use crate::backend::train::TrainingData;
-use crate::cuda::raw::{RawColumn, RawColumns, value_bytes};
+use crate::cuda::matrix::{RawColumn, UploadedMatrix};
+use crate::cuda::raw::{RawColumns, value_bytes};
 use crate::cuda::runtime::{Address, Buffer, Grid, Program, Stream};
 use crate::data::column::Column;
 use crate::data::feature::FeatureId;
@@ -62,11 +63,15 @@ pub(super) fn fill_pages(
     };
 
     let dense = data.table.dense.iter().enumerate();
-    let dense: Vec<_> = dense.filter_map(|(id, column)| Some((id, column.as_ref()?))).collect();
+    let (ids, dense): (Vec<_>, Vec<_>) =
+        dense.filter_map(|(id, column)| Some((id, column.as_ref()?))).unzip();
+    let matrix = UploadedMatrix::new(stream, &dense, plan.working_bytes / 2)?;
+    let dense = matrix.as_ref().map_or(dense, |matrix| matrix.columns.iter().collect());
+    let dense: Vec<_> = ids.into_iter().zip(dense).collect();
     let column_bytes =
         data.table.rows * dense.iter().map(|(_, column)| value_bytes(column)).max().unwrap_or(1);
-    // A half for the raw values, a quarter for the weights, and a quarter for the sketches' buckets.
-    let room = plan.working_bytes / 2;
+    // Of the rest, a half is for the raw values, and a quarter each for the weights and the buckets.
+    let room = (plan.working_bytes - matrix.as_ref().map_or(0, |matrix| matrix.bytes)) / 2;
     // Swapped pages take one block at a time, on their own stream.
     let swaps = pages.iter().any(Page::is_swapped);
     let block_streams =

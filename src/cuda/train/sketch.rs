@@ -4,7 +4,8 @@ use bytemuck::{Pod, Zeroable};
 use rayon::prelude::*;
 
 use crate::backend::train::TrainingData;
-use crate::cuda::raw::{RawColumn, RawColumns};
+use crate::cuda::matrix::RawColumn;
+use crate::cuda::raw::RawColumns;
 use crate::cuda::runtime::{Address, Buffer, Grid, Kernel, Program, Stream};
 use crate::data::layout::QuantisedFeature;
 use crate::data::probe::{BUCKETS, KeyRange, RANGES};

@@ -2,6 +2,7 @@
 
 mod binding;
 mod categories;
+mod device;
 mod limits;
 mod nested;
 mod numbers;
