@@ -4,7 +4,8 @@
     python bindings.py DATA NAME... --device cuda|cpu --engine engine.jsonl
 
 Both packages start from the same pandas frame or NumPy matrix, and their conversions are counted.
-Text is categorical in the frame, as XGBoost requires; a table with text has no matrix.
+Text is categorical in the frame, as XGBoost requires; a table with text has no matrix. With CUDA,
+they also start from a CuPy matrix, whose predictions stay on the GPU.
 """
 
 import argparse
@@ -25,6 +26,15 @@ from workloads import Array
 ROW_CALLS = 2000
 
 
+def finished[T](rows: pd.DataFrame | Array, result: T) -> T:
+    """`result`, once the GPU that holds `rows` has done its work."""
+    if hasattr(rows, "__cuda_array_interface__"):
+        import cupy
+
+        cupy.cuda.Device().synchronize()
+    return result
+
+
 def compare(run: Run, rows: pd.DataFrame | Array, y: Array) -> dict[str, tuple[float, float]]:
     """The seconds of each job, for gbdt and for XGBoost."""
     given: dict[str, Any] = run.parameters() | {"device": run.device}
@@ -42,8 +52,8 @@ def compare(run: Run, rows: pd.DataFrame | Array, y: Array) -> dict[str, tuple[f
     ours, model = timed(train_ours, run.repeats)
     theirs, booster = timed(train_theirs, run.repeats)
     predicting = (
-        timed(lambda: model.predict(rows, device=run.device), run.repeats)[0],
-        timed(lambda: booster.inplace_predict(rows), run.repeats)[0],
+        timed(lambda: finished(rows, model.predict(rows, device=run.device)), run.repeats)[0],
+        timed(lambda: finished(rows, booster.inplace_predict(rows)), run.repeats)[0],
     )
     seconds = {"train": (ours, theirs), "predict": predicting}
     if isinstance(rows, pd.DataFrame):
@@ -62,6 +72,10 @@ def lines(run: Run, engine: dict[str, float]) -> Iterator[str]:
     inputs: dict[str, Any] = {"pandas": frame.astype(dict.fromkeys(texts, "category"))}
     if not texts:
         inputs["NumPy"] = np.ascontiguousarray(frame)
+        if run.device == "cuda":
+            import cupy
+
+            inputs["CuPy"] = cupy.asarray(inputs["NumPy"])
     alone = {"train": engine["prepare_s"] + engine["boost_s"], "predict": engine["predict_s"]}
     for kind, rows in inputs.items():
         for job, (ours, theirs) in compare(run, rows, y).items():

@@ -139,3 +139,43 @@ def test_inputs_with_two_readings_are_refused(frame):
         gbdt.train(frame.set_axis(["a", "a", "town", "y"], axis=1), label="y")
     with pytest.raises(TypeError, match="not a path"):
         gbdt.train("flights.csv", label="y")
+
+
+@pytest.mark.parametrize(
+    "categories",
+    [["x", "y", "z"], [3, 1, 2], pd.interval_range(0, 3), pd.Index(["x", "y", "z"], dtype=object)],
+)
+def test_a_categorical_may_have_gaps_and_be_sliced(frame, categories):
+    codes = np.where(frame.b.isna(), -1, frame.town.astype("category").cat.codes)
+    coded = frame.assign(town=pd.Categorical.from_codes(codes, categories))[3::2]
+    texts = coded.assign(town=coded.town.map(str, na_action="ignore").astype(object))
+    models = [gbdt.train(it, label="y", rounds=5, categorical=["town"]) for it in (coded, texts)]
+    assert models[0].features()["missing_fraction"][2].as_py() == pytest.approx(
+        coded.b.isna().mean()
+    )
+    assert models[0].predict(coded).equals(models[1].predict(texts))
+
+
+@pytest.mark.parametrize("classes", [[False, True], [2, 5, 7], np.float32([0, 1]), ["a", "b", "c"]])
+@pytest.mark.parametrize("all_classes", [False, True])
+def test_arrays_hold_the_results_that_a_table_does(frame, classes, all_classes):
+    many = pd.concat([frame[["a", "b"]]] * 20)
+    labels = np.take(classes, np.digitize(frame.y, [0, 1][: len(classes) - 1]))
+    model = gbdt.train(frame[["a", "b"]], labels, rounds=5, objective="multi:softprob")
+    table = model.predict(arrow(many), all_classes=all_classes)
+    result = model.predict(many, all_classes=all_classes)
+    pd.testing.assert_frame_equal(result, table.to_pandas().set_axis(many.index))
+    result.iloc[0, 1] = 0.5
+    for given in (many.to_numpy(), {name: many[name].to_numpy() for name in many}):
+        result = model.predict(given, all_classes=all_classes)
+        assert (
+            pa.table({name: result[name] for name in table.column_names}).cast(table.schema)
+            == table
+        )
+
+
+def test_a_column_that_the_model_does_not_read_may_hold_anything(frame, model):
+    mixed = [1, "x"] * 1000
+    assert model.predict(frame.assign(to=mixed, z=1j)).equals(model.predict(frame))
+    with pytest.raises(ValueError, match="'TOWN' does not hold one kind"):
+        model.predict(frame.drop(columns="town").assign(TOWN=mixed))

@@ -88,5 +88,7 @@ def test_scoring_options_are_checked(frame, model):
     assert not np.allclose(model.predict(frame, rounds=1), model.predict(frame))
     with pytest.raises(ValueError, match="Derry"):
         model.predict(frame.assign(town="Derry"), unseen="error")
+    with pytest.raises(ValueError, match="rounds cannot be -1"):
+        model.predict(frame, rounds=-1)
     with pytest.raises(TypeError, match="no option 'round'"):
         model.predict(frame, round=1)

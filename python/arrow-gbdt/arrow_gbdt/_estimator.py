@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from . import _matrices, _xgboost_arguments
+from . import _gpu, _matrices, _xgboost_arguments
 from ._columns import host_array, is_a
 from ._model import Model, Path
 from ._rows import Rows
@@ -150,6 +150,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return self
 
     def get_booster(self) -> Model:
+        """The fitted `Model`."""
         check_is_fitted(self)
         return self.model_
 
@@ -170,6 +171,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     @property
     def best_score(self) -> float | None:
+        """The model's score on the validation rows."""
         return self.get_booster().validation_score
 
     def evals_result(self) -> dict[str, dict[str, list[float]]]:
@@ -201,9 +203,13 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _has_offset(self) -> bool:
         return self.get_booster()._facts["offset"] is not None
 
-    def _checked(self, X: Any, is_training: bool = False) -> Any:
+    def _checked(self, X: Any, is_training: bool = False, checks_names: bool = True) -> Any:
         """`X`, once scikit-learn's rules have passed it, in the form that the model reads."""
-        if not _is_frame(X):
+        if not checks_names:
+            X = X if _is_frame(X) or _matrices.is_sparse(X) or _gpu.is_on_gpu(X) else host_array(X)
+            if (width := X.shape[-1]) != self.n_features_in_:
+                raise ValueError(f"X has {width} features, but {self.n_features_in_} are expected")
+        elif not _is_frame(X) and not (_gpu.is_on_gpu(X) and len(X.shape) == 2):
             X = host_array(X) if is_a(X, "torch", "Tensor") or is_a(X, "cupy", "ndarray") else X
             rules = {"accept_sparse": "csr", "ensure_all_finite": False}
             X = validate_data(self, X, reset=is_training, dtype=[np.float64, np.float32], **rules)
@@ -256,13 +262,18 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self.model_: Model = train(rows, **parameters)
 
     def _scores(
-        self, job: str, X: Any, base_margin: Any, iteration_range: tuple[int, int] | None
+        self,
+        job: str,
+        X: Any,
+        base_margin: Any,
+        iteration_range: tuple[int, int] | None,
+        validate_features: bool = True,
     ) -> Array:
         """A column for each output."""
         model, (first, end) = self.get_booster(), iteration_range or (0, 0)
         if first != 0:
             raise ValueError("iteration_range must start at 0")
-        rows = self._checked(X)
+        rows = self._checked(X, checks_names=validate_features)
         if isinstance(rows, pa.Table) and model._features.one_column("map") == _matrices.MATRIX:
             rows = np.column_stack([column.to_numpy() for column in rows])
         options = {"offset": base_margin, "rounds": end or None, "device": self.device}

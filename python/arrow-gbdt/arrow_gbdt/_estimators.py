@@ -15,7 +15,6 @@ from sklearn.utils.validation import assert_all_finite, check_array, column_or_1
 
 from ._columns import host_array, is_a
 from ._estimator import Array, Estimator
-from ._rows import Rows
 
 if TYPE_CHECKING:
     from typing import Self
@@ -91,11 +90,13 @@ class GBDTRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         X: Any,
         *,
         output_margin: bool = False,
+        validate_features: bool = True,
         base_margin: Any = None,
         iteration_range: Range = None,
     ) -> Array:
+        """A number for each row. Without `validate_features`, a frame's columns go by position."""
         job = "raw_scores" if output_margin else "responses"
-        return _squeezed(self._scores(job, X, base_margin, iteration_range))
+        return _squeezed(self._scores(job, X, base_margin, iteration_range, validate_features))
 
 
 class GBDTClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
@@ -136,10 +137,15 @@ class GBDTClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         return self
 
     def predict_proba(
-        self, X: Any, *, base_margin: Any = None, iteration_range: Range = None
+        self,
+        X: Any,
+        *,
+        validate_features: bool = True,
+        base_margin: Any = None,
+        iteration_range: Range = None,
     ) -> Array:
         """A column for each of `classes_`."""
-        scores = self._scores("responses", X, base_margin, iteration_range)
+        scores = self._scores("responses", X, base_margin, iteration_range, validate_features)
         known = self.model_.classes
         if known is None:
             scores = expit(scores) if scores.shape[1] == 1 else softmax(scores, axis=1)
@@ -155,12 +161,21 @@ class GBDTClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         X: Any,
         *,
         output_margin: bool = False,
+        validate_features: bool = True,
         base_margin: Any = None,
         iteration_range: Range = None,
     ) -> Array:
+        """The likeliest of `classes_` for each row or, with `output_margin`, the raw scores."""
         if output_margin:
-            return _squeezed(self._scores("raw_scores", X, base_margin, iteration_range))
-        chances = self.predict_proba(X, base_margin=base_margin, iteration_range=iteration_range)
+            return _squeezed(
+                self._scores("raw_scores", X, base_margin, iteration_range, validate_features)
+            )
+        chances = self.predict_proba(
+            X,
+            validate_features=validate_features,
+            base_margin=base_margin,
+            iteration_range=iteration_range,
+        )
         return np.asarray(self.classes_[chances.argmax(axis=1)])
 
     def _encoded(self, y: Any) -> Array:
@@ -209,20 +224,23 @@ class GBDTRanker(Estimator):
         X: Any,
         *,
         output_margin: bool = False,
+        validate_features: bool = True,
         base_margin: Any = None,
         iteration_range: Range = None,
     ) -> Array:
         """A score for each row: the higher, the earlier in its query. It is also the margin."""
-        return _squeezed(self._scores("raw_scores", _split_qid(X)[0], base_margin, iteration_range))
+        return _squeezed(
+            self._scores(
+                "raw_scores", _split_qid(X)[0], base_margin, iteration_range, validate_features
+            )
+        )
 
     def score(self, X: Any, y: Any, qid: Any = None) -> float:
         """The metric of training, on the queries of `qid` or of the column of that name."""
         rows, roles = _with_queries(X, None, qid, {"label": _numbers(y)})
         model = self.get_booster()
-        rows = Rows.of(self._checked(rows), model._features).table()
-        return float(
-            model.evaluate(rows, metrics=model.metric, weight=1, **roles)["value"][0].as_py()
-        )
+        table = model.evaluate(self._checked(rows), metrics=model.metric, weight=1, **roles)
+        return float(np.asarray(table["value"])[0])
 
 
 def _bar(verbose: bool | int | None) -> bool | None:

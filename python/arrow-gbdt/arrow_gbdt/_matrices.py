@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from . import _columns
+from . import _columns, _gpu
 
 MATRIX = "f"
 
@@ -20,6 +20,12 @@ class Features:
 
     names: list[str]
     sources: list[tuple[str, str]]
+    are_numeric: bool
+
+    def may_read(self, column: str) -> bool:
+        """Whether a column of this name could hold one of them."""
+        own = (name.casefold() for name in self.names)
+        return any(it.startswith(column.casefold()) and it[len(column) :][:1] in ".[" for it in own)
 
     def one_column(self, kind: str) -> str | None:
         """The column of this kind that holds them all, if there is one."""
@@ -63,10 +69,14 @@ def for_scoring(data: Any, features: Features) -> pa.Table:
 
 
 def as_columns(data: Any, names: list[str]) -> pa.Table:
+    if isinstance(data, _gpu.Matrix):
+        return data.native.as_columns(names)
     return _columns.table(names, list(_dense(data).T))
 
 
 def _dense(data: Any) -> Any:
+    if isinstance(data, _gpu.Matrix):
+        return data
     matrix = _columns.host_array(data.toarray() if is_sparse(data) else data)
     if matrix.ndim != 2:
         raise TypeError(
@@ -80,10 +90,14 @@ def _dense(data: Any) -> Any:
 
 
 def _is_row_major(matrix: Any) -> bool:
-    return bool(matrix.dtype.kind in "fiu" and matrix.flags.c_contiguous and matrix.shape[1] > 0)
+    """Whether it can be a column of lists without a copy, as one on a GPU can with any strides."""
+    is_laid_out = isinstance(matrix, _gpu.Matrix) or matrix.flags.c_contiguous
+    return bool(matrix.dtype.kind in "fiu" and is_laid_out and matrix.shape[1] > 0)
 
 
 def _as_list(matrix: Any, name: str) -> pa.Table:
+    if isinstance(matrix, _gpu.Matrix):
+        return matrix.native.as_list(name)
     return pa.table({name: pa.FixedSizeListArray.from_arrays(matrix.reshape(-1), matrix.shape[1])})
 
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 
-from . import _columns, _functions, _native, _shap
+from . import _columns, _functions, _gpu, _native, _results, _shap
 from ._matrices import Features
 from ._reporting import warn
 from ._rows import Rows, is_array
@@ -32,7 +32,8 @@ class Model:
     def __init__(self, native: _native.Model) -> None:
         self._native = native
         facts = native.summary()
-        self._facts, self._features = facts, Features(facts["features"], facts["sources"])
+        self._facts = facts
+        self._features = Features(facts["features"], facts["sources"], facts["are_numeric"])
         self.objective: str = facts["objective"]
         self.label: str | None = facts["label"]
         self.rounds: int = facts["rounds"]
@@ -44,6 +45,7 @@ class Model:
 
     @property
     def feature_names(self) -> list[str]:
+        """The features, in the order of a matrix's columns."""
         return list(self._features.names)
 
     @property
@@ -64,12 +66,14 @@ class Model:
 
     @property
     def checksum(self) -> str:
+        """A hash of the model's file, as SQL shows it."""
         return self._native.checksum()
 
     def predict(self, data: Any, *, all_classes: bool = False, **options: Any) -> Any:
         """`prediction`, for a classifier `probability`, and `raw_score`, for each row.
 
         A dict of single values is one row, and gives a dict. `all_classes` adds `probabilities`.
+        A CuPy or PyTorch matrix on a GPU gives a dict of such arrays.
         The options, which the other methods take too, are:
 
         - `rounds`: uses only the trees of this many first rounds.
@@ -84,7 +88,13 @@ class Model:
             if self._is_one_row(data):
                 table = Rows.of([data]).table()
                 return self.predict(table, all_classes=all_classes, **options).to_pylist()[0]
-        return self._score("predict", data, options, all_classes=all_classes)
+        rows, scorer = self._scorer("predict", data, options, all_classes=all_classes)
+        if rows.gpu and rows.gpu.gives_results() and scorer.is_beside(rows.gpu.native):
+            classes = self._native.classes()
+            return rows.gpu.predict(scorer, rows.table(), None if classes is None else classes[0])
+        if _results.are_arrays(rows):
+            return _results.predictions(scorer, rows)
+        return _row_results(scorer, rows)
 
     def explain(
         self,
@@ -150,7 +160,7 @@ class Model:
         The label and the other roles are the columns of training, unless a name or an array is
         given. `weight=1` makes every row count the same.
         """
-        rows, options = self._with_offset(Rows.of(data, self._features), options)
+        rows, options = self._with_offset(self._rows(data, options), options)
         roles = {"label": label, "group": group, "event": event, "label_upper": label_upper}
         for role, given in (roles | {"weight": weight}).items():
             if is_array(given):
@@ -213,6 +223,7 @@ class Model:
 
     @staticmethod
     def from_bytes(contents: bytes) -> "Model":
+        """The model that `to_bytes` gave."""
         return Model(_native.Model.from_bytes(contents))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -235,6 +246,9 @@ class Model:
             return not all(is_array(value) and not isinstance(value, Mapping) for value in plain)
         return all(isinstance(it, Mapping) or np.ndim(it) == 1 for it in data.values())
 
+    def _rows(self, data: Any, options: dict[str, Any]) -> Rows:
+        return Rows.of(data, self._features, on_gpu=_gpu.may_use(options.get("device")))
+
     def _with_offset(self, rows: Rows, options: dict[str, Any]) -> tuple[Rows, dict[str, Any]]:
         """Checks `options`, and makes a column of an offset that is an array."""
         if unknown := [name for name in options if name not in SCORING]:
@@ -246,7 +260,9 @@ class Model:
     def _scorer(
         self, job: str, data: Any, options: dict[str, Any], **own: Any
     ) -> tuple[Rows, _native.Scorer]:
-        rows, options = self._with_offset(Rows.of(data, self._features), options)
+        # An explanation shows the input's values, so the host needs them.
+        rows = Rows.of(data, self._features) if job == "explain" else self._rows(data, options)
+        rows, options = self._with_offset(rows, options)
         options |= own | {"expected_rows": rows.count()}
         return rows, _native.Scorer(self._native, rows.schema, job, options)
 
@@ -254,20 +270,12 @@ class Model:
         if isinstance(data, dict) and self._is_one_row(data):
             data = [data]
         rows, scorer = self._scorer(job, data, options, **own)
-
-        def results() -> Iterator[pa.Table]:
-            first_row = 0
-            for piece in rows.pieces():
-                yield scorer.score(piece, first_row)
-                first_row += len(piece)
-
-        return rows.row_results(results())
+        return _row_results(scorer, rows)
 
     def _matrix(self, job: str, data: Any, **options: Any) -> Any:
         """One of the engine's columns of lists, as a matrix."""
         rows, scorer = self._scorer(job, data, options)
-        lists = scorer.score(rows.table(), 0)[0].combine_chunks()
-        return lists.flatten().to_numpy().reshape(len(lists), lists.type.list_size).copy()
+        return _results.matrix(scorer, rows)
 
     def _function(self, result: str) -> _functions.Function:
         columns = dict(self._features.sources)
@@ -304,6 +312,16 @@ def load(
     native, warnings = _native.Model.load(path, options)
     warn(warnings)
     return Model(native)
+
+
+def _row_results(scorer: _native.Scorer, rows: Rows) -> Any:
+    def results() -> Iterator[pa.Table]:
+        first_row = 0
+        for piece in rows.pieces():
+            yield scorer.score(piece, first_row)
+            first_row += len(piece)
+
+    return rows.row_results(results())
 
 
 def _names(names: str | Sequence[Any] | None) -> list[str] | None:

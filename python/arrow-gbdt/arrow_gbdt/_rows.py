@@ -1,6 +1,6 @@
 """Any input as Arrow tables, and results in the input's kind of frame."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from . import _columns, _matrices
+from . import _columns, _gpu, _matrices
 from ._columns import is_a
 
 # About how much of a stream is taken at a time.
@@ -22,17 +22,28 @@ class Rows:
     source: pa.Table | pa.RecordBatchReader
     given: Any
     is_matrix: bool = False
+    # The matrix that the features stand for, if they are on a GPU.
+    gpu: _gpu.Matrix | None = None
 
     @staticmethod
-    def of(data: Any, features: _matrices.Features | None = None, split: bool = False) -> "Rows":
-        """A matrix takes the form that `features` read or, to train, is `split` into columns."""
+    def of(
+        data: Any,
+        features: _matrices.Features | None = None,
+        split: bool = False,
+        on_gpu: bool = False,
+    ) -> "Rows":
+        """A matrix takes the form that `features` read or, to train, is `split` into columns.
+
+        One on a GPU stays there if `on_gpu` allows.
+        """
         if isinstance(data, Rows):
             return data
-        if (source := _source(data)) is not None:
+        if (source := _source(data, features.may_read if features else None)) is not None:
             return Rows(source, data)
+        gpu = _gpu.Matrix.of(data) if on_gpu and (not features or features.are_numeric) else None
         if features:
-            return Rows(_matrices.for_scoring(data, features), data, is_matrix=True)
-        return Rows(_matrices.for_training(data, split), data, is_matrix=True)
+            return Rows(_matrices.for_scoring(gpu or data, features), data, True, gpu)
+        return Rows(_matrices.for_training(gpu or data, split), data, True, gpu)
 
     @property
     def schema(self) -> pa.Schema:
@@ -111,7 +122,9 @@ def is_array(value: object) -> bool:
     return hasattr(value, "__len__") and not isinstance(value, str | bytes)
 
 
-def _source(data: Any) -> pa.Table | pa.RecordBatchReader | None:
+def _source(
+    data: Any, is_needed: Callable[[str], bool] | None
+) -> pa.Table | pa.RecordBatchReader | None:
     """The rows of `data`, unless it has no named columns."""
     if isinstance(data, pa.Table | pa.RecordBatchReader):
         return data
@@ -120,18 +133,18 @@ def _source(data: Any) -> pa.Table | pa.RecordBatchReader | None:
     if isinstance(data, str | PathLike):
         raise TypeError("expected rows, not a path: read the file first, with pandas or Polars")
     if is_a(data, "pandas", "DataFrame"):
-        return _columns.table(list(map(str, data.columns)), [it for _, it in data.items()])
+        return _columns.of_frame(data, is_needed)
     if is_a(data, "polars", "LazyFrame"):
         data = data.collect()
     if is_a(data, "polars", "DataFrame"):
         return pa.table(data)
     if isinstance(data, Mapping):
-        return _columns.table(list(map(str, data)), list(data.values()))
+        return _columns.table(list(map(str, data)), list(data.values()), is_needed)
     if isinstance(data, np.ndarray) and data.dtype.names:
         return _columns.table(list(data.dtype.names), [data[name] for name in data.dtype.names])
     if isinstance(data, list) and data and isinstance(data[0], Mapping):
         names = dict.fromkeys(name for row in data for name in row)
-        return _source({name: [row.get(name) for row in data] for name in names})
+        return _source({name: [row.get(name) for row in data] for name in names}, is_needed)
     if is_a(data, "pyarrow.dataset", "Scanner"):
         return data.to_reader()
     if is_a(data, "pyarrow.dataset", "Dataset"):

@@ -2,14 +2,14 @@
 
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from . import _native
+from . import _gpu, _native
 from ._columns import is_a
 from ._model import Model
 from ._reporting import Callback, warn, watchers
@@ -29,7 +29,8 @@ ROLES = {
     "order_by": (),
     "fold_by": (),
 }
-COLUMN_LISTS = ("features", "exclude", "exclude_columns", "categorical", "categorical_feature")
+CATEGORICAL = ("categorical", "categorical_feature")
+COLUMN_LISTS = ("features", "exclude", "exclude_columns", *CATEGORICAL)
 
 # The arguments that are not the trees' parameters.
 RESOURCES = ("device", "memory_limit", "nthread", "n_jobs", "num_threads")
@@ -43,6 +44,7 @@ class _Call:
     rows: Rows
     parameters: dict[str, Any]
     given: dict[str, Any]
+    validation: Rows | None = None
 
     @staticmethod
     def read(data: Any, label: Any, parameters: dict[str, Any]) -> "_Call":
@@ -53,7 +55,9 @@ class _Call:
             raise TypeError("say which column to predict, as label='name', or give its values")
         split = any(parameters.get(name) is not None for name in COLUMN_LISTS)
         features = model._features if model else None
-        call = _Call(Rows.of(data, features, split), {"label": label, **parameters}, {})
+        parameters = {"label": label, **parameters}
+        on_gpu = _gpu.may_use(parameters.get("device")) and not _host_reads_a_column(parameters)
+        call = _Call(Rows.of(data, features, split, on_gpu), parameters, {})
         call.given = {name: call.parameters.pop(name, None) for name in RESOURCES}
         call.given["init_model"] = model and model._native
         arrays = call._add_arrays(model)
@@ -65,7 +69,8 @@ class _Call:
         if validation is not None and not isinstance(validation, int | float | np.number):
             pair = call.parameters.pop("validation")
             rows, more = pair if isinstance(pair, tuple) else (pair, {})
-            table = call._validation(Rows.of(rows, features, split), more, arrays)
+            call.validation = Rows.of(rows, features, split, call.rows.gpu is not None)
+            table = call._validation(call.validation, more, arrays)
             call.given |= {"validation": table, "validation_schema": table.schema}
         return call
 
@@ -98,7 +103,7 @@ class _Call:
         """`rows` with `more`: their labels, or a dict of the arrays of their roles."""
         given = dict(more) if isinstance(more, Mapping) else {"label": more}
         if "weight" in arrays and "weight" not in given:
-            rows = Rows(rows.table(), rows.given, rows.is_matrix)
+            rows = replace(rows, source=rows.table())
             given["weight"] = np.ones(len(rows.source))
         for role, values in given.items():
             if self.parameters.get(role) is None:
@@ -134,6 +139,13 @@ class _Call:
             for pick in picks
         ]
         return [self.parameters | self.named(pick) for pick in picks], texts
+
+
+def _host_reads_a_column(parameters: dict[str, Any]) -> bool:
+    """Whether a column of the input has categories or a role, which a GPU does not read."""
+    roles = (parameters.get(key) for role, aliases in ROLES.items() for key in (role, *aliases))
+    is_categorical = any(parameters.get(key) is not None for key in CATEGORICAL)
+    return is_categorical or any(it is not None and not is_array(it) for it in roles)
 
 
 def _plain(value: Any) -> Any:

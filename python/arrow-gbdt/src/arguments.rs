@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use arrow_gbdt::{Error, ParamValue, Parameter, Params};
 use pyo3::conversion::FromPyObjectOwned;
-use pyo3::exceptions::PyTypeError;
+use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyString};
 
@@ -48,7 +48,11 @@ impl<'py> Arguments<'py> {
         let convert = |(name, value): (_, Bound<'py, PyAny>)| {
             value.extract().map_err(|why| {
                 let (why, py): (PyErr, _) = (Into::into(why), value.py());
-                PyTypeError::new_err(format!("{name} cannot be {value:?}: {}", why.value(py)))
+                let message = format!("{name} cannot be {value:?}: {}", why.value(py));
+                match why.is_instance_of::<PyOverflowError>(py) {
+                    true => PyValueError::new_err(message),
+                    false => PyTypeError::new_err(message),
+                }
             })
         };
         given.map(convert).transpose()

@@ -1,6 +1,7 @@
 //! `arrow_gbdt._native`: the engine, on PyArrow's tables. `arrow_gbdt/_native.pyi` describes it.
 
 mod arguments;
+mod arrays;
 mod callbacks;
 mod errors;
 mod job;
@@ -18,6 +19,8 @@ mod _native {
 
     #[pymodule_export]
     use crate::arguments::combinations;
+    #[pymodule_export]
+    use crate::arrays::GpuMatrix;
     #[pymodule_export]
     use crate::model::Model;
     #[pymodule_export]

@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-use arrow_gbdt::internal::{check_file_size, feature_sources, format_for, write_file};
+use arrow_gbdt::internal::{
+    check_file_size, feature_sources, format_for, has_categories, write_file,
+};
 use arrow_gbdt::{Format, ImportOptions};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -68,6 +70,7 @@ impl Model {
         facts.set_item("objective", model.objective().to_string())?;
         facts.set_item("features", Vec::from_iter(model.feature_names()))?;
         facts.set_item("sources", Vec::from_iter(sources))?;
+        facts.set_item("are_numeric", !has_categories(model))?;
         facts.set_item("outputs", model.output_names())?;
         facts.set_item("label", model.label_column())?;
         facts.set_item("weight", model.weight_column())?;

@@ -1,11 +1,13 @@
 //! Predictions, explanations and metrics of tables.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use arrow_gbdt::arrow::array::{AsArray, RecordBatch};
+use arrow_gbdt::arrow::array::{AsArray, RecordBatch, RecordBatchOptions};
 use arrow_gbdt::arrow::datatypes::{Field, Schema, SchemaRef};
 use arrow_gbdt::internal::{
-    Entries, ModelNames, NamedResults, ResultColumn, ScoredRows, find_output, score_pairs,
+    Entries, ModelNames, NamedResults, Predictions, ResultColumn, ScoredRows, find_output,
+    map_scores, predict_on_gpu, score_pairs,
 };
 use arrow_gbdt::{
     Cancel, EvalMetric, EvalOptions, EvalRequest, EvalWeight, Importance, Offset, Result,
@@ -17,6 +19,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyIterator};
 
 use crate::arguments::Arguments;
+use crate::arrays::{Destination, GpuMatrix};
 use crate::errors::OrRaise;
 use crate::job::Job;
 use crate::model::Model;
@@ -122,6 +125,61 @@ impl Scorer {
             score_pairs(&self.scorer, &batches)?.map(lay_out).collect()
         })?;
         tables::table(py, results, self.schema.clone())
+    }
+
+    fn schema(&self) -> PyArrowType<Schema> {
+        PyArrowType(Schema::clone(&self.schema))
+    }
+
+    /// Writes the results of `table`, which has one for each row, to the `arrays` of their names, and
+    /// gives those that have none. Nothing else may be using the arrays.
+    fn score_into<'py>(
+        &self,
+        table: &Bound<'py, PyAny>,
+        arrays: HashMap<String, Destination>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let (py, batches) = (table.py(), tables::batches(table)?);
+        let others = self.schema.fields().iter().filter(|it| !arrays.contains_key(it.name()));
+        let schema = Arc::new(Schema::new(Vec::from_iter(others.cloned())));
+        let write = |first_row, scores: RecordBatch| {
+            let mut others = Vec::new();
+            for (result, name) in &self.results {
+                match (result.of_rows(&scores)?, arrays.get(name)) {
+                    // SAFETY: each chunk has rows of its own.
+                    (column, Some(array)) => unsafe { array.write(first_row, &column) }?,
+                    (column, None) => others.push(column),
+                }
+            }
+            let options = RecordBatchOptions::new().with_row_count(Some(scores.num_rows()));
+            Ok(RecordBatch::try_new_with_options(schema.clone(), others, &options)?)
+        };
+        let mut others = self.job().run(py, |_| map_scores(&self.scorer, &batches, write))?;
+        others.retain(|batch| batch.num_columns() > 0);
+        tables::table(py, others, schema)
+    }
+
+    /// Whether the scoring runs on the GPU that holds `matrix`.
+    fn is_beside(&self, py: Python, matrix: &GpuMatrix) -> PyResult<bool> {
+        py.detach(|| self.scorer.device()).map(|device| device == matrix.0.device()).or_raise()
+    }
+
+    /// Writes the predictions of `table` to matrices on the GPU.
+    fn predict_on_gpu(
+        &self,
+        table: &Bound<PyAny>,
+        responses: &GpuMatrix,
+        raw_scores: &GpuMatrix,
+        classes: Option<&GpuMatrix>,
+        probabilities: Option<&GpuMatrix>,
+    ) -> PyResult<()> {
+        let batches = tables::batches(table)?;
+        let to = Predictions {
+            responses: &responses.0,
+            raw_scores: &raw_scores.0,
+            classes: classes.map(|it| &it.0),
+            probabilities: probabilities.map(|it| &it.0),
+        };
+        self.job().run(table.py(), |_| predict_on_gpu(&self.scorer, &batches, to))
     }
 
     /// Each feature's mean absolute contribution in `table` and those before it.
