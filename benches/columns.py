@@ -3,7 +3,7 @@
     python columns.py GBDT_BINARY [--columns 200 2000 20000] [--rows 100]
 
 Each time is that of a whole command on a Parquet file, less that of a command that only scans the
-file. After a time comes its ratio to the one before it.
+file and drops the rows. After a time comes its ratio to the one before it.
 """
 
 import argparse
@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 TRAIN = "gbdt_train('m', 't.parquet', label => y, rounds => 20, replace => true)"
-SCAN = ["-c", "COPY (SELECT * FROM 't.parquet') TO 'out.csv'"]
+SCAN = ["-c", "EXPLAIN ANALYZE SELECT * FROM 't.parquet'"]
 
 
 def copied(query: str) -> list[str]:
@@ -27,7 +27,7 @@ def copied(query: str) -> list[str]:
 
 JOBS = {
     "`gbdt_train`": ["-c", f"SELECT * FROM {TRAIN}"],
-    "`gbdt_predict`": copied("SELECT * FROM gbdt_predict('m', 't.parquet')"),
+    "`gbdt_predict`": copied("SELECT prediction FROM gbdt_predict('m', 't.parquet')"),
     "`gbdt_predict`, scalar": copied("SELECT gbdt_predict('m', *) FROM 't.parquet'"),
     "`gbdt_explain`": copied(
         "SELECT feature, feature_value, contribution FROM gbdt_explain('m', 't.parquet')"
