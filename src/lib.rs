@@ -73,7 +73,8 @@ pub use api::model::Model;
 pub use api::score::Scorer;
 pub use api::score::importance::Importance;
 pub use api::score::options::{Offset, ScoreColumn, ScoreOptions};
-pub use api::score::row::{RowScorer, Value};
+pub use api::score::row::RowScorer;
+pub use api::score::row_values::Value;
 pub use api::train::{IntoBatch, Trainer};
 pub use cv::rolling::TimeSpan;
 pub use cv::{CrossValidation, Folds};
@@ -120,7 +121,9 @@ pub mod internal {
     pub use crate::api::score::values::feature_values;
     pub use crate::api::score::{map_scores, score_pairs};
     pub use crate::api::shards::{ShardRequest, Shards, coordinate};
-    pub use crate::api::sources::{SourceKind, feature_sources, has_categories};
+    pub use crate::api::sources::{
+        SourceKind, expression_columns, feature_sources, has_categories, with_expression_columns,
+    };
     pub use crate::api::train::{effective_params, with_budget, with_memory_pool};
     pub use crate::backend::train::Budget;
     pub use crate::collective::Transport;

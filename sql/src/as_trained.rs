@@ -154,7 +154,7 @@ impl<'a> TrainedColumns<'a> {
 
 /// The columns that scoring reads: a model's features and its offset, but not its labels.
 pub fn scored_fields(model: &Model) -> Vec<FieldRef> {
-    let read: HashSet<_> = model.feature_names().chain(model.offset_column()).collect();
+    let read: HashSet<_> = model.input_names().into_iter().chain(model.offset_column()).collect();
     all_fields(model).into_iter().filter(|field| read.contains(field.name().as_str())).collect()
 }
 

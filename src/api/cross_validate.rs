@@ -163,6 +163,7 @@ pub fn blank_model(params: &Params, input: &Schema) -> Result<Model> {
         label: Label { name: None, classes },
         objective,
         offset: None,
+        is_exposure: false,
         intercepts: vec![0.0; outputs],
         trees: Vec::new(),
         trees_per_round: outputs,

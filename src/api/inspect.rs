@@ -41,6 +41,12 @@ impl Model {
         self.ensemble().features.iter().map(|feature| feature.name.as_str())
     }
 
+    /// The values that one row must give: [`Self::feature_names`], but with a column's name, once, for all
+    /// the calendar features or words that are computed from it.
+    pub fn input_names(&self) -> Vec<&str> {
+        self.ensemble().inputs().0
+    }
+
     /// A classifier's classes, in the label's own type. With the logistic objective the positive
     /// class is the second; with softmax, class `k` is output `k`.
     pub fn classes(&self) -> Option<&ArrayRef> {
@@ -62,9 +68,14 @@ impl Model {
         self.ensemble().record.group.as_deref()
     }
 
-    /// The column that is added to every raw score.
+    /// The column that is added to every raw score or, if it is the exposure, whose logarithm is.
     pub fn offset_column(&self) -> Option<&str> {
         self.ensemble().offset.as_deref()
+    }
+
+    /// The column by which every prediction is multiplied.
+    pub fn exposure_column(&self) -> Option<&str> {
+        self.offset_column().filter(|_| self.ensemble().is_exposure)
     }
 
     /// How many rows training used. An imported model does not know.
@@ -111,14 +122,15 @@ impl Model {
     }
 
     /// A row for each feature: `feature`, its Arrow `type`, the `min`, `max` and `missing_fraction`
-    /// that training saw, and its count of `categories`.
+    /// that training saw, its count of `categories`, and for dates, `min_date` and `max_date` as text.
     pub fn features_table(&self) -> Result<RecordBatch> {
         self.ensemble().features_table()
     }
 
     /// A row for each node: `tree`, `output`, `node`, `depth`, `feature`, `threshold`, `categories`,
-    /// `left_node`, `right_node`, `missing_node`, `gain`, `cover` and `leaf_value`. Trees and nodes
-    /// count from 0. Values below the threshold go left, as do the categories, which are a JSON array.
+    /// `left_node`, `right_node`, `missing_node`, `gain`, `cover`, `leaf_value` and `threshold_date`.
+    /// Trees and nodes count from 0.
+    /// Values below the threshold go left, as do the categories, which are a JSON array.
     pub fn trees_table(&self) -> Result<RecordBatch> {
         self.ensemble().trees_table()
     }

@@ -16,6 +16,7 @@ use crate::backend::train::Budget;
 use crate::collective::Communicator;
 use crate::error::{Error, Result, bail};
 use crate::job::{Cancel, IntoFlow};
+use crate::labels::roles::Role;
 use crate::memory::{self, Lease, Memory, MemoryPool};
 use crate::objective::custom::CustomObjective;
 use crate::params::Params;
@@ -255,13 +256,16 @@ pub(super) struct CollectedInput {
 fn raw_scores(
     model: &Model,
     batches: &[RecordBatch],
-    offset: Option<&str>,
+    offset: Option<&Role>,
     device: Device,
     cancel: &Cancel,
 ) -> Result<Vec<f64>> {
     let options = ScoreOptions {
         device,
-        offset: offset.map_or(Offset::AsTrained, |name| Offset::Column(name.into())),
+        offset: offset.map_or(Offset::AsTrained, |role| match role.is_exposure() {
+            true => Offset::Exposure(role.column.clone()),
+            false => Offset::Column(role.column.clone()),
+        }),
         cancel: cancel.clone(),
         ..ScoreOptions::new([ScoreColumn::RawScores])
     };

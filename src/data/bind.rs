@@ -8,6 +8,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 use serde::{Deserialize, Serialize};
 
+use super::calendar::{self, DateReader};
 use super::categories::encode::CategoryEncoder;
 use super::categories::lookup::{Key, KeyMap};
 use super::chunk::Chunk;
@@ -18,6 +19,7 @@ use super::names::Names;
 use super::row_ranges::RANGE_ROWS;
 use super::sparse::MapColumns;
 use super::table::{FeatureTable, SparseRows};
+use super::words::count::WordFeatures;
 use super::{embedding, field_metadata};
 use crate::error::{Error, Result, bail};
 use crate::memory::Memory;
@@ -57,6 +59,7 @@ enum LeafReader {
     Categories(usize, Box<CategoryEncoder>),
     /// Each feature's position in the list.
     Elements(Vec<(usize, BoundFeature)>),
+    Dates(DateReader),
 }
 
 /// Where each feature is in the batches of one schema.
@@ -67,6 +70,8 @@ pub(crate) struct Binding {
     readers: Vec<(LeafColumn, LeafReader)>,
     /// The map columns that are read, if any feature is sparse.
     maps: Option<MapColumns>,
+    /// The columns whose words are sparse features.
+    words: Vec<(LeafColumn, WordFeatures)>,
     /// The dense features that are bound to a column without values.
     blank: Vec<usize>,
     columns: Vec<usize>,
@@ -95,7 +100,7 @@ impl Binding {
         encoder: impl Fn(&Feature, &Categories) -> CategoryEncoder + Sync,
     ) -> Result<Self> {
         let mut encoders = map_by_categories(features, |feature| {
-            Ok(feature.categories().map(|all| Box::new(encoder(feature, all))))
+            Ok(feature.coded_values().map(|all| Box::new(encoder(feature, &all))))
         })?;
         let leaves = LeafColumn::all(schema, 0..schema.fields().len());
         let mut binding = Self { required: required.to_vec(), ..Self::default() };
@@ -115,11 +120,12 @@ impl Binding {
         encoders: &mut [Option<Box<CategoryEncoder>>],
     ) -> Result<()> {
         let (mut elements, mut keys) = (Vec::new(), None::<KeyMap>);
+        let (mut dates, mut words) = (None::<DateReader>, None::<WordFeatures>);
         for &LeafFeature { id, feature, part } in bound {
             let position = match *part {
                 ColumnPart::Element(index) => Some(i128::from(index)),
                 ColumnPart::IntegerKey(key) => Some(key),
-                ColumnPart::Whole | ColumnPart::TextKey(_) => None,
+                _ => None,
             };
             let key = match (leaf.shape, part) {
                 (ColumnShape::Map(ValueKind::Text), ColumnPart::TextKey(key)) => {
@@ -134,8 +140,12 @@ impl Binding {
                 self.maps.get_or_insert_default().sentinels.extend(sentinel);
                 continue;
             }
+            let has_dates = leaf.shape == ColumnShape::Scalar(ValueKind::Instant)
+                || leaf.is_string() && feature.source.is_dates_as_text();
             match (leaf.shape, part) {
-                (ColumnShape::Scalar(kind), ColumnPart::Whole) if kind == feature.source.kind => {
+                (ColumnShape::Scalar(kind), ColumnPart::Whole | ColumnPart::Rank(_))
+                    if kind == feature.source.kind =>
+                {
                     let reader = match encoders[id].take() {
                         None => LeafReader::Numbers((id, feature.missing)),
                         Some(encoder) => LeafReader::Categories(id, encoder),
@@ -145,7 +155,28 @@ impl Binding {
                 (ColumnShape::List, &ColumnPart::Element(index)) => {
                     elements.push((index as usize, (id, feature.missing)));
                 }
-                (ColumnShape::Null, ColumnPart::IntegerKey(_) | ColumnPart::TextKey(_)) => {
+                (_, ColumnPart::Whole) if has_dates && leaf.is_string() => {
+                    dates.get_or_insert_default().whole = Some(id);
+                }
+                (_, ColumnPart::Calendar(field, zone)) if has_dates => {
+                    let dates = dates.get_or_insert_default();
+                    dates.fields.push((id, *field));
+                    let zone = calendar::zone_name(leaf.data_type()).and(zone.as_deref());
+                    dates.zone = calendar::zone(&leaf.name, zone)?;
+                }
+                (_, ColumnPart::Word(word)) if leaf.is_string() => {
+                    words.get_or_insert_with(|| WordFeatures::new(false)).insert(word, id);
+                }
+                (ColumnShape::TextList, ColumnPart::Item(item)) => {
+                    words.get_or_insert_with(|| WordFeatures::new(true)).insert(item, id);
+                }
+                (
+                    ColumnShape::Null,
+                    ColumnPart::IntegerKey(_)
+                    | ColumnPart::TextKey(_)
+                    | ColumnPart::Word(_)
+                    | ColumnPart::Item(_),
+                ) => {
                     self.maps.get_or_insert_default();
                 }
                 (shape, _) if shape == ColumnShape::Null || had_no_values(feature) => {
@@ -157,6 +188,8 @@ impl Binding {
         if !elements.is_empty() {
             self.readers.push((leaf.clone(), LeafReader::Elements(elements)));
         }
+        self.readers.extend(dates.map(|dates| (leaf.clone(), LeafReader::Dates(dates))));
+        self.words.extend(words.map(|words| (leaf.clone(), words)));
         if let Some(keys) = keys {
             self.maps.get_or_insert_default().leaves.push((leaf.clone(), keys));
         }
@@ -172,7 +205,10 @@ impl Binding {
     pub fn originals<'a>(&self, batch: &'a RecordBatch) -> Result<Vec<Option<LeafArray<'a>>>> {
         let mut originals: Vec<_> = (0..self.required.len()).map(|_| None).collect();
         for (leaf, reader) in self.readers.iter().filter(|(leaf, _)| leaf.stand_in.is_none()) {
-            if let LeafReader::Numbers((id, _)) | LeafReader::Categories(id, _) = reader {
+            if let LeafReader::Numbers((id, _))
+            | LeafReader::Categories(id, _)
+            | LeafReader::Dates(DateReader { whole: Some(id), .. }) = reader
+            {
                 originals[*id] = leaf.cells(std::slice::from_ref(batch))?.pop();
             }
         }
@@ -189,6 +225,7 @@ impl Binding {
     pub fn read_required(&self, batches: &[RecordBatch]) -> Result<FeatureTable> {
         let readers = self.readers.iter().filter(|(_, reader)| match reader {
             LeafReader::Numbers((id, _)) => self.required[*id],
+            LeafReader::Dates(dates) => dates.features().any(|id| self.required[id]),
             _ => true,
         });
         self.read_with(&readers.collect::<Vec<_>>(), batches, &Memory::default())
@@ -221,11 +258,13 @@ impl Binding {
         for &id in &self.blank {
             dense[id] = Some(Column::missing(rows));
         }
-        let sparse = match &self.maps {
-            None => None,
-            Some(maps) if maps.leaves.is_empty() => Some(SparseRows::empty(rows)),
-            Some(maps) => Some(maps.read(batches)?),
-        };
+        let maps = self.maps.iter().map(|maps| match maps.leaves.is_empty() {
+            true => Ok(SparseRows::empty(rows)),
+            false => maps.read(batches),
+        });
+        let words = self.words.iter().map(|(leaf, words)| words.read(&leaf.cells(batches)?));
+        let parts = maps.chain(words).collect::<Result<Vec<_>>>()?;
+        let sparse = parts.into_iter().reduce(SparseRows::beside);
         Ok(FeatureTable { rows, dense, sparse: sparse.map(Arc::new) })
     }
 }
@@ -253,13 +292,14 @@ impl LeafReader {
             match self {
                 Self::Numbers(target) => return Ok(vec![column(&(0, *target))?]),
                 Self::Elements(elements) => return elements.iter().map(column).collect(),
-                Self::Categories(..) => {}
+                Self::Categories(..) | Self::Dates(_) => {}
             }
         }
         let cells = leaf.cells(batches)?;
         Ok(match self {
             Self::Numbers(target) => vec![place(Column::from_cells(&leaf.name, &cells)?, *target)],
             Self::Categories(id, codes) => vec![(*id, codes.column(&cells, memory)?)],
+            Self::Dates(dates) => dates.read(leaf, &cells, memory)?,
             Self::Elements(elements) => {
                 let indices = || elements.iter().map(|&(index, _)| index);
                 let width = indices().max().map_or(0, |last| last + 1);
@@ -290,7 +330,7 @@ fn match_names<'a>(
         let (column, role) = (&feature.source.column, "a feature of the model");
         let (leaf, part) = match names.find(column, role)? {
             Some(leaf) => (leaf, &feature.part),
-            None => match names.find(&feature.name, role)? {
+            None => match names.find(feature.input_name(), role)? {
                 Some(leaf) => (leaf, &ColumnPart::Whole),
                 None => match null_struct(&names, leaves, column) {
                     Some(leaf) => (leaf, &feature.part),
@@ -349,7 +389,11 @@ fn had_no_values(feature: &Feature) -> bool {
 
 fn expectation(feature: &Feature, part: &ColumnPart) -> String {
     let what = match part {
-        ColumnPart::Whole => feature.source.kind.description(),
+        ColumnPart::Whole
+        | ColumnPart::Calendar(..)
+        | ColumnPart::Word(_)
+        | ColumnPart::Rank(_) => feature.source.kind.description(),
+        ColumnPart::Item(_) => "a list of text",
         ColumnPart::Element(_) => "a list of numbers",
         ColumnPart::IntegerKey(_) => "a map from integers to numbers",
         ColumnPart::TextKey(_) => "a map from text to numbers",
@@ -373,7 +417,9 @@ fn mismatch(leaf: &LeafColumn, feature: &Feature, part: &ColumnPart) -> Error {
         {
             "give the codes, or name them with `categories` when importing".into()
         }
-        (_, kind) if *part == ColumnPart::Whole => kind.conversion_from(leaf.data_type()),
+        (_, kind) if matches!(part, ColumnPart::Whole | ColumnPart::Calendar(..)) => {
+            kind.conversion_from(leaf.data_type())
+        }
         _ => "build one from it".into(),
     };
     let (name, found, expected) = (&leaf.name, leaf.data_type(), expectation(feature, part));

@@ -5,15 +5,20 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Schema};
+use foldhash::HashSet;
 
+use super::calendar::{self, CalendarField};
 use super::categories::count::count_values;
 use super::categories::lookup::OwnedKey;
+use super::categories::order;
 use super::feature::{Categories, ColumnPart, Feature, FeatureKind, SourceColumn};
 use super::fields::{ColumnShape, LeafColumn, ValueKind, decoded};
 use super::identifiers::Identifier;
 use super::limits::{MAX_CATEGORY_CODES, MAX_FEATURES};
-use super::names::{Names, repeated};
+use super::names::repeated;
+use super::reading::{Derivations, Reading};
 use super::row_ranges::RANGE_ROWS;
+use super::words::vocabulary;
 use super::{embedding, field_metadata, warnings};
 use crate::collective::Communicator;
 use crate::error::{Result, bail};
@@ -29,6 +34,7 @@ pub(crate) struct FeatureSelection<'a> {
     pub categorical: &'a [String],
     /// The most codes of a feature, the one that its rare values share included.
     pub max_categories: usize,
+    pub derived: Derivations<'a>,
     pub communicator: &'a Communicator,
 }
 
@@ -36,11 +42,18 @@ impl FeatureSelection<'_> {
     /// Refuses what the schema alone shows to be unusable.
     pub fn check(&self, schema: &Schema) -> Result<()> {
         let leaves = self.leaves(schema)?;
-        let mut undeclared = leaves.iter().filter(|(_, declared)| !declared);
+        let mut undeclared = leaves.iter().filter(|(_, reading)| *reading == Reading::ByType);
         match undeclared.find_map(|(leaf, _)| field_metadata::ambiguity(leaf.field())) {
             Some(message) => bail!(Data, "{message}"),
             None => Ok(()),
         }
+    }
+
+    /// The names of the leaves that the rows may show to be dates or free text.
+    pub fn unsettled(&self, schema: &Schema) -> Result<Vec<String>> {
+        let leaves = self.leaves(schema)?.into_iter();
+        let leaves = leaves.filter(|(leaf, declared)| self.depends_on_rows(leaf, *declared));
+        Ok(leaves.map(|(leaf, _)| leaf.name).collect())
     }
 
     /// The features in `batches`, whatever the order of their rows. Adds to `warnings`.
@@ -54,39 +67,54 @@ impl FeatureSelection<'_> {
         // Shards must combine their counts for one column after another.
         let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
         let large = rows > RANGE_ROWS && !self.communicator.is_distributed();
-        let found = try_map(&leaves, large, |(leaf, declared)| {
+        let found = try_map(&leaves, large, |(leaf, reading)| {
             let mut warnings = Vec::new();
-            Ok((self.features(leaf, *declared, batches, &mut warnings)?, warnings))
+            Ok((self.features(leaf, *reading, batches, &mut warnings)?, warnings))
         })?;
         let mut features = Vec::new();
         for (more, notes) in found {
             features.extend(more);
             warnings.extend(notes);
         }
+        if features.iter().any(|feature| matches!(feature.part, ColumnPart::Calendar(..))) {
+            // A column that has a calendar feature's name takes its place.
+            let taken = HashSet::from_iter(leaves.iter().map(|(leaf, _)| &leaf.name));
+            features.retain(|it| {
+                !matches!(it.part, ColumnPart::Calendar(..)) || !taken.contains(&it.name)
+            });
+        }
         if features.is_empty() {
-            bail!(Data, "there are no features to train on: every list and map is empty or NULL");
+            bail!(
+                Data,
+                "there are no features to train on: every list and map is empty or NULL, and no \
+                 text has a word that recurs"
+            );
         }
         check_count(features.len())?;
         check_distinct(features.iter().map(|feature| feature.name.as_str()))?;
         Ok(features)
     }
 
-    /// [`Self::leaves`], less the identifiers that are left out, each of which adds to `warnings`.
+    /// The leaves with their readings, less the identifiers that are left out, each of which adds to
+    /// `warnings`.
     fn without_identifiers(
         &self,
         schema: &Schema,
         batches: &[RecordBatch],
         warnings: &mut Vec<String>,
-    ) -> Result<Vec<(LeafColumn, bool)>> {
-        let leaves = self.leaves(schema)?;
-        if self.is_explicit {
-            return Ok(leaves);
-        }
+    ) -> Result<Vec<(LeafColumn, Reading)>> {
         let (mut kept, mut left_out) = (Vec::new(), Vec::new());
-        for (leaf, declared) in leaves {
-            match Identifier::of(&leaf, schema, batches, self.communicator)? {
+        for (leaf, declared) in self.leaves(schema)? {
+            let reading = self.reading(&leaf, declared, batches)?;
+            let identifier = match reading {
+                Reading::ByType | Reading::Categories if !self.is_explicit => {
+                    Identifier::of(&leaf, schema, batches, self.communicator)?
+                }
+                _ => None,
+            };
+            match identifier {
                 Some(identifier) => left_out.push(identifier.left_out(&leaf.name)),
-                None => kept.push((leaf, declared)),
+                None => kept.push((leaf, reading)),
             }
         }
         if kept.is_empty() {
@@ -96,8 +124,8 @@ impl FeatureSelection<'_> {
         Ok(kept)
     }
 
-    /// The leaves of the chosen columns, each with whether `categorical` names it.
-    fn leaves(&self, schema: &Schema) -> Result<Vec<(LeafColumn, bool)>> {
+    /// The leaves of the chosen columns, each with the reading that it is declared to have.
+    fn leaves(&self, schema: &Schema) -> Result<Vec<(LeafColumn, Reading)>> {
         if !(2..=MAX_CATEGORY_CODES).contains(&self.max_categories) {
             let given = self.max_categories;
             bail!(Parameter, "max_categories must be from 2 to {MAX_CATEGORY_CODES}, not {given}");
@@ -112,9 +140,11 @@ impl FeatureSelection<'_> {
                 (ColumnShape::Unusable, _) => bail!(
                     Data,
                     "column '{name}' is {data_type}, which cannot be a feature: exclude it, or \
-                     compute from it a number, text, or a list or map of numbers"
+                     compute from it a number, text, a list of either, or a map of numbers"
                 ),
-                (_, DataType::FixedSizeList(_, width)) => check_count(*width as usize)?,
+                (ColumnShape::List, DataType::FixedSizeList(_, width)) => {
+                    check_count(*width as usize)?
+                }
                 _ => {}
             }
         }
@@ -124,59 +154,36 @@ impl FeatureSelection<'_> {
         Ok(leaves.into_iter().zip(declared).collect())
     }
 
-    /// By leaf: whether `categorical` names it or the column that holds it, or a reader has marked it.
-    fn declared(&self, schema: &Schema, leaves: &[LeafColumn]) -> Result<Vec<bool>> {
-        let is_marked = |leaf: &LeafColumn| {
-            field_metadata::marks_integers(leaf.field(), field_metadata::CATEGORICAL)
-        };
-        let mut declared: Vec<bool> = leaves.iter().map(is_marked).collect();
-        if self.categorical.is_empty() {
-            return Ok(declared);
-        }
-        let features = Names::new(leaves.iter().map(|leaf| leaf.name.as_str()));
-        let columns = Names::new(schema.fields().iter().map(|field| field.name().as_str()));
-        for name in self.categorical {
-            let named: Vec<usize> = match features.find(name, "categorical")? {
-                Some(leaf) => vec![leaf],
-                None => {
-                    let column = columns.require(name, "categorical")?;
-                    (0..leaves.len()).filter(|&leaf| leaves[leaf].column() == column).collect()
-                }
-            };
-            if named.is_empty() {
-                bail!(Parameter, "categorical: column '{name}' is not among the features");
-            }
-            for position in named {
-                let leaf = &leaves[position];
-                use ValueKind::{Number, Text};
-                if !matches!(leaf.shape, ColumnShape::Null | ColumnShape::Scalar(Number | Text)) {
-                    let (name, data_type) = (&leaf.name, leaf.data_type());
-                    let remedy = Text.conversion_from(data_type);
-                    bail!(
-                        Parameter,
-                        "categorical: column '{name}' is {data_type}, but categories are whole \
-                         numbers or text: {remedy}"
-                    );
-                }
-                declared[position] = true;
-            }
-        }
-        Ok(declared)
-    }
-
     fn features(
         &self,
         leaf: &LeafColumn,
-        declared: bool,
+        reading: Reading,
         batches: &[RecordBatch],
         warnings: &mut Vec<String>,
     ) -> Result<Vec<Feature>> {
-        let kind =
-            if let ColumnShape::Scalar(kind) = leaf.shape { kind } else { ValueKind::Number };
+        let kind = match (reading, leaf.shape) {
+            (Reading::Dates { .. }, _) => ValueKind::Instant,
+            (_, ColumnShape::Scalar(kind)) => kind,
+            (_, ColumnShape::TextList) => ValueKind::Text,
+            _ => ValueKind::Number,
+        };
+        let declared = reading == Reading::Categories;
         let data_type = Some(leaf.value_type().to_string());
         let source = Arc::new(SourceColumn { column: leaf.name.clone(), kind, data_type });
         let numeric = |part| Feature::new(source.clone(), part, FeatureKind::Numeric);
         Ok(match leaf.shape {
+            _ if reading == Reading::Words => {
+                self.words(leaf, batches, warnings)?.into_iter().map(numeric).collect()
+            }
+            _ if reading == Reading::Ranks => {
+                let cells = leaf.cells(batches)?;
+                let order = order::of_dictionary(&leaf.name, kind, &cells, self.communicator)?;
+                vec![numeric(ColumnPart::Rank(order))]
+            }
+            _ if kind == ValueKind::Instant => {
+                let parts = [ColumnPart::Whole].into_iter().chain(self.calendar(leaf, reading)?);
+                parts.map(numeric).collect()
+            }
             ColumnShape::List => {
                 let width = match leaf.data_type() {
                     DataType::FixedSizeList(_, width) => *width as usize,
@@ -229,6 +236,36 @@ impl FeatureSelection<'_> {
                 vec![numeric(ColumnPart::Whole)]
             }
         })
+    }
+
+    fn words(
+        &self,
+        leaf: &LeafColumn,
+        batches: &[RecordBatch],
+        warnings: &mut Vec<String>,
+    ) -> Result<Vec<ColumnPart>> {
+        let (cells, most) = (leaf.cells(batches)?, self.derived.max_words);
+        let words = vocabulary::choose(leaf, &cells, most, self.communicator)?;
+        if words.is_empty() {
+            let (name, times) = (&leaf.name, vocabulary::MIN_OCCURRENCES);
+            warnings
+                .push(format!("column '{name}' is left out: no word occurs in it {times} times"));
+        }
+        let part = if leaf.is_string() { ColumnPart::Word } else { ColumnPart::Item };
+        Ok(words.into_iter().map(part).collect())
+    }
+
+    /// The calendar features of a `leaf` of dates. They would let the score break a constraint on it.
+    fn calendar(&self, leaf: &LeafColumn, reading: Reading) -> Result<Vec<ColumnPart>> {
+        if !self.derived.calendar || self.derived.is_monotone(leaf) {
+            return Ok(Vec::new());
+        }
+        let zone = calendar::zone_name(leaf.data_type());
+        calendar::zone(&leaf.name, zone)?;
+        let times = reading == Reading::Dates { times: true }
+            || matches!(leaf.value_type(), DataType::Timestamp(..));
+        let part = |field| ColumnPart::Calendar(field, zone.map(str::to_owned));
+        Ok(CalendarField::all(times).map(part).collect())
     }
 }
 

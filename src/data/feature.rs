@@ -1,9 +1,11 @@
 //! What a model knows of one feature.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::calendar::CalendarField;
 use super::fields::ValueKind;
 use super::row_ranges::RANGE_ROWS;
 use crate::error::Result;
@@ -35,7 +37,14 @@ pub(crate) struct SourceColumn {
     pub data_type: Option<String>,
 }
 
-/// Which of the values in a cell is the feature's.
+impl SourceColumn {
+    /// Whether training found dates in a column of text.
+    pub fn is_dates_as_text(&self) -> bool {
+        self.kind == ValueKind::Instant && self.data_type.as_deref() == Some("Utf8")
+    }
+}
+
+/// Which of the values in a cell is the feature's, or what is computed from the cell.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum ColumnPart {
@@ -45,6 +54,21 @@ pub(crate) enum ColumnPart {
     Element(u32),
     IntegerKey(i128),
     TextKey(String),
+    /// A field of a date, in this time zone or else in UTC.
+    Calendar(CalendarField, Option<String>),
+    /// How often a text has this word, or this pair of words.
+    Word(String),
+    /// How often a list has this string.
+    Item(String),
+    /// The place of a category among these, counting from 0.
+    Rank(Vec<String>),
+}
+
+impl ColumnPart {
+    /// Whether the value is computed, and so no column holds it.
+    pub fn is_derived(&self) -> bool {
+        matches!(self, Self::Calendar(..) | Self::Word(_) | Self::Item(_) | Self::Rank(_))
+    }
 }
 
 /// The values that stand for missing: those from `low` to `high`. One `f32` is a range of doubles, and
@@ -101,10 +125,13 @@ impl Feature {
     pub fn new(source: Arc<SourceColumn>, part: ColumnPart, kind: FeatureKind) -> Self {
         let column = &source.column;
         let name = match &part {
-            ColumnPart::Whole => column.clone(),
+            ColumnPart::Whole | ColumnPart::Rank(_) => column.clone(),
+            ColumnPart::Calendar(field, _) => format!("{column}.{}", field.name()),
             ColumnPart::Element(index) => format!("{column}[{index}]"),
             ColumnPart::IntegerKey(key) => format!("{column}[{key}]"),
-            ColumnPart::TextKey(key) => format!("{column}[{key}]"),
+            ColumnPart::TextKey(key) | ColumnPart::Word(key) | ColumnPart::Item(key) => {
+                format!("{column}[{key}]")
+            }
         };
         Self { name, kind, source, part, missing: None, summary: None }
     }
@@ -137,6 +164,21 @@ impl Feature {
     pub fn category_values(&self) -> impl Iterator<Item = &String> {
         let lists = self.categories().map(|all| [&all.common, &*all.rare]);
         lists.into_iter().flatten().take(if self.is_open() { 1 } else { 2 }).flatten()
+    }
+
+    /// The name of what a row must give for the feature: its own, or its column's if it is derived.
+    pub fn input_name(&self) -> &str {
+        if self.part.is_derived() { &self.source.column } else { &self.name }
+    }
+
+    /// The values that are read as their codes: the categories, also where they are ranked.
+    pub fn coded_values(&self) -> Option<Cow<'_, Categories>> {
+        match &self.part {
+            ColumnPart::Rank(order) => {
+                Some(Cow::Owned(Categories { common: order.clone(), rare: Arc::default() }))
+            }
+            _ => self.categories().map(Cow::Borrowed),
+        }
     }
 
     pub fn category_count(&self) -> usize {

@@ -91,6 +91,8 @@ pub(super) enum ColumnShape {
     Scalar(ValueKind),
     /// Lists of numbers.
     List,
+    /// Lists of strings.
+    TextList,
     /// Maps to numbers, from keys of this kind.
     Map(ValueKind),
     Unusable,
@@ -105,6 +107,7 @@ impl ColumnShape {
             return Self::Scalar(kind);
         }
         match entry_types(data_type) {
+            Some((None, items)) if decoded(items).is_string() => Self::TextList,
             Some((_, values)) if ValueKind::of(values) != Some(ValueKind::Number) => Self::Unusable,
             Some((None, _)) => Self::List,
             Some((Some(DataType::Null), _)) => Self::Null,
@@ -119,16 +122,21 @@ impl ColumnShape {
 fn entry_types(data_type: &DataType) -> Option<(Option<&DataType>, &DataType)> {
     use DataType::*;
     match data_type {
-        List(item) | LargeList(item) | ListView(item) | LargeListView(item) => {
-            Some((None, item.data_type()))
-        }
-        FixedSizeList(item, _) => Some((None, item.data_type())),
         Map(entries, _) => match entries.data_type() {
             Struct(pair) if pair.len() == 2 => {
                 Some((Some(decoded(pair[0].data_type())), pair[1].data_type()))
             }
             _ => None,
         },
+        _ => Some((None, list_item(data_type)?.data_type())),
+    }
+}
+
+pub(super) fn list_item(data_type: &DataType) -> Option<&FieldRef> {
+    use DataType::*;
+    match data_type {
+        List(item) | LargeList(item) | ListView(item) | LargeListView(item) => Some(item),
+        FixedSizeList(item, _) => Some(item),
         _ => None,
     }
 }
@@ -206,6 +214,11 @@ impl LeafColumn {
 
     pub fn data_type(&self) -> &DataType {
         self.field().data_type()
+    }
+
+    /// Whether the values are text, and not UUIDs.
+    pub fn is_string(&self) -> bool {
+        decoded(self.data_type()).is_string()
     }
 
     /// The type of one feature's values, whatever their encoding.

@@ -21,7 +21,7 @@ pub(crate) struct FeatureTable {
     pub sparse: Option<Arc<SparseRows>>,
 }
 
-/// The values present in map columns, row by row. No value is NaN, and a row's features ascend.
+/// The values present in map columns, and the counts of words, row by row. No value is NaN, and a row's features ascend.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct SparseRows {
     /// Row `i` owns the entries `offsets[i]..offsets[i + 1]`.
@@ -33,6 +33,30 @@ pub(crate) struct SparseRows {
 impl SparseRows {
     pub(super) fn empty(rows: usize) -> Self {
         Self { offsets: vec![0; rows + 1], ..Self::default() }
+    }
+
+    /// These rows, and then `more`.
+    pub(super) fn followed_by(mut self, more: Self) -> Self {
+        self.offsets.extend(more.offsets[1..].iter().map(|end| end + self.values.len()));
+        self.features.extend(more.features);
+        self.values.extend(more.values);
+        self
+    }
+
+    /// These rows, with the entries that they have in `other` too, which are of other features.
+    pub(super) fn beside(self, other: Self) -> Self {
+        let (mut both, mut entries) = (Self::empty(0), Vec::new());
+        for row in 1..self.offsets.len() {
+            for Self { offsets, features, values } in [&self, &other] {
+                entries
+                    .extend((offsets[row - 1]..offsets[row]).map(|at| (features[at], values[at])));
+            }
+            entries.sort_by_key(|&(feature, _)| feature);
+            both.features.extend(entries.iter().map(|entry| entry.0));
+            both.values.extend(entries.drain(..).map(|entry| entry.1));
+            both.offsets.push(both.values.len());
+        }
+        both
     }
 }
 
@@ -64,14 +88,11 @@ impl FeatureTable {
             |(a, b): (&Option<Column>, &Option<Column>)| Some(a.as_ref()?.concat(b.as_ref()?));
         let dense = self.dense.iter().zip(&other.dense).map(join).collect();
         let sparse = (self.sparse.is_some() || other.sparse.is_some()).then(|| {
-            let mut all =
+            let all =
                 self.sparse.map_or_else(|| SparseRows::empty(self.rows), Arc::unwrap_or_clone);
             let more =
                 other.sparse.map_or_else(|| SparseRows::empty(other.rows), Arc::unwrap_or_clone);
-            all.offsets.extend(more.offsets[1..].iter().map(|end| end + all.values.len()));
-            all.features.extend(more.features);
-            all.values.extend(more.values);
-            Arc::new(all)
+            Arc::new(all.followed_by(more))
         });
         Self { rows: self.rows + other.rows, dense, sparse }
     }

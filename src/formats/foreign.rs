@@ -96,6 +96,7 @@ impl ForeignModel {
             label: Label { name: options.label.clone(), classes },
             objective: self.objective,
             offset: options.offset.clone(),
+            is_exposure: false,
             intercepts: self.intercepts,
             trees,
             trees_per_round: self.trees_per_round,

@@ -64,6 +64,7 @@ impl Labels {
             is_explicit: true,
             categorical: &[],
             max_categories: MAX_OUTPUTS + 2,
+            derived: Default::default(),
             communicator,
         };
         let features = selection.discover(schema, batches, &mut Vec::new())?;

@@ -1,6 +1,7 @@
 //! The columns that are not features: labels, weights, offsets and groups, and the validation rows.
 
 pub(crate) mod classes;
+pub(crate) mod exposure;
 pub(crate) mod fold_keys;
 pub(crate) mod holdout;
 pub(crate) mod host;

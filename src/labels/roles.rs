@@ -25,6 +25,10 @@ impl Role {
         batches.iter().map(|batch| batch.column(self.position).clone()).collect()
     }
 
+    pub fn is_exposure(&self) -> bool {
+        self.parameter == "exposure"
+    }
+
     pub fn is_text(&self) -> bool {
         ValueKind::of(&self.data_type) == Some(ValueKind::Text)
     }
@@ -77,6 +81,7 @@ fn column_names(schema: &Schema) -> Names<'_> {
 pub(crate) struct Roles {
     pub label: Role,
     pub weight: Option<Role>,
+    /// The offset, or the exposure.
     pub offset: Option<Role>,
     pub group: Option<Role>,
     pub event: Option<Role>,
@@ -96,7 +101,7 @@ impl Roles {
         Ok(Self {
             label,
             weight: find("weight", &params.weight)?,
-            offset: find("offset", &params.offset)?,
+            offset: find("offset", &params.offset)?.or(find("exposure", &params.exposure)?),
             group: find("group", &params.group)?,
             event: find("event", &params.event)?,
             label_upper: find("label_upper", &params.label_upper)?,

@@ -6,6 +6,7 @@ use arrow::datatypes::Schema;
 use rayon::prelude::*;
 
 use super::classes::Labels;
+use super::exposure;
 use super::roles::{Role, Roles};
 use super::scan;
 use super::scan::{NULL_IDENTITY, Numbers};
@@ -144,9 +145,15 @@ impl Targets {
         }
         finite(&roles.label, &labels)?;
         let weights = roles.weight.as_ref().zip(rows.weights.as_ref());
-        let offsets = |role| {
+        let offsets = |role: &Role| {
             let offsets = Numbers::read(role, batches)?.across(communicator)?;
-            finite(role, &offsets).map(|()| offsets.to_vec())
+            finite(role, &offsets)?;
+            if !role.is_exposure() {
+                return Ok(offsets.to_vec());
+            }
+            let offset_of = |exposure| exposure::offset_of(&role.column, exposure);
+            offset_of(offsets.span.min)?;
+            offsets.to_vec().into_par_iter().map(offset_of).collect()
         };
         Ok(Self {
             weights: weights.map(|(role, weights)| row_weights(role, weights)).transpose()?,

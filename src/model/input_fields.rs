@@ -1,21 +1,39 @@
 //! The columns that a model was trained from, as Arrow fields.
 
 use arrow::datatypes::{DataType, Field};
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::Ensemble;
 use super::tables::type_name;
-use crate::data::feature::ColumnPart;
+use crate::data::feature::{ColumnPart, Feature};
 use crate::data::field_metadata::TEXT_FORMAT;
 use crate::data::fields::parse_scalar_type;
 
 impl Ensemble {
+    /// See [`Model::input_names`](crate::Model::input_names). It also gives each feature's position there.
+    pub fn inputs(&self) -> (Vec<&str>, Vec<usize>) {
+        let (mut names, mut seen) = (Vec::new(), HashMap::default());
+        let position = |name| {
+            *seen.entry(name).or_insert_with(|| {
+                names.push(name);
+                names.len() - 1
+            })
+        };
+        let positions = self.features.iter().map(Feature::input_name).map(position).collect();
+        (names, positions)
+    }
+
     /// See [`Model::input_fields`](crate::Model::input_fields).
     pub fn input_fields(&self) -> Vec<Field> {
         let (label, record) = (&self.label, &self.record);
-        let features = self.features.iter().filter(|feature| feature.part == ColumnPart::Whole);
+        let features = self.features.iter().filter(|feature| {
+            matches!(feature.part, ColumnPart::Whole | ColumnPart::Word(_) | ColumnPart::Rank(_))
+        });
         let features = features.map(|feature| {
-            (&feature.name, parse_scalar_type(type_name(feature)).unwrap_or(DataType::Null))
+            (
+                &feature.source.column,
+                parse_scalar_type(type_name(feature)).unwrap_or(DataType::Null),
+            )
         });
         let label_type = label.classes.as_ref().map_or(&DataType::Float64, |all| all.data_type());
         let label = label.name.iter().map(|name| (name, label_type.clone()));

@@ -24,6 +24,8 @@ pub(crate) struct Ensemble {
     pub objective: Objective,
     /// The column that is added to every raw score.
     pub offset: Option<String>,
+    /// Whether that column is an exposure, whose logarithm is added.
+    pub is_exposure: bool,
     /// The raw score before any tree, for each output.
     pub intercepts: Vec<f64>,
     /// Round by round.
@@ -42,6 +44,8 @@ pub(crate) struct TrainingRecord {
     pub group: Option<String>,
     /// By column: its [`TEXT_FORMAT`](crate::field_metadata::TEXT_FORMAT) in training, if it had one.
     pub text_formats: BTreeMap<String, String>,
+    /// The columns whose names are SQL expressions, which compute them.
+    pub expressions: Vec<String>,
     /// Counts from 1. Set by early stopping, which also drops the later trees.
     pub best_round: Option<usize>,
     pub history: Vec<Curve>,

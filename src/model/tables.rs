@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray, UInt64Array};
 use arrow::compute::take;
+use arrow::datatypes::DataType;
 
 use super::Ensemble;
 use super::tree::{CategorySet, Node, NodeKind, Rule, Split, Tree};
-use crate::data::feature::{Categories, Feature, Summary};
-use crate::data::fields::ValueKind;
+use crate::data::calendar;
+use crate::data::feature::{Categories, ColumnPart, Feature, Summary};
+use crate::data::fields::{ValueKind, parse_scalar_type};
 use crate::error::{Result, bail};
 
 /// Builds a batch a column at a time, each a function of the same rows.
@@ -107,6 +109,21 @@ pub(super) fn type_name(feature: &Feature) -> &str {
     })
 }
 
+/// So many `microseconds` as text, if `feature` is dates or timestamps. Between two dates, it is the later.
+fn date_text(feature: &Feature, microseconds: f64) -> Option<String> {
+    const DAY: f64 = 86_400e6;
+    if feature.source.kind != ValueKind::Instant || feature.part != ColumnPart::Whole {
+        return None;
+    }
+    let data_type = parse_scalar_type(type_name(feature))?;
+    let zone = calendar::zone(&feature.name, calendar::zone_name(&data_type)).ok()?;
+    let is_date = matches!(data_type, DataType::Date32 | DataType::Date64);
+    let shown = if is_date { (microseconds / DAY).ceil() * DAY } else { microseconds };
+    let time = calendar::local_time(shown, zone)?;
+    let is_day = is_date || data_type.is_string() && shown % DAY == 0.0;
+    Some(if is_day { time.date().to_string() } else { time.to_string() })
+}
+
 impl Ensemble {
     pub fn features_table(&self) -> Result<RecordBatch> {
         let bound = |feature: &Feature, end: fn(Summary) -> f64| {
@@ -121,6 +138,8 @@ impl Ensemble {
             .count("categories", |feature| {
                 feature.categories().map(|_| feature.category_values().count())
             })
+            .text("min_date", |feature| date_text(feature, bound(feature, |it| it.min)?))?
+            .text("max_date", |feature| date_text(feature, bound(feature, |it| it.max)?))?
             .finish()
     }
 
@@ -171,6 +190,12 @@ impl Ensemble {
                 NodeKind::Leaf(value) => Some(value.into()),
                 NodeKind::Split(_) => None,
             })
+            .text("threshold_date", |place| match place.node.split()? {
+                split @ Split { rule: Rule::Below(threshold), .. } => {
+                    date_text(feature(split), *threshold)
+                }
+                _ => None,
+            })?
             .finish()
     }
 

@@ -4,6 +4,7 @@ use arrow::array::Array;
 
 use super::Ensemble;
 use super::tree::{NodeKind, Rule, Tree};
+use crate::data::calendar;
 use crate::data::feature::{Categories, ColumnPart, Feature, map_by_categories};
 use crate::data::fields::ValueKind;
 use crate::data::limits::{MAX_CATEGORIES, MAX_FEATURES};
@@ -152,6 +153,11 @@ fn validate_feature(feature: &Feature) -> Result<()> {
         (Some(_), ColumnPart::Whole) => matches!(kind, ValueKind::Number | ValueKind::Text),
         (Some(_), _) => false,
         (None, ColumnPart::Whole) => kind != ValueKind::Text,
+        (None, ColumnPart::Calendar(_, zone)) => {
+            kind == ValueKind::Instant && calendar::zone(name, zone.as_deref()).is_ok()
+        }
+        (None, ColumnPart::Word(_) | ColumnPart::Item(_)) => kind == ValueKind::Text,
+        (None, ColumnPart::Rank(_)) => matches!(kind, ValueKind::Number | ValueKind::Text),
         (None, ColumnPart::Element(index)) if *index as usize >= MAX_FEATURES => false,
         (None, _) => kind == ValueKind::Number,
     };

@@ -26,6 +26,9 @@ pub(crate) fn ranges(p: &Params) -> Result<()> {
     if p.features.is_some() && !p.exclude.is_empty() {
         bail!(Parameter, "give features or exclude, not both");
     }
+    if p.offset.is_some() && p.exposure.is_some() {
+        bail!(Parameter, "give offset or exposure, not both");
+    }
     if p.event.is_some() && p.label_upper.is_some() {
         bail!(Parameter, "give event or label_upper, not both");
     }
@@ -70,6 +73,12 @@ pub(crate) fn objective(p: &Params, objective: &Objective) -> Result<()> {
         ("positive_class", p.positive_class.is_some(), objective.classifies(), "a classifier"),
         ("scale_pos_weight", p.scale_pos_weight() != 1.0, logistic, "a logistic objective"),
         ("event", p.event.is_some(), objective.is_survival(), "'survival:cox' or 'survival:aft'"),
+        (
+            "exposure",
+            p.exposure.is_some(),
+            objective.link() == Link::Exp,
+            "an objective with a log link, such as 'count:poisson'",
+        ),
         ("label_upper", p.label_upper.is_some(), aft, "'survival:aft'"),
     ];
     for (name, given, takes_it, taker) in restricted {

@@ -49,14 +49,26 @@ declare_fields! {
         features: Option<Vec<String>>, COLUMNS.not_recorded();
         /// Columns not to learn from. Give this or `features`, not both.
         exclude: Vec<String>, COLUMNS.not_recorded().aliases(&["exclude_columns"]);
-        /// Integer features that are codes of categories, not amounts. Text is always categorical.
+        /// Integer features that are codes of categories, not amounts, and text that is categories
+        /// whatever it looks like.
         categorical: Vec<String>, COLUMNS.not_recorded().aliases(&["categorical_feature"]);
+        /// Whether dates and timestamps also give their weekday, day, month, day of the year and hour,
+        /// and text that is all ISO dates counts as dates. By default they do, unless `rounds` is given.
+        calendar: Option<bool>, COLUMNS.not_recorded();
+        /// The columns of free text, whose words become features. By default they are found, unless
+        /// `rounds` is given.
+        text_features: Option<Vec<String>>, COLUMNS.not_recorded();
+        /// The most words, and pairs of words, that a column gives. The commonest are kept.
+        max_words: Option<usize> = 10_000, COLUMNS.not_recorded().range(Within(1, 1_000_000));
         /// The column of row weights, which may not be NULL or negative. A row of weight 2 counts as
         /// two rows. Rows of weight 0 are dropped before anything else reads them.
         weight: Option<String>, COLUMNS.not_recorded().aliases(&["weight_column", "sample_weight"]);
-        /// A column that is added to the raw score, such as the logarithm of an exposure. The
-        /// intercept is fitted given it, and scoring needs the column too.
+        /// A column that is added to the raw score. The intercept is fitted given it, and
+        /// scoring needs the column too.
         offset: Option<String>, COLUMNS.not_recorded().aliases(&["offset_column"]);
+        /// For an objective with a log link, a column above 0 by which the prediction is multiplied,
+        /// such as years insured. It is an offset of its logarithm.
+        exposure: Option<String>, COLUMNS.not_recorded();
         /// For ranking, the column that says which rows compete. A group's rows need not be adjacent.
         group: Option<String>, COLUMNS.not_recorded().aliases(&["group_column", "qid"]);
         /// For survival, the column that is true where the time in `label` was observed, and false
@@ -144,7 +156,8 @@ declare_fields! {
         /// takes 16 unless outliers or wide weights would round most rows away.
         gradient_bits: Option<GradientBits> = GradientBits::Auto, BINS;
 
-        /// Numeric features that the raw score may only rise (1) or only fall (-1) with.
+        /// Numeric features, or ordered categories, that the raw score may only rise (1) or only fall
+        /// (-1) with.
         monotone_constraints: Vec<(String, i8)>, CONSTRAINTS.aliases(&["monotonic_cst"]);
         /// Up to 256 lists of the features that may share a path from the root to a leaf. A feature
         /// in no list shares a path with no other.

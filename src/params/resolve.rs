@@ -3,7 +3,7 @@
 use super::Params;
 use super::scale::LEAST_GAIN;
 use super::tree::{MAX_INTERACTION_SETS, TreeSettings};
-use crate::data::feature::{Feature, FeatureId};
+use crate::data::feature::{ColumnPart, Feature, FeatureId};
 use crate::data::names::{Names, nearest};
 use crate::error::{Result, bail};
 use crate::objective::Objective;
@@ -71,7 +71,7 @@ pub(crate) fn constraints(
             if *sign != 0 && features[id].categories().is_some() {
                 bail!(
                     Parameter,
-                    "monotone_constraints: '{name}' is categorical, so it has no order"
+                    "monotone_constraints: '{name}' is categorical, so it has no order: make it a number, or an ordered category"
                 );
             }
             if signs[id].replace(*sign).is_some_and(|earlier| earlier != *sign) {
@@ -89,7 +89,15 @@ pub(crate) fn constraints(
         let mut set = Vec::new();
         for name in names_in_set {
             let ids = named_features(features, &names, name, "interaction_constraints")?;
-            set.extend(ids.into_iter().map(|id| id as FeatureId));
+            // A date's calendar features follow it, and go where it may.
+            for id in ids {
+                let is_its_field = |it: &&Feature| {
+                    matches!(it.part, ColumnPart::Calendar(..))
+                        && it.source.column == features[id].name
+                };
+                let fields = features[id + 1..].iter().take_while(is_its_field).count();
+                set.extend((id..=id + fields).map(|id| id as FeatureId));
+            }
         }
         set.sort_unstable();
         set.dedup();
@@ -130,4 +138,22 @@ fn named_features(
         bail!(Parameter, "{parameter}: '{name}' is not a feature{hint}");
     }
     Ok(parts)
+}
+
+impl Params {
+    /// Drops from the constraints the names of `column` and of any features that it may give.
+    pub(crate) fn forget_constraints_on(&mut self, column: &str) {
+        let column = column.to_lowercase();
+        let is_other = |name: &String| {
+            let name = name.to_lowercase();
+            name.strip_prefix(&column)
+                .is_none_or(|part| !part.is_empty() && !part.starts_with(['[', '.']))
+        };
+        self.monotone_constraints.retain(|(name, _)| is_other(name));
+        self.interaction_constraints.retain_mut(|set| {
+            let was_empty = set.is_empty();
+            set.retain(is_other);
+            was_empty || !set.is_empty()
+        });
+    }
 }

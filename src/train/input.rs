@@ -291,7 +291,7 @@ impl LearningTask {
         };
         let targets = Targets::read(roles, rows, labels, &self.objective)?;
         self.check_labels(plan, roles, &targets)?;
-        let offset = roles.offset.as_ref().map(|role| role.column.as_str());
+        let offset = roles.offset.as_ref();
         let initial_scores =
             plan.setup.init.as_ref().map(|init| (init.raw_scores)(&rows.batches, offset));
         let table = binding.read_within(&rows.batches, memory)?;

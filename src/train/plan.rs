@@ -17,9 +17,10 @@ use crate::data::field_metadata::TEXT_FORMAT;
 use crate::data::fields::ValueKind;
 use crate::data::identifiers;
 use crate::data::limits::MAX_CATEGORY_CODES;
+use crate::data::reading::Derivations;
 use crate::error::{Error, Result, bail};
 use crate::labels::holdout::Holdout;
-use crate::labels::roles::Roles;
+use crate::labels::roles::{Role, Roles};
 use crate::labels::targets::UsableRows;
 use crate::memory::Memory;
 use crate::model::Ensemble;
@@ -29,8 +30,8 @@ use crate::objective::custom::CustomObjective;
 use crate::params::Params;
 use crate::params::{check, resolve};
 
-/// A model's raw scores of some batches, given the name of the offset column. A row's are adjacent.
-pub(crate) type RawScores = dyn Fn(&[RecordBatch], Option<&str>) -> Result<Vec<f64>> + Send + Sync;
+/// A model's raw scores of some batches, given the offset's column. A row's are adjacent.
+pub(crate) type RawScores = dyn Fn(&[RecordBatch], Option<&Role>) -> Result<Vec<f64>> + Send + Sync;
 
 /// The model that training continues.
 #[derive(Clone)]
@@ -175,7 +176,18 @@ impl TrainPlan {
     }
 
     pub fn selection(&self) -> FeatureSelection<'_> {
+        let params = &self.params;
+        let is_automatic = params.rounds.is_none() && self.setup.searches(params);
+        let monotone = params.monotone_constraints.iter().filter(|(_, sign)| *sign != 0);
+        let derived = Derivations {
+            calendar: params.calendar.unwrap_or(is_automatic),
+            texts: params.text_features.as_deref().unwrap_or_default(),
+            finds_texts: is_automatic && params.text_features.is_none(),
+            max_words: params.max_words(),
+            monotone: monotone.map(|(name, _)| name.as_str()).collect(),
+        };
         FeatureSelection {
+            derived,
             columns: &self.feature_columns,
             is_explicit: self.params.features.is_some(),
             categorical: &self.params.categorical,
@@ -206,6 +218,7 @@ impl TrainPlan {
     }
 
     fn check_features(&self) -> Result<()> {
+        let mut params = Cow::Borrowed(&self.params);
         let features = match self.init_model() {
             Some(model) => {
                 self.roles
@@ -217,13 +230,17 @@ impl TrainPlan {
                 // Only the rows show what features a list or a map has.
                 let mut types =
                     self.feature_columns.iter().map(|&at| self.setup.schema.field(at).data_type());
-                if types.any(|data_type| ValueKind::of(data_type).is_none()) {
+                let has_texts = self.params.text_features.as_ref().is_some_and(|it| !it.is_empty());
+                if has_texts || types.any(|data_type| ValueKind::of(data_type).is_none()) {
                     return Ok(());
+                }
+                for column in self.selection().unsettled(&self.setup.schema)? {
+                    params.to_mut().forget_constraints_on(&column);
                 }
                 Cow::Owned(self.selection().discover(&self.setup.schema, &[], &mut Vec::new())?)
             }
         };
-        resolve::constraints(&self.params, &features)?;
+        resolve::constraints(&params, &features)?;
         let Some(validation) = &self.setup.validation else { return Ok(()) };
         let mut features = features.into_owned();
         if self.setup.init.is_none() && self.params.features.is_none() {
@@ -308,16 +325,24 @@ fn adopt_model(
         let (given, known) = (params.num_parallel_tree(), model.trees_per_round / model.outputs());
         bail!(Parameter, "num_parallel_tree is {given}, and must be init_model's, {known}");
     }
-    match (&params.offset, &model.offset) {
-        (Some(_), None) => bail!(Parameter, "init_model was trained without an offset"),
-        (None, Some(column)) if params.named.contains("offset") => {
-            bail!(
+    let (of_offset, of_exposure) = match model.offset.as_ref() {
+        exposure if model.is_exposure => (None, exposure),
+        offset => (offset, None),
+    };
+    let roles = [
+        ("offset", &mut params.offset, of_offset),
+        ("exposure", &mut params.exposure, of_exposure),
+    ];
+    for (role, given, trained) in roles {
+        match (&given, trained) {
+            (Some(_), None) => bail!(Parameter, "init_model was trained without an {role}"),
+            (None, Some(column)) if params.named.contains(role) => bail!(
                 Parameter,
-                "init_model's scores need its offset, '{column}', so it cannot be cleared"
-            )
+                "init_model's scores need its {role}, '{column}', so it cannot be cleared"
+            ),
+            (None, _) => *given = trained.cloned(),
+            _ => {}
         }
-        (None, offset) => params.offset.clone_from(offset),
-        _ => {}
     }
     Ok(())
 }

@@ -66,16 +66,16 @@ fn import_takes_our_own_file_but_no_options_for_it() {
 #[test]
 fn a_newer_file_asks_for_an_upgrade() {
     let mut bytes = Case::named("lightgbm-4.7.0/stump.txt").model().to_bytes();
-    bytes[8] = 2;
-    assert_refused(Model::from_bytes(&bytes), "format version 2");
+    bytes[8] = 3;
+    assert_refused(Model::from_bytes(&bytes), "format version 3");
 }
 
 #[test]
 fn tables_show_the_features_history_and_importance() {
     let model = train("amount", |_| {});
     let features = model.features_table().unwrap();
-    assert_eq!(row(&features, 1), "whole|Int64|0.0|39.0|0.0|");
-    assert_eq!(row(&features, 3), "zip|Int32|||0.0|5");
+    assert_eq!(row(&features, 1), "whole|Int64|0.0|39.0|0.0|||");
+    assert_eq!(row(&features, 3), "zip|Int32|||0.0|5||");
     let history = model.history_table().unwrap();
     assert_eq!(history.num_rows(), 4);
     assert_eq!(row(&history, 3), format!("4|train|rmse|{}", model.history()[0].values[3]));

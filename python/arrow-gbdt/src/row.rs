@@ -35,7 +35,12 @@ impl RowScorer {
         let results = ResultColumn::of_predictions(model, false).or_raise()?;
         Ok(Self {
             scorer: scorer.or_raise()?.map(Mutex::new),
-            columns: sources.iter().map(|it| it.0).chain(model.offset_column()).map(key).collect(),
+            columns: model
+                .input_names()
+                .into_iter()
+                .chain(model.offset_column())
+                .map(key)
+                .collect(),
             results: results.iter().map(|(_, name)| key(name)).collect(),
             classes,
         })

@@ -20,4 +20,5 @@ SELECT feature, type, missing_fraction FROM gbdt_features('late');
 ```
 
 The result has a row for each `feature`, with its `type`, `min`, `max`, `missing_fraction` and `categories` (a count).
+For dates and timestamps, whose `min` and `max` are microseconds, `min_date` and `max_date` show them as text, in the column's time zone.
 ";

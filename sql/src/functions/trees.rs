@@ -20,6 +20,6 @@ SELECT node, feature, threshold, categories, leaf_value FROM gbdt_trees('late') 
 ```
 
 The result has a row for each node: `tree`, `output`, `node`, `depth`, `feature`, `threshold`, `categories`, `left_node`, `right_node`,
-`missing_node`, `gain`, `cover` and `leaf_value`. Trees and nodes count from 0. Values below `threshold` go left, as do
-the `categories`, which are a JSON array. A missing value goes to `missing_node`.
+`missing_node`, `gain`, `cover`, `leaf_value` and `threshold_date`. Trees and nodes count from 0. Values below `threshold` go left, as do
+the `categories`, which are a JSON array. A missing value goes to `missing_node`. `threshold_date` shows the threshold of a date or a timestamp as text.
 ";

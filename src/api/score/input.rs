@@ -10,6 +10,7 @@ use crate::data::column::Column;
 use crate::data::fields::ValueKind;
 use crate::data::names::find_column;
 use crate::error::{Result, bail};
+use crate::labels::exposure;
 use crate::model::Ensemble;
 
 /// The rows of several batches, numbered through.
@@ -77,12 +78,17 @@ pub(super) fn slice(batch: &RecordBatch, start: usize, rows: usize) -> RecordBat
 pub(super) struct OffsetColumn {
     pub position: usize,
     name: String,
+    is_exposure: bool,
 }
 
 impl OffsetColumn {
     pub fn find(ensemble: &Ensemble, offset: &Offset, schema: &Schema) -> Result<Option<Self>> {
         let (name, role) = match (offset, &ensemble.offset) {
             (Offset::Column(name), _) => (name, "the offset"),
+            (Offset::Exposure(name), _) => (name, "the exposure"),
+            (Offset::AsTrained, Some(name)) if ensemble.is_exposure => {
+                (name, "the model's exposure; for the rate of one unit, give the offset 0")
+            }
             (Offset::AsTrained, Some(name)) => {
                 (name, "the model's offset; to score without it, give another offset, or 0")
             }
@@ -93,7 +99,9 @@ impl OffsetColumn {
         if ValueKind::of(data_type) != Some(ValueKind::Number) {
             bail!(Data, "the offset column '{name}' is {data_type}, but must be a number: cast it");
         }
-        Ok(Some(Self { position, name: name.clone() }))
+        let is_exposure = matches!(offset, Offset::Exposure(_))
+            || *offset == Offset::AsTrained && ensemble.is_exposure;
+        Ok(Some(Self { position, name: name.clone(), is_exposure }))
     }
 
     pub fn read(&self, batches: &[RecordBatch]) -> Result<Vec<f64>> {
@@ -119,6 +127,9 @@ impl OffsetColumn {
                 "the offset column '{name}' holds {found}: every offset must be a finite number"
             );
         }
-        Ok(offsets)
+        match self.is_exposure {
+            true => offsets.into_iter().map(|it| exposure::offset_of(name, it)).collect(),
+            false => Ok(offsets),
+        }
     }
 }

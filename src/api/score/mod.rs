@@ -9,6 +9,7 @@ mod rankings;
 pub(crate) mod request;
 mod results;
 pub(crate) mod row;
+pub(crate) mod row_values;
 pub(crate) mod table;
 #[cfg(test)]
 mod tests;

@@ -61,6 +61,8 @@ pub enum Offset {
     AsTrained,
     /// This column.
     Column(String),
+    /// The logarithm of this column.
+    Exposure(String),
     /// This number.
     Constant(f64),
 }

@@ -41,7 +41,8 @@ pub fn feature_values(
     for (row, feature) in
         rows.iter().zip(features).map(|(&row, &feature)| (row as usize, feature as usize))
     {
-        let numeric = scorer.prepared.ensemble().features[feature].categories().is_none();
+        let described = &scorer.prepared.ensemble().features[feature];
+        let numeric = described.categories().is_none();
         let number = Some(value(&table, row, feature)).filter(|value| numeric && !value.is_nan());
         numbers.append_option(number);
         match (&formatters[feature], number) {
@@ -69,6 +70,7 @@ pub fn feature_values(
             (None, Some(number)) => {
                 let narrow = number as f32;
                 let written = match f64::from(narrow) == number {
+                    _ if described.part.is_derived() => write!(texts, "{number}"),
                     true => write!(texts, "{narrow:?}"),
                     false => write!(texts, "{number:?}"),
                 };

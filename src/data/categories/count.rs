@@ -20,7 +20,7 @@ use crate::parallel::{self, try_map};
 const PART_ENTRIES: usize = 1 << 16;
 
 #[derive(Default)]
-struct ValueCounts {
+pub(in crate::data) struct ValueCounts {
     slots: KeyMap,
     counts: Vec<u64>,
 }
@@ -42,6 +42,11 @@ impl ValueCounts {
         slot
     }
 
+    pub fn count(&mut self, key: Key) {
+        let slot = self.slot(key);
+        self.counts[slot as usize] += 1;
+    }
+
     fn add(&mut self, leaf: &LeafColumn, cells: &LeafArray, rows: Range<usize>) -> Result<()> {
         let slots = map_keys(
             &leaf.name,
@@ -56,7 +61,7 @@ impl ValueCounts {
                 *count += 1;
             }
         }
-        check_count(leaf, self.counts.len())
+        Ok(())
     }
 }
 
@@ -79,15 +84,28 @@ pub(in crate::data) fn count_values(
     cells: &[LeafArray],
     communicator: &Communicator,
 ) -> Result<Vec<(OwnedKey, u64)>> {
+    count_keys(leaf, kind, cells, communicator, |counts, cells, rows| match leaf.shape {
+        ColumnShape::Map(_) => {
+            let entries = MapEntries::new(cells, rows);
+            counts.add(leaf, &entries.keys(), 0..entries.len())
+        }
+        _ => counts.add(leaf, cells, rows),
+    })
+}
+
+/// Each distinct key that `add` counts in some rows of `cells`, with its count in all shards. They ascend.
+pub(in crate::data) fn count_keys(
+    leaf: &LeafColumn,
+    kind: ValueKind,
+    cells: &[LeafArray],
+    communicator: &Communicator,
+    add: impl Fn(&mut ValueCounts, &LeafArray, Range<usize>) -> Result<()> + Sync,
+) -> Result<Vec<(OwnedKey, u64)>> {
     let count = |pieces: &[RowRange]| {
         let mut counts = ValueCounts::default();
         for RowRange { batch, rows } in pieces {
-            if let ColumnShape::Map(_) = leaf.shape {
-                let entries = MapEntries::new(&cells[*batch], rows.clone());
-                counts.add(leaf, &entries.keys(), 0..entries.len())?;
-            } else {
-                counts.add(leaf, &cells[*batch], rows.clone())?;
-            }
+            add(&mut counts, &cells[*batch], rows.clone())?;
+            check_count(leaf, counts.counts.len())?;
         }
         Ok(counts)
     };

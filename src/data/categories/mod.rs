@@ -3,3 +3,4 @@
 pub(crate) mod count;
 pub(crate) mod encode;
 pub(crate) mod lookup;
+pub(super) mod order;

@@ -98,7 +98,7 @@ fn a_sentinel_is_missing() {
 
 #[test]
 fn unusable_columns_are_refused_by_name() {
-    for data_type in ["Binary", "List(Utf8)", "Interval(DayTime)", "List(List(Int8))"] {
+    for data_type in ["Binary", "List(Binary)", "Interval(DayTime)", "List(List(Int8))"] {
         let input = batch([("x", new_null_array(&data_type.parse().unwrap(), 1))]);
         assert_error(discover_with(&[input], &[], 9), &["'x'", data_type, "exclude"]);
     }

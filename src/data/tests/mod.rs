@@ -46,6 +46,7 @@ fn discover_with(
         is_explicit: true,
         categorical: &categorical,
         max_categories,
+        derived: Default::default(),
         communicator: Communicator::LOCAL,
     };
     let mut warnings = Vec::new();

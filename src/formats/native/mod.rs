@@ -8,6 +8,7 @@ mod tests;
 use bytemuck::Pod;
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::data::feature::Feature;
 use crate::error::{Error, Result, bail};
 use crate::model::Ensemble;
 use metadata::Metadata;
@@ -15,7 +16,7 @@ use metadata::Metadata;
 /// The first bytes of a file. Like PNG's, they are spoilt by a transfer that changes line ends or
 /// drops the high bit.
 const MAGIC: &[u8; 8] = b"\x89GBDT\r\n\x1a";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 /// The bytes of the header: the magic number, the version and the file's length.
 const HEADER: usize = 20;
@@ -36,8 +37,15 @@ pub(crate) fn model_checksum(ensemble: &Ensemble) -> u64 {
     checksum(&write_with(&Metadata::of(ensemble).without_text_formats(), ensemble))
 }
 
+/// The first version that holds all of the model, so that older releases read what they can score.
+fn version_for(ensemble: &Ensemble) -> u32 {
+    let derives = |it: &Feature| it.part.is_derived() || it.source.is_dates_as_text();
+    if ensemble.is_exposure || ensemble.features.iter().any(derives) { 2 } else { 1 }
+}
+
 fn write_with(metadata: &Metadata, ensemble: &Ensemble) -> Vec<u8> {
-    let mut file = FileWriter([MAGIC.as_slice(), &VERSION.to_le_bytes(), &[0; 8]].concat());
+    let mut file =
+        FileWriter([MAGIC.as_slice(), &version_for(ensemble).to_le_bytes(), &[0; 8]].concat());
     file.array(&serde_json::to_vec(metadata).expect("its maps have text keys"));
     nodes::write(&ensemble.trees, &mut file);
     let FileWriter(mut bytes) = file;

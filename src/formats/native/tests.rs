@@ -36,6 +36,7 @@ fn model() -> Ensemble {
         label: Label { name: Some("y".to_owned()), classes: None },
         objective: Objective::SquaredError,
         offset: None,
+        is_exposure: false,
         intercepts: vec![0.1],
         trees: vec![Tree { output: 0, nodes }],
         trees_per_round: 1,
@@ -150,9 +151,9 @@ fn the_table_of_trees_has_a_row_for_each_node() {
             table.columns().iter().map(|column| array_value_to_string(column, row).unwrap());
         cells.collect::<Vec<_>>().join("|")
     };
-    assert_eq!(row(0), "0|y|0|0|x|-inf||1|2|1|5.0|2.0|");
-    assert_eq!(row(2), r#"0|y|2|1|town||["a \"b\"","d"]|4|3|3|5.0|2.0|"#);
-    assert_eq!(row(4), "0|y|4|2||||||||1.0|2.5");
+    assert_eq!(row(0), "0|y|0|0|x|-inf||1|2|1|5.0|2.0||");
+    assert_eq!(row(2), r#"0|y|2|1|town||["a \"b\"","d"]|4|3|3|5.0|2.0||"#);
+    assert_eq!(row(4), "0|y|4|2||||||||1.0|2.5|");
 }
 
 /// Files hold these spellings, so a variant or field that is renamed must keep its old one.

@@ -6,7 +6,7 @@ use super::categories::CategoryCodes;
 use super::document::{Booster, Document, Flag, Forest, JsonF32, Learner, Parameters, XgbTree};
 use super::objective;
 use super::thresholds::{self, Spacing};
-use crate::data::feature::Feature;
+use crate::data::feature::{ColumnPart, Feature};
 use crate::data::fields::ValueKind;
 use crate::data::names::list;
 use crate::error::{Result, bail};
@@ -21,6 +21,7 @@ const NO_PARENT: i32 = i32::MAX;
 
 /// The model as XGBoost's JSON, and what that could not keep.
 pub(crate) fn write(ensemble: &Ensemble) -> Result<(Vec<u8>, Vec<String>)> {
+    refuse_derived(&ensemble.features)?;
     let mut warnings = Vec::new();
     let (objective, outputs) = (&ensemble.objective, ensemble.outputs());
     let coding = CategoryCodes::new(&ensemble.features)?;
@@ -74,6 +75,20 @@ pub(crate) fn write(ensemble: &Ensemble) -> Result<(Vec<u8>, Vec<String>)> {
     };
     let bytes = serde_json::to_vec(&Document { learner, version: VERSION });
     Ok((bytes.expect("its maps have text keys"), warnings))
+}
+
+fn refuse_derived(features: &[Feature]) -> Result<()> {
+    let Some(feature) = features.iter().find(|it| it.part.is_derived()) else { return Ok(()) };
+    let (name, column) = (&feature.name, &feature.source.column);
+    let remedy = match feature.part {
+        ColumnPart::Calendar(..) => "train with calendar set to false",
+        ColumnPart::Rank(_) => "train on the categories' ranks as numbers",
+        _ => "train without that column",
+    };
+    bail!(
+        Format,
+        "XGBoost cannot compute the feature '{name}' from the column '{column}': {remedy}"
+    )
 }
 
 /// The `base_score`, and what the leaves of each output's first tree must add to it.
@@ -278,7 +293,8 @@ fn warn_of_label(ensemble: &Ensemble, warnings: &mut Vec<String>) {
         ));
     }
     if let Some(offset) = &ensemble.offset {
-        warnings.push(format!("give XGBoost the offset column '{offset}' as base_margin"));
+        let what = if ensemble.is_exposure { "logarithm of the exposure" } else { "offset" };
+        warnings.push(format!("give XGBoost the {what} column '{offset}' as base_margin"));
     }
     if matches!(&ensemble.objective, Objective::Quantile { levels } if levels.len() > 1) {
         warnings.push("sort each row's quantiles, which XGBoost does only from 3.4 on".to_owned());

@@ -1,6 +1,7 @@
 //! Training, from parameters and record batches to a model.
 
 mod by_name;
+mod calendar;
 mod callbacks;
 mod cases;
 mod categories;
@@ -12,6 +13,7 @@ mod cuts;
 mod dataset;
 mod determinism;
 mod evaluation;
+mod exposure;
 mod field_metadata;
 mod folds;
 mod held_out;
@@ -20,6 +22,7 @@ mod labels;
 mod listwise;
 mod memory;
 mod objectives;
+mod ordered;
 mod precision;
 mod quantiles;
 mod refusals;
@@ -30,3 +33,4 @@ mod support;
 mod threads;
 mod trainer;
 mod validation;
+mod words;

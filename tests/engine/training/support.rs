@@ -230,3 +230,18 @@ pub fn is_alone(test: &str) -> bool {
     }
     is_alone
 }
+
+/// Leaves the parameters to a short search.
+pub fn automatic(params: &mut Params) {
+    (params.rounds, params.effort) = (None, Some(arrow_gbdt::Effort::Low));
+}
+
+pub fn names(model: &Model) -> Vec<&str> {
+    model.feature_names().collect()
+}
+
+/// The cells of the column `name`, as text. NULL is empty.
+pub fn cells(table: &RecordBatch, name: &str) -> Vec<String> {
+    let texts = cast(&table[name], &DataType::Utf8).unwrap();
+    texts.as_string::<i32>().iter().map(|text| text.unwrap_or_default().into()).collect()
+}

@@ -34,6 +34,7 @@ fn regressor(features: Vec<Feature>, outputs: usize, trees: Vec<Tree>) -> Ensemb
         label: Label { name: None, classes: None },
         objective: if outputs == 1 { Objective::SquaredError } else { Objective::Custom },
         offset: None,
+        is_exposure: false,
         intercepts: vec![0.0; outputs],
         trees,
         trees_per_round: outputs,
