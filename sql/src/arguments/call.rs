@@ -2,6 +2,8 @@
 
 use std::str::FromStr;
 
+use arrow_gbdt::Model;
+use arrow_gbdt::internal::expression_columns;
 use datafusion::arrow::datatypes::FieldRef;
 use datafusion::common::{DataFusionError, Result, plan_err};
 use datafusion::logical_expr::LogicalPlan;
@@ -11,9 +13,10 @@ use datafusion::sql::sqlparser::ast::{
     self, FunctionArg, FunctionArgExpr, Ident, ObjectName, TableFactor,
 };
 
+use super::expressions::{self, Expressions};
 use super::lookup::plan_table;
 use super::value::{AsText, FromValue, Value};
-use crate::as_trained::TrainedColumns;
+use crate::as_trained::{TrainedColumns, scored_fields};
 use crate::catalog::{Catalog, ModelName, ModelRef};
 use crate::error::suggestion;
 use crate::plan::random_splits::are_separate_samples;
@@ -229,6 +232,45 @@ impl<'a> Call<'a> {
             }
             None => Ok(input),
         }
+    }
+
+    /// `input`, with a column for each argument that is an expression of its columns. Such an argument
+    /// then reads as that column's name.
+    pub fn compute_arguments(
+        &mut self,
+        mut input: LogicalPlan,
+    ) -> Result<(LogicalPlan, Expressions)> {
+        let mut computed = Expressions::default();
+        for (name, argument) in &mut self.unread {
+            if let Argument::Written(expr) = argument
+                && expressions::ARGUMENTS.contains(&name.as_str())
+            {
+                let with_it = computed.compute((name, expr), input, self.context);
+                input = with_it.map_err(|why| match why {
+                    DataFusionError::Plan(why) => {
+                        DataFusionError::Plan(format!("{}: {name}: {why}", self.function))
+                    }
+                    why => why.context(format!("{}: {name}", self.function)),
+                })?;
+            }
+        }
+        Ok((input, computed))
+    }
+
+    /// `input`, with the `columns` that a training computed from expressions.
+    pub fn recompute<'b>(
+        &mut self,
+        input: LogicalPlan,
+        columns: impl IntoIterator<Item = &'b String>,
+    ) -> Result<LogicalPlan> {
+        expressions::recompute(input, columns, self.context)
+    }
+
+    /// `input` as `model` scores it: read as its training was, and with its offset if that was an expression.
+    pub fn as_scored(&mut self, input: LogicalPlan, model: &Model) -> Result<LogicalPlan> {
+        let input = self.as_trained(input, &scored_fields(model))?;
+        let is_offset = |name: &&String| model.offset_column() == Some(name);
+        self.recompute(input, expression_columns(model).iter().filter(is_offset))
     }
 
     fn plan_relation(&mut self, name: &'static str) -> Result<Option<LogicalPlan>> {

@@ -2,6 +2,7 @@
 //! that several functions take.
 
 mod call;
+pub mod expressions;
 pub mod grid;
 pub mod lookup;
 pub mod model_file;

@@ -93,7 +93,7 @@ impl Value {
 }
 
 /// The arguments of `expr`, if it is a plain call of the function `name`.
-fn arguments_of<'a>(name: &str, expr: &'a ast::Expr) -> Option<Vec<&'a ast::Expr>> {
+pub(super) fn arguments_of<'a>(name: &str, expr: &'a ast::Expr) -> Option<Vec<&'a ast::Expr>> {
     let ast::Expr::Function(call) = expr else { return None };
     let FunctionArguments::List(list) = &call.args else { return None };
     call.name.to_string().eq_ignore_ascii_case(name).then_some(())?;

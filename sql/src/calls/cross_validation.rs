@@ -33,6 +33,7 @@ impl CrossValidationCall {
     /// Reads every argument that is left, and gives them with the input's plan.
     pub fn read(call: &mut Call) -> Result<(Self, LogicalPlan)> {
         let input = call.input()?;
+        let (input, computed) = call.compute_arguments(input)?;
         if call.is_relation("validation") {
             return Err(call.error(
                 "validation must be a fraction: each fold takes it from its own training rows",
@@ -42,7 +43,8 @@ impl CrossValidationCall {
         folds.by = call.optional(&["fold_by"])?;
         (folds.horizon, folds.gap) = (call.optional(&["horizon"])?, call.optional(&["gap"])?);
         let (threshold, resources) = (call.optional(&["threshold"])?, Resources::read(call)?);
-        let ((candidates, parameters), columns) = (grid::read(call)?, final_schema(&input)?);
+        let ((mut candidates, parameters), columns) = (grid::read(call)?, final_schema(&input)?);
+        candidates.iter_mut().try_for_each(|params| computed.hide_label(params, &input, None))?;
         let all =
             CrossValidation::new(candidates, folds, &columns).map_err(|why| call.error(why))?;
         let function = call.function;

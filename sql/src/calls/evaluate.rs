@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use arrow_gbdt::internal::{Evaluator, ResultColumn};
+use arrow_gbdt::internal::{Evaluator, ResultColumn, expression_columns};
 use arrow_gbdt::{EvalMetric, EvalRequest, EvalWeight, LabelColumns};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
@@ -24,11 +24,17 @@ use crate::plan::task::{Job, Task};
 use crate::plan::{final_schema, into_plan};
 use crate::scoring::{Scoring, batch_of, changed_schema};
 
-/// Plans an evaluation of a model on the call's input. `threshold` is the least probability that
-/// predicts the positive class.
-pub fn plan(call: &mut Call, request: EvalRequest, threshold: Option<f64>) -> Result<LogicalPlan> {
-    let (model, input, label_columns) = (call.model()?, call.input()?, label_columns(call)?);
+/// Plans an evaluation of a model on the call's input. `request` reads what is asked for, and the least
+/// probability that predicts the positive class.
+pub fn plan(
+    call: &mut Call,
+    request: impl FnOnce(&mut Call) -> Result<(EvalRequest, Option<f64>)>,
+) -> Result<LogicalPlan> {
+    let (model, input) = (call.model()?, call.input()?);
     let input = call.as_trained(input, &all_fields(model.model()))?;
+    let (input, _) = call.compute_arguments(input)?;
+    let input = call.recompute(input, expression_columns(model.model()))?;
+    let ((request, threshold), label_columns) = (request(call)?, label_columns(call)?);
     let mut score_request = score::request(call)?;
     score_request.options.threshold = threshold;
     let by = if let EvalRequest::Metrics { by, .. } = &request { by.len() } else { 0 };

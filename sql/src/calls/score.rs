@@ -4,13 +4,12 @@ use std::sync::Arc;
 
 use arrow_gbdt::internal::{NamedResults, ResultColumn};
 use arrow_gbdt::{Offset, ScoreColumn, Unseen};
-use datafusion::common::Result;
+use datafusion::common::{Column, Result};
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
 
 use super::result_names::check_name;
 use crate::arguments::Call;
 use crate::arguments::value::{AsText, FromValue, Value};
-use crate::as_trained::scored_fields;
 use crate::catalog::ModelRef;
 use crate::plan::into_plan;
 use crate::plan::run_once::share_unrepeatable;
@@ -23,12 +22,16 @@ pub struct ScoreCall {
     pub request: ScoreRequest,
     pub background: Option<LogicalPlan>,
     input: LogicalPlan,
+    /// The input's own columns, without those that the call has computed.
+    shown: Vec<Column>,
 }
 
 impl ScoreCall {
     pub fn read(call: &mut Call) -> Result<Self> {
         let (model, input) = (call.model()?, call.input()?);
-        Ok(Self { model, input, request: request(call)?, background: None })
+        let shown = input.schema().columns();
+        let (input, _) = call.compute_arguments(input)?;
+        Ok(Self { model, input, shown, request: request(call)?, background: None })
     }
 
     /// Makes each item of `lists` a row of the result.
@@ -52,25 +55,26 @@ impl ScoreCall {
         results.push((ResultColumn::ModelVersion, "model_version".to_owned()));
         let prefix: String = call.optional(&["prefix"])?.unwrap_or_default();
         call.finish()?;
-        let columns = self.input.schema().columns();
         for (_, name) in &mut results {
             name.insert_str(0, &prefix);
-            check_name(call, name, columns.iter().map(|column| &column.name))?;
+            check_name(call, name, self.shown.iter().map(|column| &column.name))?;
         }
-        let trained = scored_fields(self.model.model());
         let inputs = share_unrepeatable([self.input].into_iter().chain(self.background).collect())?;
-        let inputs = inputs.into_iter().map(|input| call.as_trained(input, &trained));
+        let inputs = inputs.into_iter().map(|input| call.as_scored(input, self.model.model()));
         let mut inputs = inputs.collect::<Result<Vec<_>>>()?;
         let scoring = Scoring::new(self.model, Arc::new(self.request), results)?;
         if let Some(background) = inputs.get(1) {
             scoring.check_background(background.schema().inner())?;
         }
+        let columns = inputs[0].schema().columns();
+        let computed = self.shown.len()..columns.len();
         let offered = columns.into_iter().map(|column| (column.name.clone(), column)).collect();
         let node = ScoreNode::new(scoring, inputs.remove(0), inputs.pop(), offered)?;
         node.columns_read()?;
         // The optimiser narrows this to what the query reads, and the node follows it.
         let plan = into_plan(node);
-        let all = plan.schema().columns().into_iter().map(Expr::from).collect();
+        let mut all = Vec::from_iter(plan.schema().columns().into_iter().map(Expr::from));
+        all.drain(computed);
         Projection::try_new(all, Arc::new(plan)).map(LogicalPlan::Projection)
     }
 }

@@ -12,7 +12,7 @@ pub(super) const FUNCTION: Function = Function {
     plan: |call| {
         let count = call.optional(&["buckets"])?.unwrap_or(10);
         let buckets = Buckets { count, spacing: call.parsed(&["strategy"])? };
-        evaluate::plan(call, EvalRequest::Calibration(buckets), None)
+        evaluate::plan(call, |_| Ok((EvalRequest::Calibration(buckets), None)))
     },
     summary: "Compares what was predicted with what happened, in buckets of the prediction.",
     details: DETAILS,

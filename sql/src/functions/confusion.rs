@@ -11,7 +11,7 @@ pub(super) const FUNCTION: Function = Function {
     has_side_effect: false,
     plan: |call| {
         let threshold = call.optional(&["threshold"])?;
-        evaluate::plan(call, EvalRequest::Confusion, threshold)
+        evaluate::plan(call, |_| Ok((EvalRequest::Confusion, threshold)))
     },
     summary: "Counts a classifier's rows by their class and their predicted class.",
     details: DETAILS,

@@ -40,7 +40,8 @@ The result has the `by` columns, and then:
 ";
 
 fn plan(call: &mut Call) -> Result<LogicalPlan> {
-    let by = call.optional(&["by"])?.unwrap_or_default();
-    let (metrics, threshold) = (evaluate::metrics(call)?, call.optional(&["threshold"])?);
-    evaluate::plan(call, EvalRequest::Metrics { by, metrics }, threshold)
+    evaluate::plan(call, |call| {
+        let (by, metrics) = (call.optional(&["by"])?.unwrap_or_default(), evaluate::metrics(call)?);
+        Ok((EvalRequest::Metrics { by, metrics }, call.optional(&["threshold"])?))
+    })
 }

@@ -10,7 +10,6 @@ use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 
 use super::Function;
 use crate::arguments::Call;
-use crate::as_trained::scored_fields;
 use crate::calls::score;
 use crate::error::Phase;
 use crate::plan::input::expected_rows;
@@ -50,7 +49,8 @@ fn plan(call: &mut Call) -> Result<LogicalPlan> {
     let mut request = ScoreRequest::default();
     let mut inputs = Vec::new();
     if let Some(input) = call.relation("input")? {
-        let input = call.as_trained(input, &scored_fields(model.model()))?;
+        let input = call.as_scored(input, model.model())?;
+        let (input, _) = call.compute_arguments(input)?;
         fields.push(Arc::new(Field::new("mean_abs_shap", DataType::Float64, true)));
         request = score::request(call)?;
         request.options.columns = vec![ScoreColumn::Contributions];

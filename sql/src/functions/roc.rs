@@ -9,7 +9,7 @@ pub(super) const FUNCTION: Function = Function {
     name: "gbdt_roc",
     positional: &["model", "input"],
     has_side_effect: false,
-    plan: |call| evaluate::plan(call, EvalRequest::Roc, None),
+    plan: |call| evaluate::plan(call, |_| Ok((EvalRequest::Roc, None))),
     summary: "Gives a classifier's ROC and precision-recall curves.",
     details: DETAILS,
 };

@@ -3,7 +3,9 @@
 use std::collections::HashSet;
 use std::time::Instant;
 
-use arrow_gbdt::internal::{effective_params, find_column};
+use arrow_gbdt::internal::{
+    effective_params, expression_columns, find_column, with_expression_columns,
+};
 use arrow_gbdt::{Params, Trained, Trainer};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
@@ -45,7 +47,8 @@ Without `rounds`, training [chooses](search.md) every parameter that you do not 
 booster, and XGBoost's defaults for the rest.
 
 Each of training's [parameters](parameters.md) is a named argument, also under its
-[other names](parameters.md#other-names). SQL adds these:
+[other names](parameters.md#other-names). `label`, `weight`, `offset` and `exposure` may be
+[expressions](sql.md#expressions), such as `label => ln(price)`. SQL adds these:
 
 | argument | meaning |
 |---|---|
@@ -80,15 +83,25 @@ fn plan(call: &mut Call) -> Result<LogicalPlan> {
     let earlier = init_model.as_ref().map(|model| all_fields(model.model()));
     let mut inputs = call.drawn_once([input].into_iter().chain(validation).collect())?;
     let input = call.as_trained(inputs.remove(0), &earlier.unwrap_or_default())?;
-    let validation =
-        inputs.pop().map(|rows| call.as_trained(rows, input.schema().fields())).transpose()?;
+    let (input, mut computed) = call.compute_arguments(input)?;
+    let continued = init_model.as_ref().map(|it| it.model());
+    let inherited = continued.map_or(&[][..], expression_columns);
+    let input = call.recompute(input, inherited)?;
+    computed.columns.extend_from_slice(inherited);
+    let as_input = |rows| {
+        let rows = call.as_trained(rows, input.schema().fields())?;
+        call.recompute(rows, &computed.columns)
+    };
+    let validation = inputs.pop().map(as_input).transpose()?;
     let resources = Resources::read(call)?;
+    let hide_label =
+        |mut params| computed.hide_label(&mut params, &input, continued).map(|()| params);
     let mut trainer = match call.has("grid") {
-        true => Trainer::new(Params::default()).grid(grid::read(call)?.0),
-        false => {
-            let model = init_model.as_ref().map(|it| it.model());
-            Trainer::new(parameters::read_continuing(call, model)?)
+        true => {
+            let grid = grid::read(call)?.0.into_iter().map(hide_label);
+            Trainer::new(Params::default()).grid(grid.collect::<Result<Vec<_>>>()?)
         }
+        false => Trainer::new(hide_label(parameters::read_continuing(call, continued)?)?),
     };
     target.check(&call.catalog)?;
 
@@ -101,7 +114,8 @@ fn plan(call: &mut Call) -> Result<LogicalPlan> {
     let inputs =
         [input].into_iter().chain(validation).map(|plan| null_unread_columns(plan, &params));
     let inputs = inputs.collect::<Result<_>>()?;
-    call.task(TrainTask { target, trainer, resources }, init_model, inputs)
+    let expressions = computed.columns;
+    call.task(TrainTask { target, trainer, resources, expressions }, init_model, inputs)
 }
 
 /// Puts NULL in place of the columns that training ignores, so that they are not read.
@@ -116,9 +130,17 @@ fn null_unread_columns(input: LogicalPlan, params: &Params) -> Result<LogicalPla
     {
         unread.extend((0..schema.fields().len()).filter(|column| !features.contains(column)));
     }
-    let Params { label, weight, offset, group, event, label_upper, .. } = params;
-    let roles =
-        [weight, offset, group, event, label_upper, &params.validation_by, &params.order_by];
+    let Params { label, weight, offset, exposure, group, event, label_upper, .. } = params;
+    let roles = [
+        weight,
+        offset,
+        exposure,
+        group,
+        event,
+        label_upper,
+        &params.validation_by,
+        &params.order_by,
+    ];
     for name in roles.into_iter().flatten().chain([label]) {
         let Some(column) = position(name) else { return Ok(input) };
         unread.remove(&column);
@@ -138,6 +160,8 @@ struct TrainTask {
     target: NewModel,
     trainer: Trainer,
     resources: Resources,
+    /// The input's columns that are computed from expressions.
+    expressions: Vec<String>,
 }
 
 impl Task for TrainTask {
@@ -170,7 +194,8 @@ impl Task for TrainTask {
             seconds: Some(start.elapsed().as_millis() as f64 / 1000.0),
             warnings: trained.report.warnings,
         };
-        let store = || self.target.put(&job, trained.model, origin);
+        let model = with_expression_columns(trained.model, &self.expressions);
+        let store = || self.target.put(&job, model, origin);
         ModelRows::summary(&[job.metrics.time("storing_time", store)?]).finish()
     }
 }

@@ -35,6 +35,8 @@ scripts!(
     plans,
     evaluate,
     cv,
+    derived,
+    expressions,
     warnings,
     joins,
     side_effects,
