@@ -10,9 +10,11 @@ use crate::{gbdt_in, root};
 const TUTORIAL: &str = "docs/tutorial.md";
 
 fn folder_with_sample() -> TempDir {
-    let (folder, sample) = (tempfile::tempdir().unwrap(), "examples/flights.parquet");
+    let folder = tempfile::tempdir().unwrap();
     fs::create_dir(folder.path().join("examples")).unwrap();
-    fs::copy(root().join(sample), folder.path().join(sample)).unwrap();
+    for sample in ["examples/flights.parquet", "examples/daily_flights.csv"] {
+        fs::copy(root().join(sample), folder.path().join(sample)).unwrap();
+    }
     folder
 }
 
