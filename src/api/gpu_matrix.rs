@@ -1,7 +1,7 @@
 //! Another library's matrix on a GPU, as an input or for results.
 
 use std::any::Any;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use arrow::array::RecordBatch;
 use arrow::buffer::ScalarBuffer;
@@ -76,7 +76,18 @@ impl GpuMatrix {
     }
 }
 
+/// The numbers from 0 to `rows`. Every matrix shares those of the longest so far.
 fn row_numbers(rows: usize) -> Result<ScalarBuffer<u32>> {
+    static LONGEST: Mutex<Option<ScalarBuffer<u32>>> = Mutex::new(None);
+    let longest = || LONGEST.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(numbers) = longest().as_ref().filter(|numbers| numbers.len() >= rows) {
+        return Ok(numbers.slice(0, rows));
+    }
+    let numbers = count_to(rows)?;
+    Ok(longest().insert(numbers).clone())
+}
+
+fn count_to(rows: usize) -> Result<ScalarBuffer<u32>> {
     let mut memory = Floats::zeros(rows.div_ceil(2));
     let tasks = bytemuck::cast_slice_mut::<f64, u32>(&mut memory).chunks_mut(TASK_ROWS);
     try_map(tasks.enumerate(), rows > TASK_ROWS, |(task, numbers)| {
@@ -84,4 +95,16 @@ fn row_numbers(rows: usize) -> Result<ScalarBuffer<u32>> {
         Ok(())
     })?;
     Ok(ScalarBuffer::new(ScalarBuffer::<f64>::from(memory).into_inner(), 0, rows))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rows_are_numbered_after_longer_and_shorter_matrices() {
+        for rows in [3, 2 * TASK_ROWS + 1, 5, 2 * TASK_ROWS + 2] {
+            assert!(row_numbers(rows).unwrap().iter().copied().eq(0..rows as u32));
+        }
+    }
 }

@@ -12,13 +12,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use arrow::array::{Array, ArrayRef, AsArray, FixedSizeBinaryArray};
 use arrow::buffer::ScalarBuffer;
 use arrow::datatypes::{DataType, Field, Schema};
+use serde::{Deserialize, Serialize};
 
 use super::column::Column;
 use super::feature::Sentinel;
+use super::fields::parse_scalar_type;
 use crate::error::{Result, bail};
 
-/// The key of a stand-in's metadata. Its value is the matrix's id and, unless it stands for the whole
-/// matrix, a colon and a column's position.
+/// The key of a stand-in's metadata, whose value is its [`Description`] as JSON.
 const STANDS_FOR: &str = "gbdt.device_matrix";
 
 /// No role or category can be read from this type, so row numbers are never taken for values.
@@ -121,9 +122,14 @@ impl NamedMatrix {
 
     /// The field of a stand-in for the column at `position`, or else for a list of each row's values.
     pub fn field(&self, name: &str, position: Option<usize>) -> Field {
-        let value = position.map_or(self.id.to_string(), |it| format!("{}:{it}", self.id));
+        let value = serde_json::to_string(&self.describe(position)).expect("it is plain data");
         Field::new(name, ROW_NUMBER, true)
             .with_metadata(HashMap::from([(STANDS_FOR.into(), value)]))
+    }
+
+    fn describe(&self, position: Option<usize>) -> Description {
+        let (width, value_type) = (self.matrix.width(), self.matrix.value_type().to_string());
+        Description { id: self.id, position, width, value_type }
     }
 
     /// The values of every stand-in.
@@ -133,52 +139,63 @@ impl NamedMatrix {
     }
 }
 
+/// All that a schema says of a stand-in. A dataset still checks parameters against it when the
+/// matrix is gone.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Description {
+    id: u64,
+    /// `None` for the whole matrix.
+    position: Option<usize>,
+    width: usize,
+    value_type: String,
+}
+
 /// What a stand-in stands for.
 #[derive(Clone, Debug)]
 pub(super) struct StandIn {
-    named: Arc<NamedMatrix>,
-    /// `None` for the whole matrix.
-    position: Option<usize>,
+    /// The value of [`STANDS_FOR`].
+    mark: String,
+    description: Description,
+    /// The type that a column of the values themselves would have.
+    pub data_type: DataType,
+    /// `None` if the matrix is gone.
+    named: Option<Arc<NamedMatrix>>,
 }
 
 impl StandIn {
     pub fn of(field: &Field) -> Option<Self> {
         let value =
             (*field.data_type() == ROW_NUMBER).then(|| field.metadata().get(STANDS_FOR))??;
-        let (id, position): (u64, Option<usize>) = match value.split_once(':') {
-            Some((id, position)) => (id.parse().ok()?, Some(position.parse().ok()?)),
-            None => (value.parse().ok()?, None),
-        };
-        let named = named_matrices().iter().filter_map(Weak::upgrade).find(|it| it.id == id)?;
-        position.is_none_or(|it| it < named.matrix.width()).then_some(Self { named, position })
-    }
-
-    /// The type that a column of the values themselves would have.
-    pub fn data_type(&self) -> DataType {
-        let (matrix, values) = (&self.named.matrix, self.named.matrix.value_type().clone());
-        match self.position {
+        let description: Description = serde_json::from_str(value).ok()?;
+        let values = parse_scalar_type(&description.value_type)?;
+        let data_type = match description.position {
             Some(_) => values,
-            None => DataType::new_fixed_size_list(values, matrix.width() as i32, true),
-        }
+            None => DataType::new_fixed_size_list(values, description.width.try_into().ok()?, true),
+        };
+        let is_named = |it: &Arc<NamedMatrix>| it.describe(description.position) == description;
+        let named = named_matrices().iter().filter_map(Weak::upgrade).find(is_named);
+        Some(Self { mark: value.clone(), description, data_type, named })
     }
 
     /// The position in the matrix of a list's `element`, or of the one column.
     pub fn position(&self, element: usize) -> usize {
-        self.position.unwrap_or(element)
+        self.description.position.unwrap_or(element)
     }
 
     pub fn width(&self) -> usize {
-        self.named.matrix.width()
+        self.description.width
     }
 
     /// The rows that `array` numbers, if `field` stands for the same values as this.
     pub fn rows(&self, field: &Field, array: &dyn Array) -> Result<DeviceRows> {
-        let is_same = Self::of(field)
-            .is_some_and(|it| Arc::ptr_eq(&it.named, &self.named) && it.position == self.position);
+        let (name, is_same) = (field.name(), field.metadata().get(STANDS_FOR) == Some(&self.mark));
         let Some(array) = array.as_fixed_size_binary_opt().filter(|_| is_same) else {
-            bail!(Data, "column '{}' must be the same GPU's matrix in every batch", field.name());
+            bail!(Data, "column '{name}' must be the same GPU's matrix in every batch");
         };
-        let (bytes, all) = (array.value_data(), self.named.numbers.inner().as_slice());
+        let Some(named) = &self.named else {
+            bail!(Data, "column '{name}' stands for a matrix on a GPU that no longer exists");
+        };
+        let (bytes, all) = (array.value_data(), named.numbers.inner().as_slice());
         let numbers = match bytes.as_ptr().addr().checked_sub(all.as_ptr().addr()) {
             // A slice of all the rows' numbers need not be read, nor sent to the GPU.
             Some(start) if start + bytes.len() <= all.len() => {
@@ -190,11 +207,11 @@ impl StandIn {
                 RowNumbers::List(numbers.map(|&number| u32::from_ne_bytes(number)).collect())
             }
         };
-        Ok(DeviceRows { matrix: self.named.matrix.clone(), numbers })
+        Ok(DeviceRows { matrix: named.matrix.clone(), numbers })
     }
 }
 
 /// The number of the GPU that holds columns of `schema`, if one does.
 pub(crate) fn gpu_of(schema: &Schema) -> Option<usize> {
-    schema.fields().iter().find_map(|field| Some(StandIn::of(field)?.named.matrix.ordinal()))
+    schema.fields().iter().find_map(|field| Some(StandIn::of(field)?.named?.matrix.ordinal()))
 }

@@ -178,7 +178,7 @@ impl LeafColumn {
         for column in columns {
             let field = &schema.fields()[column];
             if let Some(stand_in) = StandIn::of(field) {
-                let (name, data_type) = (field.name().clone(), stand_in.data_type());
+                let (name, data_type) = (field.name().clone(), stand_in.data_type.clone());
                 let shape = ColumnShape::of(&data_type);
                 let path = vec![(column, Field::new(&name, data_type, true).into())];
                 leaves.push(Self { name, shape, path, stand_in: Some(stand_in) });

@@ -1,12 +1,14 @@
 //! Stand-ins, for a matrix that only says that it is on a GPU.
 
-use arrow::array::BooleanArray;
+use arrow::array::{BooleanArray, FixedSizeListArray, Int32Array};
 use arrow::compute::filter_record_batch;
-use arrow::datatypes::Schema;
+use arrow::datatypes::{Field, Int32Type, Schema};
 
 use super::*;
 use crate::data::device::{DeviceMatrix, MatrixColumn, NamedMatrix, RowNumbers, gpu_of};
 use crate::memory::Memory;
+use crate::numeric::random::mix;
+use crate::{CrossValidation, Device, EvalOptions, Folds, Params, Trainer};
 
 const GPU: usize = 3;
 
@@ -35,8 +37,20 @@ impl DeviceMatrix for Counting {
         Ok(Column::from_f64(rows.iter().map(|row| (10 * row + position) as f64).collect()))
     }
 
-    fn hashes(&self, _: &RowNumbers, _: &[MatrixColumn], _: &[u64]) -> Result<Vec<u64>> {
-        unreachable!("no rows are drawn here")
+    fn hashes(
+        &self,
+        rows: &RowNumbers,
+        columns: &[MatrixColumn],
+        keys: &[u64],
+    ) -> Result<Vec<u64>> {
+        let mut hashes = vec![0_u64; rows.len()];
+        for (column, key) in columns.iter().zip(keys) {
+            for (hash, value) in hashes.iter_mut().zip(values(&self.fetch(rows, column.position)?))
+            {
+                *hash = hash.wrapping_add(mix(value.unwrap().to_bits() ^ key));
+            }
+        }
+        Ok(hashes)
     }
 }
 
@@ -95,5 +109,46 @@ fn row_numbers_are_never_taken_for_values() {
     assert_error(read(&discover(&batches), &batches), &["'a' must be the same"]);
     assert_eq!(gpu_of(batches[0].schema_ref()), Some(GPU));
     drop(matrix);
-    assert_error(discover_with(&batches[..1], &[], 10), &["'a'", "cannot be a feature"]);
+    assert_error(read(&discover(&batches), &batches[..1]), &["'a'", "no longer exists"]);
+}
+
+/// The rows of `matrix` with labels: as its stand-in, and as lists on the host.
+fn labelled(matrix: &NamedMatrix) -> [RecordBatch; 2] {
+    let labels = || array(Int32Array::from_iter_values([1, 2, 4, 8, 16, 32]));
+    let fields = vec![matrix.field("f", None), Field::new("y", DataType::Int32, true)];
+    let on_gpu =
+        RecordBatch::try_new(Arc::new(Schema::new(fields)), vec![matrix.array(), labels()]);
+    let rows = (0..6).map(|row| Some([Some(10 * row), Some(10 * row + 1)]));
+    let lists = FixedSizeListArray::from_iter_primitive::<Int32Type, _, _>(rows, 2);
+    [on_gpu.unwrap(), batch([("f", array(lists)), ("y", labels())])]
+}
+
+#[test]
+fn folds_are_those_of_the_same_rows_on_the_host() {
+    let (matrix, params) = (matrix(), Params { rounds: Some(3), ..Params::new("y") });
+    let [on_gpu, on_host] = labelled(&matrix).map(|rows| {
+        let all =
+            CrossValidation::new(vec![params.clone()], Folds::new(3), &rows.schema()).unwrap();
+        let mut options = EvalOptions::default();
+        options.scoring.device = Device::Cpu;
+        let trainer = Trainer::new(params.clone()).device(Device::Cpu);
+        let metrics = trainer
+            .cross_validate(&all, [rows], |fold| fold.model.evaluate(&fold.rows, options.clone()));
+        metrics.unwrap().folds
+    });
+    assert_eq!(on_gpu, on_host);
+}
+
+#[test]
+fn a_dataset_outlives_its_matrix() {
+    let (matrix, params) = (matrix(), Params { rounds: Some(3), ..Params::new("y") });
+    let [on_gpu, on_host] = labelled(&matrix);
+    let trainer = Trainer::new(params.clone()).device(Device::Cpu);
+    let expected = trainer.train([on_host]).unwrap().model;
+
+    let (dataset, alive) = (trainer.dataset([on_gpu]).unwrap(), Arc::downgrade(&matrix));
+    drop(matrix);
+    assert!(alive.upgrade().is_none());
+    let model = dataset.booster(params).unwrap().finish().unwrap().model;
+    assert_eq!(model.checksum(), expected.checksum());
 }
