@@ -5,7 +5,7 @@
 
 Both packages start from the same pandas frame or NumPy matrix, and their conversions are counted.
 Text is categorical in the frame, as XGBoost requires; a table with text has no matrix. With CUDA,
-they also start from a CuPy matrix, whose predictions stay on the GPU.
+they also start from a CuPy matrix, whose predictions stay on the GPU. XGBoost trains only once.
 """
 
 import argparse
@@ -50,7 +50,10 @@ def compare(run: Run, rows: pd.DataFrame | Array, y: Array) -> dict[str, tuple[f
     train_ours(2000).predict(rows, device=run.device)
     train_theirs(2000).inplace_predict(rows[:2000])
     ours, model = timed(train_ours, run.repeats)
-    theirs, booster = timed(train_theirs, run.repeats)
+    theirs, booster = timed(train_theirs, 1)
+    # Each prepares its trees on their first use, which the engine's benchmark leaves out too.
+    model.predict(rows[:10], device=run.device)
+    booster.inplace_predict(rows[:10])
     predicting = (
         timed(lambda: finished(rows, model.predict(rows, device=run.device)), run.repeats)[0],
         timed(lambda: finished(rows, booster.inplace_predict(rows)), run.repeats)[0],
