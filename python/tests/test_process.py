@@ -66,19 +66,51 @@ def test_a_forked_child_trains_and_scores(run_python):
 
 
 @unix
-def test_a_fork_during_a_query_refuses_sql_in_the_child_alone(run_python):
+@pytest.mark.parametrize("source", ["t", "gbdt_predict('m', t)", "'t.parquet'"])
+def test_a_child_that_is_forked_during_a_result_runs_queries_of_its_own(run_python, source):
     script = f"""{SETUP}
-    result = context.sql("SELECT * FROM generate_series(1, 100000)")
+    context.sql("SELECT * FROM gbdt_train('m', t, label => y, rounds => 3)")
+    context.sql("COPY t TO 't.parquet'")
+    def count():
+        return len(context.sql("SELECT a + b FROM {source}").to_arrow())
+    answers = set()
+    for _ in range(10):
+        result = context.sql("SELECT a * b FROM {source}")
+        if (child := os.fork()) == 0:
+            signal.alarm(120)
+            try:
+                result.to_arrow()
+            except RuntimeError as error:
+                del result
+                os._exit("run the query again" not in str(error) or count() + count() != 400_000)
+            os._exit(2)
+        answers.add((os.waitpid(child, 0)[1], len(result.to_arrow())))
+    print(answers)
+    """
+    assert run_python(script) == "{(0, 200000)}"
+
+
+@unix
+def test_a_fork_while_another_thread_runs_a_query_refuses_sql_in_the_child(run_python):
+    script = f"""{SETUP}
+    import io, sys, time
+    sys.stderr = drawn = io.StringIO()
+    context = Context(progress=True)
+    context.register("t", rows)
+    endless = "SELECT * FROM gbdt_train('m', t, label => y, rounds => 100000)"
+    threading.Thread(target=context.sql, args=[endless], daemon=True).start()
+    while "rounds" not in drawn.getvalue():
+        time.sleep(0.01)
     if (child := os.fork()) == 0:
-        del result
         try:
             context.sql("SELECT 1")
         except RuntimeError as error:
-            print("unfinished" in str(error), gbdt.train(rows, "y", rounds=2).rounds, flush=True)
+            print("at work" in str(error), gbdt.train(rows, "y", rounds=2).rounds, flush=True)
         os._exit(0)
-    print(os.waitpid(child, 0)[1], len(result.to_arrow()))
+    print(os.waitpid(child, 0)[1], flush=True)
+    os._exit(0)
     """
-    assert run_python(script).split() == ["True", "2", "0", "100000"]
+    assert run_python(script).split() == ["True", "2", "0"]
 
 
 def test_a_bar_is_drawn_only_when_it_is_wanted(run_python):

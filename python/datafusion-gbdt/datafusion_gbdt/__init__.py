@@ -6,6 +6,7 @@ context.sql("SELECT * FROM gbdt_train('late', flights, label => 'is_late')")
 context.sql("SELECT * FROM gbdt_predict('late', 'schedule.csv')").to_pandas()
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -32,3 +33,5 @@ def __dir__() -> list[str]:
 
 
 _native.set_python_packages(nvidia_package_folders())
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_native.before_fork, after_in_parent=_native.after_fork_in_parent)

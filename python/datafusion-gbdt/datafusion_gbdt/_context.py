@@ -42,6 +42,7 @@ class Context:
         self._native.register(name, table)
 
     def deregister(self, name: str) -> None:
+        """Removes the table `name`."""
         if not self._native.deregister(name):
             raise KeyError(name)
 
@@ -92,14 +93,17 @@ class Result:
         self._is_whole = len(first) < FIRST_BATCHES
 
     def to_arrow(self) -> pa.Table:
+        """All the rows, as PyArrow's table."""
         if not self._is_whole:
             self._rows, self._is_whole = pa.Table.from_batches(self._batches(), self.schema), True
         return self._rows
 
     def to_pandas(self) -> Any:
+        """All the rows, as a frame of pandas."""
         return self.to_arrow().to_pandas()
 
     def to_polars(self) -> Any:
+        """All the rows, as a frame of Polars."""
         import polars as pl
 
         return pl.DataFrame(self.to_arrow())

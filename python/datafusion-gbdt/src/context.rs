@@ -152,7 +152,11 @@ impl Stream {
         py: Python<'py>,
         on_progress: Option<Py<PyAny>>,
     ) -> PyResult<Option<Bound<'py, PyAny>>> {
-        Threads::check_current(py)?;
+        if self.query().as_ref().is_some_and(|query| query.threads.are_inherited()) {
+            return Err(PyRuntimeError::new_err(
+                "this result belongs to the process that this one was forked from: run the query again",
+            ));
+        }
         let taken = self.query().take();
         let mut query = taken.ok_or_else(|| PyRuntimeError::new_err("the query has ended"))?;
         let show = |py: Python| self.reports.show(py, on_progress.as_ref());

@@ -2,6 +2,7 @@
 
 mod context;
 mod errors;
+mod fork;
 mod runtime;
 
 #[pyo3::pymodule]
@@ -13,6 +14,8 @@ mod _native {
 
     #[pymodule_export]
     use crate::context::{Context, Stream};
+    #[pymodule_export]
+    use crate::runtime::{after_fork_in_parent, before_fork};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

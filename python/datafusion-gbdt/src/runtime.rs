@@ -1,8 +1,6 @@
 //! The threads that run queries, and waiting for them with the interpreter left free.
 //!
-//! They last only as long as some query is unfinished. Idle threads of tokio wait in a table of the
-//! whole process, whose entries lie on their stacks; a forked child reuses those stacks, and then
-//! crashes in that table.
+//! They last only as long as some query is unfinished, so that most forks meet none.
 
 use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
@@ -15,6 +13,7 @@ use tokio::runtime::Runtime;
 use tokio::time::timeout;
 
 use crate::errors::exception;
+use crate::fork::Census;
 
 /// How often the caller's thread looks for a signal.
 const TICK: Duration = Duration::from_millis(50);
@@ -29,6 +28,7 @@ fn current() -> MutexGuard<'static, Weak<Threads>> {
 pub struct Threads {
     /// Absent only while it is dropped.
     runtime: Option<Runtime>,
+    census: Arc<Census>,
     process: u32,
 }
 
@@ -37,11 +37,12 @@ impl Threads {
     pub fn shared(py: Python) -> PyResult<Arc<Self>> {
         Self::check_current(py)?;
         let mut current = current();
-        if let Some(threads) = current.upgrade() {
+        if let Some(threads) = current.upgrade().filter(|it| !it.are_inherited()) {
             return Ok(threads);
         }
-        let threads =
-            Arc::new(Self { runtime: Some(Runtime::new()?), process: std::process::id() });
+        let census = Arc::<Census>::default();
+        let runtime = Some(census.runtime()?);
+        let threads = Arc::new(Self { runtime, census, process: std::process::id() });
         *current = Arc::downgrade(&threads);
         Ok(threads)
     }
@@ -51,13 +52,13 @@ impl Threads {
         self.process != std::process::id()
     }
 
-    /// Refuses a process that has inherited some.
+    /// Refuses a process that was forked while some were at work.
     pub fn check_current(_: Python) -> PyResult<()> {
         let threads = current().upgrade();
-        if threads.is_some_and(|it| it.are_inherited()) {
+        if threads.is_some_and(|it| it.are_inherited() && !it.census.are_all_held()) {
             return Err(PyRuntimeError::new_err(
-                "this process was forked while a query was unfinished, so it cannot run SQL: \
-                 read or delete each result before the fork, or spawn the process instead",
+                "this process was forked while a query was at work, so it cannot run SQL: \
+                 finish or delete each result before the fork, or spawn the process instead",
             ));
         }
         Ok(())
@@ -70,8 +71,8 @@ impl Threads {
         on_tick: impl Fn(Python) -> PyResult<()> + Send,
         start: impl FnOnce() -> F + Send,
     ) -> PyResult<T> {
-        let runtime = self.runtime.as_ref().expect("it is not being dropped");
-        py.detach(move || {
+        let runtime = self.runtime();
+        let wait = move || {
             let _inside = runtime.enter();
             let mut work = pin!(start());
             loop {
@@ -80,7 +81,31 @@ impl Threads {
                 }
                 Python::attach(|py| py.check_signals().and_then(|()| on_tick(py)))?;
             }
-        })
+        };
+        self.census.counting(|| py.detach(wait))
+    }
+
+    fn runtime(&self) -> &Runtime {
+        self.runtime.as_ref().expect("it is not being dropped")
+    }
+}
+
+/// Those of this process's unfinished queries.
+fn own_threads() -> Option<Arc<Threads>> {
+    current().upgrade().filter(|it| !it.are_inherited())
+}
+
+#[pyfunction]
+pub fn before_fork(py: Python) {
+    if let Some(threads) = own_threads() {
+        py.detach(|| threads.census.hold(threads.runtime()));
+    }
+}
+
+#[pyfunction]
+pub fn after_fork_in_parent() {
+    if let Some(threads) = own_threads() {
+        threads.census.release();
     }
 }
 
@@ -88,6 +113,7 @@ impl Drop for Threads {
     fn drop(&mut self) {
         // This waits for the threads, which need the GIL to let go of a frame's buffers.
         let runtime = self.runtime.take();
+        self.census.release();
         Python::attach(|py| py.detach(|| drop(runtime)));
     }
 }
