@@ -10,17 +10,24 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-# These want weighted and repeated rows to give the same scores to seven digits.
-NOT_MET = {
-    f"check_sample_weight_equivalence_on_{kind}_data": "folds and rounding go by row, not by weight"
-    for kind in ("dense", "sparse")
-}
+ARGUMENTS = [{}, {"n_estimators": 30}, {"n_estimators": 30, "gradient_bits": 32}]
+
+
+def not_met(estimator):
+    """Two checks want weighted and repeated rows to give the same scores to seven digits."""
+    if estimator.n_estimators is None:
+        why = "the search puts a row in one fold, and its copies in several"
+    elif "gradient_bits" not in estimator.get_params():
+        why = "a weighted gradient is rounded once to 16 bits, and each copy's on its own"
+    else:
+        return {}
+    return {f"check_sample_weight_equivalence_on_{it}_data": why for it in ("dense", "sparse")}
 
 
 @pytest.mark.filterwarnings("ignore::arrow_gbdt.GBDTWarning")
 @parametrize_with_checks(
-    [kind(n_estimators=n) for kind in (GBDTClassifier, GBDTRegressor) for n in (None, 30)],
-    expected_failed_checks=lambda _: NOT_MET,
+    [kind(**given) for kind in (GBDTClassifier, GBDTRegressor) for given in ARGUMENTS],
+    expected_failed_checks=not_met,
     xfail_strict=True,
 )
 def test_scikit_learns_checks(estimator, check):
@@ -83,3 +90,14 @@ def test_missing_names_a_value(frame):
 def test_what_is_not_supported_is_refused(frame):
     with pytest.raises(ValueError, match="booster='dart' is not supported"):
         GBDTRegressor(booster="dart").fit(frame[["a"]], frame.y)
+
+
+def test_without_validate_features_columns_go_by_position(frame):
+    X = frame[["a", "b"]]
+    own, renamed = GBDTClassifier(n_estimators=5).fit(X, frame.y > 0), X.add_prefix("x")
+    with pytest.raises(ValueError, match="feature names should match"):
+        own.predict(renamed)
+    for given in (renamed, X.to_numpy()):
+        assert_array_equal(own.predict(given, validate_features=False), own.predict(X))
+    with pytest.raises(ValueError, match="has 1 features, but 2"):
+        own.predict_proba(X[["a"]], validate_features=False)
