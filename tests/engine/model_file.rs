@@ -21,15 +21,28 @@ fn row(table: &RecordBatch, row: usize) -> String {
 
 /// A file of each format stays in tests/models for good, beside some rows and the raw scores that the
 /// release which wrote it gave them.
-#[test]
-fn a_file_of_format_1_opens_and_scores() {
-    let model = Model::load(kept("format-1.gbdt")).unwrap();
-    assert_eq!(model.output_names(), ["0.0", "1.0", "2.0", "3.0"]);
-    assert_eq!((model.rounds(), model.history()[0].values.len()), (4, 4));
-    let json: Value =
-        serde_json::from_slice(&std::fs::read(kept("format-1.json")).unwrap()).unwrap();
+fn open_and_score(format: u8) -> Model {
+    let bytes = std::fs::read(kept(&format!("format-{format}.gbdt"))).unwrap();
+    assert_eq!(bytes[8], format);
+    let model = Model::from_bytes(&bytes).unwrap();
+    let json = std::fs::read(kept(&format!("format-{format}.json"))).unwrap();
+    let json: Value = serde_json::from_slice(&json).unwrap();
     let [_, raw, _] = scores(&model, &batch_of(&json["columns"]), Device::Cpu);
     assert_eq!(Value::from(raw), json["raw"]);
+    model
+}
+
+#[test]
+fn a_file_of_format_1_opens_and_scores() {
+    let model = open_and_score(1);
+    assert_eq!(model.output_names(), ["0.0", "1.0", "2.0", "3.0"]);
+    assert_eq!((model.rounds(), model.history()[0].values.len()), (4, 4));
+}
+
+/// It splits on the weekday of a date in text and on a word, and has an exposure.
+#[test]
+fn a_file_of_format_2_opens_and_scores() {
+    assert_eq!(open_and_score(2).rounds(), 6);
 }
 
 #[test]
