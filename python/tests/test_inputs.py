@@ -179,3 +179,18 @@ def test_a_column_that_the_model_does_not_read_may_hold_anything(frame, model):
     assert model.predict(frame.assign(to=mixed, z=1j)).equals(model.predict(frame))
     with pytest.raises(ValueError, match="'TOWN' does not hold one kind"):
         model.predict(frame.drop(columns="town").assign(TOWN=mixed))
+
+
+def test_dates_text_and_ordered_categories_need_no_hand_made_features():
+    times = pd.date_range("2024-01-01 23:00", periods=420, freq="D", tz="America/New_York")
+    rows = np.arange(len(times))
+    sizes = pd.Categorical.from_codes(rows % 3, ["S", "M", "L"], ordered=True)
+    notes = [f"order {row} came {'on time' if row % 5 else 'late'}" for row in rows]
+    data = pd.DataFrame({"at": times, "note": notes, "size": sizes})
+    y = 10.0 * (times.day_of_week == 6) + 20.0 * (rows % 5 == 0) + 5.0 * (rows % 3)
+    model = gbdt.train(data[:400], y[:400], effort="low", monotone_constraints={"size": 1})
+    assert np.abs(model.predict(data[400:]).prediction - np.asarray(y[400:])).max() < 2
+    reasons = model.explain(data[405:406], top_k=2, direction="up")
+    assert "at.weekday" in set(reasons.feature)
+    row = model.predict(data.iloc[405].to_dict())
+    assert row["prediction"] == model.predict(data[405:406]).prediction.iloc[0]
