@@ -2,8 +2,8 @@
 
     python columns.py GBDT_BINARY [--columns 200 2000 20000] [--rows 100]
 
-Each time is that of a whole command on a Parquet file, less that of a command that only scans the
-file and drops the rows. After a time comes its ratio to the one before it.
+Each time is that of a whole command on a Parquet file, less that of a command that does nothing.
+After a time comes its ratio to the one before it.
 """
 
 import argparse
@@ -18,7 +18,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 TRAIN = "gbdt_train('m', 't.parquet', label => y, rounds => 20, replace => true)"
-SCAN = ["-c", "EXPLAIN ANALYZE SELECT * FROM 't.parquet'"]
 
 
 def copied(query: str) -> list[str]:
@@ -38,7 +37,7 @@ JOBS = {
 
 
 def measure(binary: Path, columns: int, rows: int) -> dict[str, float]:
-    """The seconds of the scan, and those that each job takes beyond it."""
+    """The seconds that each job takes beyond starting the shell."""
     values = np.random.default_rng(0).standard_normal((columns, rows))
     table = pa.table({f"f{j}": x for j, x in enumerate(values)} | {"y": values[:5].sum(0)})
     with tempfile.TemporaryDirectory() as folder:
@@ -49,8 +48,8 @@ def measure(binary: Path, columns: int, rows: int) -> dict[str, float]:
             subprocess.run([*command, *arguments], cwd=folder, check=True, capture_output=True)
             return time.perf_counter() - start
 
-        scan = seconds(SCAN)
-        return {"the scan": scan} | {name: seconds(job) - scan for name, job in JOBS.items()}
+        start = min(seconds(["-c", "SELECT 1"]) for _ in range(3))
+        return {name: seconds(job) - start for name, job in JOBS.items()}
 
 
 def main() -> None:
@@ -64,8 +63,8 @@ def main() -> None:
     print("|---" + "|--:" * len(results) + "|")
     for name in results[0]:
         times = [result[name] for result in results]
-        later = (f"{b:.2f} ({b / a:.0f}) |" if a > 0 else f"{b:.2f} |" for a, b in pairwise(times))
-        print(f"| {name} | {times[0]:.2f} |", *later)
+        later = (f"{b:.3f} ({b / a:.0f}) |" for a, b in pairwise(times))
+        print(f"| {name} | {times[0]:.3f} |", *later)
 
 
 if __name__ == "__main__":
