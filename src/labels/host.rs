@@ -69,7 +69,7 @@ impl HostRows {
             weights: vectors::collect(positions.par_iter().map(|&row| targets.weight(row))),
             uppers: targets.uppers.as_deref().map(gather).unwrap_or_default(),
             runs,
-            run_ends: OnceLock::new(),
+            ..SortedRows::default()
         };
         Self { sample, positions, input_rows: targets.rows(), places: OnceLock::new() }
     }
@@ -77,9 +77,12 @@ impl HostRows {
     /// The sample's raw scores, with a row's outputs adjacent, from a back end's margins.
     pub fn scores(&self, margins: &[f64]) -> Vec<f64> {
         let outputs = margins.len().checked_div(self.input_rows).unwrap_or(1);
+        if outputs == 1 {
+            return vectors::collect(self.positions.par_iter().map(|&row| margins[row]));
+        }
         let mut scores = vectors::zeros(self.positions.len() * outputs);
         let rows = scores.par_chunks_mut(outputs).zip(&self.positions);
-        rows.with_min_len(1 << 14).for_each(|(scores, &row)| {
+        rows.with_min_len(vectors::TASK_ITEMS).for_each(|(scores, &row)| {
             let of_row = margins[row..].iter().step_by(self.input_rows);
             scores.iter_mut().zip(of_row).for_each(|(score, margin)| *score = *margin);
         });
@@ -96,7 +99,7 @@ impl HostRows {
         });
         let mut pairs = vectors::with_capacity(self.input_rows * outputs);
         for output in 0..outputs {
-            pairs.par_extend(places.par_iter().with_min_len(1 << 14).map(|place| {
+            pairs.par_extend(places.par_iter().with_min_len(vectors::TASK_ITEMS).map(|place| {
                 let (g, h) = derivatives.get(place * outputs + output).copied().unwrap_or_default();
                 GradientPair { g: g as f32, h: h as f32 }
             }));

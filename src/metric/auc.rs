@@ -65,7 +65,7 @@ impl Add for Hits {
 
 /// The units in a weight of 1: as many as leave exact every sum over the curves of so many `outputs`.
 pub(crate) fn per_unit(sample: &SortedRows, outputs: usize) -> f64 {
-    let total = sample.weight_of(|_| true) * outputs as f64;
+    let total = sample.weight() * outputs as f64;
     libm::scalbn(1.0, 51 - libm::ilogb(total.max(1e-200)))
 }
 
@@ -179,7 +179,7 @@ impl AreaUnderCurve {
             self.under(0..rows, score, |row| hits(row, (labels[row] == class as f64).into()))
         };
         // A large class keeps every core busy, and so only one has its points in memory.
-        let together = if rows > 16 * TASK_ITEMS { outputs } else { 1 };
+        let together = if rows > 1 << 18 { outputs } else { 1 };
         (0..outputs).into_par_iter().with_min_len(together).map(of_class).collect()
     }
 

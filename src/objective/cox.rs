@@ -90,7 +90,8 @@ fn event_weight(sample: &SortedRows, row: usize) -> f64 {
 
 pub(crate) fn gradients(sample: &SortedRows, scores: &[f64]) -> Vec<Derivatives> {
     let (risks, ends) = (Risks::new(sample, scores), sample.run_ends());
-    let (first, second) = (risks.over_events(|risk| risk), risks.over_events(|risk| risk * risk));
+    let (first, second) =
+        rayon::join(|| risks.over_events(|risk| risk), || risks.over_events(|risk| risk * risk));
     let mut pairs: Vec<Derivatives> = vectors::zeros(scores.len());
     pairs.par_chunks_mut(TILE).enumerate().for_each(|(tile, pairs)| {
         let (start, own) = (tile * TILE, &mut [0.0; TILE]);
@@ -113,7 +114,7 @@ pub(crate) fn loss(sample: &SortedRows, scores: &[f64]) -> f64 {
         event_losses(&scores[first..], risks.top, out);
         (first..).zip(out).for_each(|(row, loss)| *loss *= event_weight(sample, row));
     });
-    losses / sample.weight_of(|row| has_event(sample, row))
+    losses / sample.event_weight()
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use bytemuck::Zeroable;
 use rayon::prelude::*;
 
 use crate::numeric::exact_sum::ExactSum;
-use crate::parallel::vectors;
+use crate::parallel::{get_or_compute, vectors};
 
 /// A row's first and second derivative.
 pub(crate) type Derivatives = (f64, f64);
@@ -24,8 +24,15 @@ pub(crate) struct SortedRows {
     pub uppers: Vec<f64>,
     /// The groups; for Cox, the rows of each time, ascending; otherwise, all the rows.
     pub runs: Vec<Range<usize>>,
-    /// See [`Self::run_ends`].
-    pub run_ends: OnceLock<Vec<[u32; 2]>>,
+    pub constants: Constants,
+}
+
+/// What every round needs of the rows, and none changes. Each is made when it is first asked for.
+#[derive(Debug, Default)]
+pub(crate) struct Constants {
+    run_ends: OnceLock<Vec<[u32; 2]>>,
+    weight: OnceLock<f64>,
+    event_weight: OnceLock<f64>,
 }
 
 impl SortedRows {
@@ -49,11 +56,22 @@ impl SortedRows {
     pub fn run_ends(&self) -> &[[u32; 2]] {
         let of_run =
             |run: &Range<usize>| repeat_n([run.start as u32, run.end as u32 - 1], run.len());
-        self.run_ends.get_or_init(|| self.runs.iter().flat_map(of_run).collect())
+        self.constants.run_ends.get_or_init(|| self.runs.iter().flat_map(of_run).collect())
+    }
+
+    /// The weight of all the rows.
+    pub fn weight(&self) -> f64 {
+        *get_or_compute(&self.constants.weight, || self.weight_of(|_| true))
+    }
+
+    /// For survival, the weight of the rows whose event was observed.
+    pub fn event_weight(&self) -> f64 {
+        let weight = || self.weight_of(|row| self.uppers[row].is_finite());
+        *get_or_compute(&self.constants.event_weight, weight)
     }
 
     /// The weight of the rows that are `chosen`, whatever their order.
-    pub fn weight_of(&self, chosen: impl Fn(usize) -> bool + Sync) -> f64 {
+    fn weight_of(&self, chosen: impl Fn(usize) -> bool + Sync) -> f64 {
         const BLOCK: usize = 1 << 15;
         let blocks = self.weights.par_chunks(BLOCK);
         let largest = blocks.clone().map(|block| block.iter().copied().fold(0.0, f64::max));

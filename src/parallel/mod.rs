@@ -3,6 +3,7 @@
 //! All parallel work enters through [`Pool::install`], so none reaches rayon's global pool, which
 //! does not survive a fork.
 
+mod background;
 mod interleave;
 mod per_process;
 mod pool;
@@ -14,6 +15,7 @@ use std::sync::OnceLock;
 use rayon::prelude::*;
 
 use crate::error::Result;
+pub(crate) use background::Background;
 pub(crate) use interleave::{SteppedJobs, interleave};
 pub use per_process::PerProcess;
 pub(crate) use pool::{Pool, install, threads};
@@ -56,4 +58,9 @@ pub(crate) fn get_or_make<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T
         Some(value) => Ok(value),
         None => make().map(|value| cell.get_or_init(|| value)),
     }
+}
+
+/// [`get_or_make`], for a value that cannot fail.
+pub(crate) fn get_or_compute<T>(cell: &OnceLock<T>, compute: impl FnOnce() -> T) -> &T {
+    get_or_make(cell, || Ok(compute())).expect("it cannot fail")
 }

@@ -10,6 +10,9 @@ use super::vectors::{TASK_ITEMS, split, zeros};
 /// A range's number takes a byte.
 const MOST_RANGES: usize = 256;
 
+/// About the items that sort within a core's cache.
+const RANGE_ITEMS: usize = 1 << 14;
+
 /// The keys that are drawn for each range, to find where it ends.
 const DRAWS: usize = 16;
 
@@ -26,7 +29,8 @@ impl<T: Zeroable + Send> Dealt<T> {
         key: impl Fn(usize) -> K + Sync,
         item: impl Fn(usize) -> T + Sync,
     ) -> Self {
-        let ranges = count.div_ceil(TASK_ITEMS).min(MOST_RANGES);
+        let for_threads = (count / TASK_ITEMS).min(2 * threads());
+        let ranges = count.div_ceil(RANGE_ITEMS).max(for_threads).min(MOST_RANGES);
         if ranges <= 1 {
             return Self { items: (0..count).map(item).collect(), lengths: vec![count] };
         }

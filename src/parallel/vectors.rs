@@ -9,7 +9,10 @@ use rayon::prelude::*;
 pub(crate) const HUGE_PAGE_BYTES: usize = 2 << 20;
 
 /// The fewest items that are worth a task.
-pub(crate) const TASK_ITEMS: usize = 1 << 14;
+pub(crate) const TASK_ITEMS: usize = 1 << 11;
+
+/// One thread clears fewer bytes than this before the others have gone to sleep.
+const SHARED_BYTES: usize = 1 << 18;
 
 /// Asks that the whole huge pages within `memory` be backed as such. The system may refuse.
 fn prefer_huge_pages<T>(memory: &mut [MaybeUninit<T>]) {
@@ -28,7 +31,7 @@ fn prefer_huge_pages<T>(memory: &mut [MaybeUninit<T>]) {
 /// The allocator would clear them on one thread, unless its memory is fresh.
 pub(crate) fn zeros<T: Zeroable + Send>(len: usize) -> Vec<T> {
     match len.saturating_mul(size_of::<T>()) {
-        ..HUGE_PAGE_BYTES => bytemuck::zeroed_vec(len),
+        ..SHARED_BYTES => bytemuck::zeroed_vec(len),
         _ => collect((0..len).into_par_iter().map(|_| T::zeroed())),
     }
 }

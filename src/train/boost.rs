@@ -196,6 +196,8 @@ impl Boosting {
             intercepts: intercepts.clone(),
             trees: earlier.cloned().chain(trees).collect(),
             trees_per_round: self.trees_per_round(),
+            targets: Vec::new(),
+            partition: None,
             record: TrainingRecord {
                 rows: row_sets[0].rows as u64,
                 parameters: record::write(&plan.params, &task.objective, &task.features, scale),

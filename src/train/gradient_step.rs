@@ -20,8 +20,11 @@ use crate::metric::Metric;
 use crate::metric::listwise::ListwiseMetric;
 use crate::metric::terms::RowTerm;
 use crate::numeric::random::derive;
-use crate::parallel::vectors;
+use crate::parallel::{self, vectors};
 use crate::params::scale::LossScale;
+
+/// About the cycles that a listwise metric takes for one raw score.
+const HOST_CYCLES: usize = 30;
 
 /// The training or the validation rows.
 pub(crate) struct RowSet {
@@ -159,16 +162,32 @@ impl GradientStep {
             .filter(|_| !self.lists_on_backend)
             .collect();
         let margins = if hosts.is_empty() { Vec::new() } else { self.backend.margins()? };
-        let scores: Vec<_> = hosts.iter().map(|host| host.scores(&margins)).collect();
+        let cycles = HOST_CYCLES * margins.len();
+        let scores = parallel::map(&hosts, cycles, |host| host.scores(&margins));
 
+        // By listwise metric, its value on each set of rows.
+        let listwise = || task.metrics.iter().filter_map(BoundMetric::listwise);
+        let values = |metric: ListwiseMetric| {
+            let sets = hosts.iter().zip(&scores);
+            parallel::map(sets, cycles, |(host, scores)| metric.of(&host.sample, scores))
+        };
         let (backend, terms, mut goes_on) = (&mut self.backend, &self.terms, next_round.is_some());
-        if let (Some(round), Loss::Host(loss), Some(rows)) = (next_round, &self.loss, hosts.first())
-        {
-            match loss.gradients(&rows.sample, &scores[0], round)? {
-                Some(derivatives) => backend.set_gradients(&rows.gradients(&derivatives))?,
-                None => goes_on = false,
+        let on_host = match (next_round, &self.loss, hosts.first()) {
+            (Some(round), Loss::Host(loss), Some(rows)) => {
+                let gradients = || {
+                    let derivatives = loss.gradients(&rows.sample, &scores[0], round);
+                    derivatives.map(|all| all.map(|all| rows.gradients(&all)))
+                };
+                let (gradients, values) =
+                    rayon::join(gradients, || listwise().map(values).collect());
+                match gradients? {
+                    Some(gradients) => backend.set_gradients(&gradients)?,
+                    None => goes_on = false,
+                }
+                values
             }
-        }
+            _ => listwise().map(values).collect(),
+        };
         let sums = match &self.loss {
             Loss::Rows(loss) if goes_on => backend.evaluate(Some(loss), terms)?,
             Loss::Smoothed(loss) if goes_on => {
@@ -178,16 +197,9 @@ impl GradientStep {
             _ => backend.evaluate(None, terms)?,
         };
 
-        // By listwise metric, its value on each set of rows.
-        let listwise = || task.metrics.iter().filter_map(BoundMetric::listwise);
-        let others = if self.lists_on_backend {
-            backend.evaluate_listwise(next_round)?
-        } else {
-            let values = |metric: ListwiseMetric| {
-                let sets = hosts.iter().zip(&scores);
-                sets.map(|(host, scores)| metric.of(&host.sample, scores)).collect()
-            };
-            Pending::ready(listwise().map(values).collect())
+        let others = match self.lists_on_backend {
+            true => backend.evaluate_listwise(next_round)?,
+            false => Pending::ready(on_host),
         };
         let weight_unit = self.input.rows.targets.weight_unit;
         let shifts: Vec<f64> = listwise().map(|it| it.shift_for_weight_unit(weight_unit)).collect();

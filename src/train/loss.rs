@@ -134,7 +134,7 @@ impl HostLoss {
         let usable =
             |&(g, h): &Derivatives| (g as f32).is_finite() && (h as f32).is_finite() && h >= 0.0;
         if let Some(at) =
-            pairs.par_iter().with_min_len(1 << 14).position_first(|pair| !usable(pair))
+            pairs.par_iter().with_min_len(1 << 12).position_first(|pair| !usable(pair))
         {
             let ((g, h), score) = (pairs[at], scores[at]);
             let label = sample.labels[at * sample.labels.len() / scores.len()];

@@ -59,7 +59,7 @@ impl RiskSets {
             top: stream.alloc(1)?,
             at_risk: RunningSums::new(stream, 1, count)?,
             events: RunningSums::new(stream, 3, count)?,
-            event_weight: sample.weight_of(|row| has_event(sample, row)),
+            event_weight: sample.event_weight(),
             stream: stream.clone(),
             kernels: [
                 kernel("gather_margins")?,
