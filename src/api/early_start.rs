@@ -1,12 +1,11 @@
 //! Starting a GPU while the input of a training is still being read.
 
-use std::thread::{Builder, JoinHandle};
-
 use arrow::array::RecordBatch;
 
 use super::device::Device;
 use crate::backend::cost::TrainingSize;
 use crate::cuda::runtime::Gpu;
+use crate::parallel::Background;
 use crate::params::Params;
 
 /// Watches an input's batches, and starts CUDA on a thread of its own once the training would take the GPU.
@@ -15,7 +14,7 @@ pub(super) struct EarlyStart {
     /// The features that the parameters name, if they do.
     features: Option<usize>,
     size: TrainingSize,
-    thread: Option<JoinHandle<()>>,
+    thread: Option<Background>,
 }
 
 impl EarlyStart {
@@ -37,14 +36,7 @@ impl EarlyStart {
         {
             // Whatever fails here fails again for the training, which reports it.
             let start = move || drop(Gpu::open(ordinal).map(crate::cuda::train::data::prepare));
-            self.thread = Builder::new().name("gbdt-cuda-start".into()).spawn(start).ok();
+            self.thread = Some(Background::start("gbdt-cuda-start", start));
         }
-    }
-}
-
-impl Drop for EarlyStart {
-    /// A process must not end while a thread is inside the driver.
-    fn drop(&mut self) {
-        self.thread.take().map(JoinHandle::join);
     }
 }

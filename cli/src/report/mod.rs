@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use datafusion::common::{Result, exec_datafusion_err, plan_err};
-use datafusion::prelude::SessionContext;
+use datafusion::prelude::{DataFrame, SessionContext};
 
 use html::Html;
 use query::{TextRow, literal, rows};
@@ -135,9 +135,11 @@ impl ReportSubject<'_> {
     async fn take_sample(&self) -> Result<usize> {
         let (model, input) = (&self.model, &self.input);
         // Scoring reads a text file as the model needs it.
-        let scored =
-            format!("SELECT * FROM gbdt_predict({model}, {input}, prefix => '{PREFIX}sampled_')");
-        let scored = self.context.sql(&scored).await?.execute_stream().await?;
+        let query =
+            format!("SELECT 1 FROM gbdt_predict({model}, {input}, prefix => '{PREFIX}sampled_')");
+        // DataFusion takes the square of the columns' number to plan `SELECT *`.
+        let (state, plan) = self.context.sql(&query).await?.into_parts();
+        let scored = DataFrame::new(state, plan.inputs()[0].clone()).execute_stream().await?;
         let (sample, count) = sample::draw(scored).await?;
         self.context.register_batch(SAMPLE, sample)?;
         Ok(count)

@@ -33,12 +33,19 @@ pub fn counting_rows_only(input: &Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPl
     }
 }
 
+/// Whether `plan` came from [`counting_rows_only`], and so gives batches that exist already.
+pub fn is_in_memory(plan: &Arc<dyn ExecutionPlan>) -> bool {
+    counted(plan).is_some()
+}
+
+fn counted(plan: &Arc<dyn ExecutionPlan>) -> Option<&RowCountedSource> {
+    plan.downcast_ref::<DataSourceExec>()?.data_source().downcast_ref()
+}
+
 /// DataFusion's own scan, if `plan` came from [`counting_rows_only`]. Only that can be sent to a worker.
 #[cfg(feature = "distributed")]
 pub fn uncounted(plan: &Arc<dyn ExecutionPlan>) -> Option<Arc<dyn ExecutionPlan>> {
-    let counted =
-        plan.downcast_ref::<DataSourceExec>()?.data_source().downcast_ref::<RowCountedSource>()?;
-    Some(Arc::new(DataSourceExec::new(Arc::clone(&counted.source))))
+    Some(Arc::new(DataSourceExec::new(Arc::clone(&counted(plan)?.source))))
 }
 
 /// A table in memory whose only statistic is its count of rows.

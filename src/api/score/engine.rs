@@ -97,14 +97,19 @@ impl ChunkScorer {
         Ok(Self { job, backend, device, wanted, means, ranking_bytes })
     }
 
-    pub fn batch_rows(&self) -> usize {
+    /// The rows of a call. Those of an input that `is_in_memory` already take no more of it.
+    pub fn batch_rows(&self, is_in_memory: bool) -> usize {
         let (chunk_limits, cost) =
             (self.backend.chunk_limits(&self.wanted), self.job.row_cost(&self.wanted));
         let workers = chunk_limits.workers.min(parallel::threads());
         let seconds = if self.device == Device::Cpu { cost.cpu / workers as f64 } else { cost.gpu };
-        let bytes = 4 * self.job.forest.coding.slots.len() + self.job.result_bytes(&self.wanted);
+        let results = self.job.result_bytes(&self.wanted) + self.ranking_bytes;
+        let affordable = match is_in_memory {
+            true => 2 * CALL_BYTES / results.max(1),
+            false => CALL_BYTES / (4 * self.job.forest.coding.slots.len() + results).max(1),
+        };
         (chunk_limits.most_rows * workers * CHUNKS_PER_WORKER)
-            .min(CALL_BYTES / (bytes + self.ranking_bytes).max(1))
+            .min(affordable)
             .min((CALL_SECONDS / seconds) as usize)
             .max(1)
     }

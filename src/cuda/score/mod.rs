@@ -30,6 +30,9 @@ const CHUNK_BYTES: usize = 128 << 20;
 /// cancelling.
 const CHUNK_SECONDS: [f64; 2] = [4e-4, 2e-2];
 
+/// The least work in a chunk for each column, so that it outweighs making the column's arrays.
+const COLUMN_SECONDS: f64 = 5e-7;
+
 /// A chunk of predictions has no more than this work, or if they are more, these rows. The card idles
 /// while the host fills the first chunks and empties the last.
 const PREDICTION_SECONDS: f64 = 6e-4;
@@ -132,8 +135,9 @@ impl ScoreBackend for CudaScorer {
             explanation.map_or(0, |explanation| explanation.cells() * explanation.outputs.len());
         let bytes = 8 * (self.job.forest.coding.slots.len() + sums) + self.job.result_bytes(wanted);
         let seconds = self.job.row_cost(wanted).gpu;
+        let of_columns = self.job.forest.coding.slots.len() as f64 * COLUMN_SECONDS;
         let [fewest, most] =
-            CHUNK_SECONDS.map(|chunk| ((chunk / seconds) as usize).max(FEWEST_ROWS));
+            CHUNK_SECONDS.map(|chunk| (((chunk + of_columns) / seconds) as usize).max(FEWEST_ROWS));
         let short = ((PREDICTION_SECONDS / seconds) as usize).max(PREDICTION_ROWS);
         let most = if wanted.explains() { most } else { most.min(short) };
         ChunkLimits {

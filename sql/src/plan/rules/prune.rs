@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
+use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
-use datafusion::common::{Column, Result};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
@@ -77,7 +77,7 @@ fn prune_below(plan: &LogicalPlan, read: &mut HashSet<String>) -> Result<Option<
 
 fn prune(node: &ScoreNode, read: &HashSet<String>) -> Result<Option<LogicalPlan>> {
     let mut pruned = node.clone();
-    pruned.kept.retain(|column: &Column| read.contains(column.name()));
+    pruned.kept = node.kept.iter().filter(|column| read.contains(column.name())).cloned().collect();
     pruned.scoring.results.retain(|(_, field)| read.contains(field.name()));
     if pruned == *node {
         return Ok(None);

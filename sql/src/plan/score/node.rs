@@ -18,11 +18,13 @@ pub struct ScoreNode {
     pub input: LogicalPlan,
     pub background: Option<LogicalPlan>,
     /// The input columns that the model is offered, with the names that it sees.
-    pub offered: Vec<(String, Column)>,
+    pub offered: Arc<[(String, Column)]>,
     /// The input columns that are passed on.
-    pub kept: Vec<Column>,
+    pub kept: Arc<[Column]>,
     /// The value of `input_row` for the first row.
     pub first_row: i64,
+    /// Whether the optimiser has yet to put above the node the projection by which it is pruned.
+    pub needs_projection: bool,
     schema: DFSchemaRef,
 }
 
@@ -32,18 +34,21 @@ impl ScoreNode {
         scoring: Scoring,
         input: LogicalPlan,
         background: Option<LogicalPlan>,
-        offered: Vec<(String, Column)>,
+        offered: Arc<[(String, Column)]>,
     ) -> Result<Self> {
-        let (kept, schema) = (input.schema().columns(), Arc::clone(input.schema()));
-        Self { scoring, input, background, offered, kept, first_row: 0, schema }.with_schema()
+        let (kept, schema) = (input.schema().columns().into(), Arc::clone(input.schema()));
+        let (first_row, needs_projection) = (0, false);
+        Self { scoring, input, background, offered, kept, first_row, needs_projection, schema }
+            .with_schema()
     }
 
     /// Brings the schema up to date, after a change to the other fields.
     pub fn with_schema(mut self) -> Result<Self> {
         let input = self.input.schema();
         let present: HashSet<_> = input.columns().into_iter().collect();
-        self.kept.retain(|column| present.contains(column) || input.has_column(column));
-        let kept = self.positions(&self.kept)?.into_iter().map(|i| input.qualified_field(i));
+        let is_present = |column: &&Column| present.contains(*column) || input.has_column(column);
+        self.kept = self.kept.iter().filter(is_present).cloned().collect();
+        let kept = self.positions(&*self.kept)?.into_iter().map(|i| input.qualified_field(i));
         let kept = kept.map(|(table, field)| (table.cloned(), Arc::clone(field)));
         let results = self.scoring.results.iter().map(|(_, field)| (None, Arc::clone(field)));
         let fields = kept.chain(results).collect();
@@ -144,7 +149,7 @@ impl UserDefinedLogicalNodeCore for ScoreNode {
             (Some(LogicalPlan::Filter(pushed)), Some(old)) if *pushed.input == *old => {}
             (background, _) => node.background = background,
         }
-        node.with_schema()
+        if node.input.schema() == self.input.schema() { Ok(node) } else { node.with_schema() }
     }
 
     fn necessary_children_exprs(&self, wanted: &[usize]) -> Option<Vec<Vec<usize>>> {

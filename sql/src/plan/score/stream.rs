@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
-use arrow_gbdt::internal::{Entries, ModelNames, ScoredRows};
+use arrow_gbdt::internal::{Entries, ModelNames, ScoredRows, batch_rows_in_memory};
 use arrow_gbdt::{Device, Scorer};
 use datafusion::arrow::array::{AsArray, ListArray, RecordBatch};
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
@@ -21,10 +21,11 @@ use futures::{FutureExt, Stream, StreamExt, TryStreamExt, stream};
 use tokio::sync::OnceCell;
 
 use super::ScoreNode;
-use super::gather::gather_rows;
+use super::gather::{Source, gather_rows};
 use crate::bridge::{CancelOnDrop, joined, off_runtime};
 use crate::error::Phase;
 use crate::plan::input::expected_rows;
+use crate::plan::memory_scan::is_in_memory;
 use crate::scoring::batch_of;
 use crate::settings::Settings;
 
@@ -63,7 +64,7 @@ struct ScoredBatch {
 
 impl ScoreState {
     pub fn new(node: &ScoreNode, inputs: &[Arc<dyn ExecutionPlan>]) -> Result<Self> {
-        let (input, kept) = (inputs[0].schema(), node.positions(&node.kept)?);
+        let (input, kept) = (inputs[0].schema(), node.positions(&*node.kept)?);
         let fields = kept.iter().map(|&i| &input.fields()[i]);
         let fields = fields.chain(node.scoring.results.iter().map(|(_, field)| field));
         let metadata = node.schema().metadata().clone();
@@ -126,8 +127,7 @@ impl ScoreState {
         partition: usize,
     ) -> impl Stream<Item = Result<ScoredBatch>> {
         let time = MetricBuilder::new(&self.metrics).subset_time("scoring_time", partition);
-        let ends = !self.inputs[0].boundedness().is_unbounded();
-        let calls = gather_rows(input, engine.batch_rows, ends).map_ok(move |batches| {
+        let calls = gather_rows(input, engine.batch_rows, self.source()).map_ok(move |batches| {
             // The call must not hold the state, or dropping the query could not stop it.
             let (call, time) = (self.call(Arc::clone(&engine), batches), time.clone());
             off_runtime(move |_| {
@@ -137,6 +137,14 @@ impl ScoreState {
         });
         let pieces = calls.try_buffered(CALLS_IN_FLIGHT);
         pieces.map_ok(|pieces| stream::iter(pieces).map(Ok)).try_flatten()
+    }
+
+    fn source(&self) -> Source {
+        match &self.inputs[0] {
+            input if is_in_memory(input) => Source::Memory,
+            input if input.boundedness().is_unbounded() => Source::Unbounded,
+            _ => Source::Bounded,
+        }
     }
 
     /// The scorer that all partitions share. The first to ask reads the background and chooses the
@@ -155,11 +163,14 @@ impl ScoreState {
         if let Some(background) = self.inputs.get(1) {
             options.background = read_background(background, context).await?;
         }
-        let columns = Arc::clone(&self.offered_schema);
+        let (columns, source) = (Arc::clone(&self.offered_schema), self.source());
         off_runtime(move |_| {
             let scorer = scoring.scorer(columns, options)?;
-            let (device, batch_rows) =
-                (scorer.device().executing()?, scorer.batch_rows().executing()?);
+            let batch_rows = match source {
+                Source::Memory => batch_rows_in_memory(&scorer),
+                _ => scorer.batch_rows(),
+            };
+            let (device, batch_rows) = (scorer.device().executing()?, batch_rows.executing()?);
             Ok(OpenScorer {
                 names: ModelNames::new(scoring.model.model()),
                 scorer,
