@@ -89,13 +89,17 @@ impl Search<'_> {
                         self.waived[member.id as usize]
                             .store(is_clear(each.sum()), Ordering::Relaxed);
                     }
+                    // The members ascend, so a tie goes to the earlier.
+                    let to_beat = best.map_or(0, |(_, best)| best.score);
+                    let to_beat = to_beat.max(self.top.load(Ordering::Relaxed).saturating_sub(1));
+                    let is_short = feature.categorical == 0 && member.bins < LEAST_SCANNED_BINS;
+                    if is_short && !self.short_may_reach(cells_of(member), to_beat) {
+                        continue;
+                    }
                     let place = self.places.get(member.id as usize).copied().unwrap_or(0);
                     if !self.rules.split.allows(self.node, member.id, feature, place) {
                         continue;
                     }
-                    // The members ascend, so a tie goes to the earlier.
-                    let to_beat = best.map_or(0, |(_, best)| best.score);
-                    let to_beat = to_beat.max(self.top.load(Ordering::Relaxed).saturating_sub(1));
                     let found = self.feature(member.id, cells_of(member), to_beat, lefts, scores);
                     best = found.map(|found| (member, found)).or(best);
                 }
@@ -110,6 +114,27 @@ impl Search<'_> {
             Kind::Sorted => self.sorted_codes(cells_of(member)).1.take(last).collect(),
         };
         Some(FoundSplit { feature: member.id, candidate, codes })
+    }
+
+    /// As [`may_reach`], for a numeric feature of few bins. A word is one, and most are absent from a node.
+    fn short_may_reach<C: Cell>(&self, cells: &[C], to_beat: u32) -> bool {
+        let (total, least_h) = (self.node.sum, self.ranking.least_h());
+        let present = cells.iter().fold(Sums::ZERO, |sum, cell| sum + cell.sums());
+        if present.h < least_h {
+            return false;
+        }
+        let reaches = |left: Sums| {
+            let sides = [left, total - left];
+            let rough = sides.map(|side| (side.g as f32, side.h as f32));
+            sides.iter().all(|side| side.h >= least_h)
+                && !self.ranking.is_surely_below(rough, unordered(to_beat))
+        };
+        let (mut left, missing) = (Sums::ZERO, total - present);
+        reaches(missing)
+            || cells.iter().any(|cell| {
+                left += cell.sums();
+                reaches(left) || reaches(left + missing)
+            })
     }
 
     fn kind(&self, feature: &FeatureRules) -> Kind {
