@@ -110,6 +110,7 @@ pub mod internal {
     pub use crate::api::evaluate::Evaluator;
     pub use crate::api::exchange::write_file;
     pub use crate::api::gpu_matrix::GpuMatrix;
+    pub use crate::api::groups::{group_summaries, with_group_keys, with_key_columns};
     pub use crate::api::long::Entries;
     pub use crate::api::resources::{ByteLimit, thread_count};
     pub use crate::api::score::on_gpu::predict_on_gpu;
@@ -119,10 +120,11 @@ pub mod internal {
         ModelNames, NamedResults, ResultColumn, ScoredRows, find_output,
     };
     pub use crate::api::score::values::feature_values;
-    pub use crate::api::score::{map_scores, score_pairs};
+    pub use crate::api::score::{batch_rows_in_memory, map_scores, score_pairs};
     pub use crate::api::shards::{ShardRequest, Shards, coordinate};
     pub use crate::api::sources::{
-        SourceKind, expression_columns, feature_sources, has_categories, with_expression_columns,
+        SourceKind, expression_columns, feature_sources, has_categories, key_sources,
+        with_expression_columns,
     };
     pub use crate::api::train::{effective_params, with_budget, with_memory_pool};
     pub use crate::backend::train::Budget;

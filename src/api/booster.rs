@@ -8,6 +8,7 @@ use super::device::Device;
 use super::model::Model;
 use crate::error::{Result, bail};
 use crate::job::Flow;
+use crate::model::Ensemble;
 use crate::train::boost::{Boosting, Outcome};
 use crate::train::report::{Progress, Score};
 
@@ -45,7 +46,8 @@ pub struct Report {
     /// With early stopping, the model's last round. It counts from 1, and includes `init_model`'s.
     pub best_round: Option<usize>,
     /// The watched metric after the model's last round. It is absent only for a custom objective
-    /// without `eval_metric`. After a search without validation rows, its validation is out of fold.
+    /// without `eval_metric`. After a search without validation rows, its validation is out of fold. Of
+    /// several targets or groups, it is the mean.
     pub score: Option<Score>,
     /// Where the trees grew. Never [`Device::Auto`].
     pub device: Device,
@@ -55,6 +57,8 @@ pub struct Report {
     pub boost_seconds: f64,
     /// What the user should know about the input or the result.
     pub warnings: Vec<String>,
+    /// With `partition_by`, each group's own warnings, in the order of [`Model::groups_table`].
+    pub group_warnings: Vec<Vec<String>>,
 }
 
 impl Trained {
@@ -76,8 +80,24 @@ impl Trained {
             prepare_seconds,
             boost_seconds,
             warnings: [of_input, &warnings].concat(),
+            group_warnings: Vec::new(),
         };
         Self { model: Model::new(model), report }
+    }
+
+    /// The result of the trainings of several targets or groups.
+    pub(super) fn of_several(
+        model: Ensemble,
+        validation_rows: u64,
+        device: Device,
+        seconds: [f64; 2],
+        warnings: Vec<String>,
+    ) -> Self {
+        let (metric, train) = (model.metric().and_then(|it| it.parse().ok()), model.score("train"));
+        let validation = model.validation_score();
+        let score = metric.zip(train).map(|(metric, train)| Score { metric, train, validation });
+        let (rounds, validation_rows) = (model.rounds(), validation_rows as usize);
+        Self::new(Outcome { model, validation_rows, rounds, score, warnings }, device, seconds, &[])
     }
 }
 

@@ -123,8 +123,7 @@ impl Trainer {
             let (device, on_round) = (placement.device(), Some(on_round));
             let trainer = Self { params, device, threads: 0, on_round, ..self.clone() };
             let setup = TrainSetup { classes: input.task.classes.clone(), ..setup.clone() };
-            let input =
-                CollectedInput { batches, leases: Vec::new(), memory: memory.clone(), _gpu: None };
+            let input = CollectedInput::part(batches, memory);
             let Trained { model, report } = trainer.train_with(setup, input)?;
             Ok((Ensemble::clone(model.ensemble()), report.warnings))
         };
@@ -167,6 +166,8 @@ pub fn blank_model(params: &Params, input: &Schema) -> Result<Model> {
         intercepts: vec![0.0; outputs],
         trees: Vec::new(),
         trees_per_round: outputs,
+        targets: Vec::new(),
+        partition: None,
         record: TrainingRecord::default(),
     }))
 }

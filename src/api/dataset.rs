@@ -11,7 +11,7 @@ use crate::backend::train::QuantisedData;
 use crate::error::{Result, bail};
 use crate::job::Cancel;
 use crate::labels::subset::RowUse;
-use crate::parallel::Pool;
+use crate::parallel::{Background, Pool};
 use crate::params::Params;
 use crate::train::boost::Boosting;
 use crate::train::gradient_step::TrainRows;
@@ -59,16 +59,16 @@ pub(super) struct SharedDataset {
 }
 
 impl Dataset {
-    /// The dataset of one shard.
+    /// The dataset of one shard, and any thread that is still freeing its input.
     pub(super) fn new(
         trainer: &Trainer,
         setup: TrainSetup,
         CollectedInput { batches, leases, memory, _gpu }: CollectedInput,
-    ) -> Result<Self> {
+    ) -> Result<(Self, Option<Background>)> {
         let (start, mut warnings) = (Instant::now(), Vec::new());
         let more = trainer.validation.as_deref();
         let (pool, cancel) = (Pool::new(trainer.threads)?, trainer.cancel.clone());
-        let (input, data, device) = pool.install(|| {
+        let (input, table, data, device) = pool.install(|| {
             let plan = trainer.plan(setup)?;
             let rows = plan.usable_rows(batches, &memory, &mut warnings)?;
             let (input, table) =
@@ -88,11 +88,14 @@ impl Dataset {
                 &mut warnings,
             )?;
             let data = placement.quantise(&data)?;
-            Ok((Arc::new(input), data, placement.device()))
+            Ok((Arc::new(input), table, data, placement.device()))
         })?;
-        drop(leases);
+        // Freeing a large input takes as long as many rounds on a GPU, which leaves the cores idle.
+        let rows = (table, leases);
+        let freeing =
+            (device != Device::Cpu).then(|| Background::start("gbdt-free", || drop(rows)));
         let (on_round, prepare_seconds) = (trainer.on_round.clone(), start.elapsed().as_secs_f64());
-        Ok(Self(Arc::new(SharedDataset {
+        let dataset = Self(Arc::new(SharedDataset {
             input,
             data,
             device,
@@ -101,7 +104,8 @@ impl Dataset {
             on_round,
             pool,
             prepare_seconds,
-        })))
+        }));
+        Ok((dataset, freeing))
     }
 
     /// The number of rows that the input had, with any that were skipped.

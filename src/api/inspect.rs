@@ -3,10 +3,11 @@
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::Field;
 
+use super::groups::with_group_keys;
 use super::model::Model;
 use crate::error::Result;
 use crate::formats::native;
-use crate::model::Curve;
+use crate::model::{Curve, Ensemble};
 use crate::objective::Objective;
 
 impl Model {
@@ -15,18 +16,18 @@ impl Model {
         &self.ensemble().objective
     }
 
-    /// How many raw scores a row has: one for each class of a softmax or each quantile, else one.
+    /// How many raw scores a row has: one for each class of a softmax, quantile or target, else one.
     pub fn outputs(&self) -> usize {
         self.ensemble().outputs()
     }
 
     /// The name of each output: its class (the positive one, of two), its quantile (`p10`, `p2_5`),
-    /// or else the label's name.
+    /// or else its label's name.
     pub fn output_names(&self) -> Vec<String> {
         self.ensemble().output_names()
     }
 
-    /// The rounds of boosting that the model holds.
+    /// The rounds of boosting that the model holds. Of several targets or groups, it is the most.
     pub fn rounds(&self) -> usize {
         self.ensemble().rounds()
     }
@@ -42,7 +43,7 @@ impl Model {
     }
 
     /// The values that one row must give: [`Self::feature_names`], but with a column's name, once, for all
-    /// the calendar features or words that are computed from it.
+    /// the calendar features or words that are computed from it. The [key](Self::partition_columns) follows.
     pub fn input_names(&self) -> Vec<&str> {
         self.ensemble().inputs().0
     }
@@ -56,6 +57,28 @@ impl Model {
     /// The column that training predicted. An imported model has one only if it was given.
     pub fn label_column(&self) -> Option<&str> {
         self.ensemble().label.name.as_deref()
+    }
+
+    /// The columns that training predicted, one or several.
+    pub fn label_columns(&self) -> Vec<&str> {
+        self.ensemble().labels().into_iter().filter_map(|label| label.name.as_deref()).collect()
+    }
+
+    /// Whether the model was trained on a list of labels, and so has an output for each.
+    pub fn has_targets(&self) -> bool {
+        !self.ensemble().targets.is_empty()
+    }
+
+    /// The columns of `partition_by`, if there is a model for each group.
+    pub fn partition_columns(&self) -> Vec<&str> {
+        self.ensemble().key_columns().collect()
+    }
+
+    /// A row for each group of `partition_by`: its key, `rows`, `features`, `rounds`, `best_round`,
+    /// `metric`, `train_score`, `validation_score`, `constant_score`, and the `error` of one that could
+    /// not be trained.
+    pub fn groups_table(&self) -> Result<RecordBatch> {
+        with_group_keys(self, &self.ensemble().group_summaries()?)
     }
 
     /// The column that weighted the training rows.
@@ -88,7 +111,14 @@ impl Model {
         &self.ensemble().record.parameters
     }
 
-    /// Each metric after each round of training.
+    /// The name of the last metric, which the scores are of. Of several targets or groups, those are
+    /// the means.
+    pub fn metric(&self) -> Option<&str> {
+        self.ensemble().metric()
+    }
+
+    /// Each metric after each round of training. Several targets or groups have only a
+    /// [table](Self::history_table).
     pub fn history(&self) -> &[Curve] {
         &self.ensemble().record.history
     }
@@ -105,7 +135,7 @@ impl Model {
 
     /// What [`Self::validation_score`] is for the best constant: the model before its first tree.
     pub fn constant_score(&self) -> Option<f64> {
-        self.ensemble().record.constant_score
+        self.ensemble().constant_score()
     }
 
     /// The columns of single values that training read: the features, then the label and the other
@@ -124,7 +154,7 @@ impl Model {
     /// A row for each feature: `feature`, its Arrow `type`, the `min`, `max` and `missing_fraction`
     /// that training saw, its count of `categories`, and for dates, `min_date` and `max_date` as text.
     pub fn features_table(&self) -> Result<RecordBatch> {
-        self.ensemble().features_table()
+        self.ensemble().by_group(&Ensemble::features_table)
     }
 
     /// A row for each node: `tree`, `output`, `node`, `depth`, `feature`, `threshold`, `categories`,
@@ -132,19 +162,19 @@ impl Model {
     /// Trees and nodes count from 0.
     /// Values below the threshold go left, as do the categories, which are a JSON array.
     pub fn trees_table(&self) -> Result<RecordBatch> {
-        self.ensemble().trees_table()
+        self.ensemble().by_group(&Ensemble::trees_table)
     }
 
     /// A row for each round and curve: `round` (from 1), `dataset`, `metric` and `value`.
     pub fn history_table(&self) -> Result<RecordBatch> {
-        self.ensemble().history_table()
+        self.ensemble().by_training(&Ensemble::history_table)
     }
 
     /// A row for each candidate that the search tried: `trial` (from 1), its `parameters`, the `rows`
     /// and `folds` that it was tried on, its best `rounds` there, the `metric`, its `first_score` on the folds that all
     /// ran, its `validation_score` unless it was dropped after those, and its `weight` in the model.
     pub fn trials_table(&self) -> Result<RecordBatch> {
-        self.ensemble().trials_table()
+        self.ensemble().by_training(&Ensemble::trials_table)
     }
 
     /// A row for each feature, in the model's order: `feature`, `total_gain`, `total_cover`, `splits`.

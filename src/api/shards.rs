@@ -13,10 +13,12 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::booster::{Report, Trained};
 use super::device::Device;
+use super::groups::TrainedGroups;
 use super::model::Model;
 use super::train::{IntoBatch, Trainer, effective_params};
 use crate::collective::{CONTROL, Communicator, Transport, combine, out_of_step};
 use crate::error::{Error, Result, bail};
+use crate::formats::native;
 use crate::job::Flow;
 use crate::metric::Metric;
 use crate::params::Params;
@@ -76,11 +78,11 @@ enum ShardMessage {
         rounds: usize,
         score: Option<ScoreBits>,
     },
-    /// From the first shard, the model's file follows.
+    /// From the first shard, the model's file follows; with `partition_by`, from each, its groups' file.
     Done(ShardResult),
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 struct ShardResult {
     model_hash: u64,
     validation_rows: u64,
@@ -89,6 +91,7 @@ struct ShardResult {
     device: String,
     seconds: [f64; 2],
     warnings: Vec<String>,
+    group_warnings: Vec<Vec<String>>,
 }
 
 /// A [`Score`] as bits, since JSON has no infinity.
@@ -127,7 +130,9 @@ pub type ShardSummaries = Vec<Option<(usize, Device)>>;
 pub fn coordinate(trainer: &Trainer, shards: &mut dyn Shards) -> Result<(Trained, ShardSummaries)> {
     let init_model = trainer.init_model.as_ref();
     let params = effective_params(trainer, false);
-    let mut all = trainer.grid.iter().flatten().chain([&params]);
+    // A group's rows are all on one shard.
+    let has_groups = !params.partition_by.is_empty();
+    let mut all = trainer.grid.iter().flatten().chain([&params]).filter(|_| !has_groups);
     all.try_for_each(refuse_unshardable).map_err(|why| shards.refusal(why))?;
     let settings = RequestSettings {
         params: trainer.params.clone(),
@@ -165,7 +170,8 @@ pub fn coordinate(trainer: &Trainer, shards: &mut dyn Shards) -> Result<(Trained
     loop {
         let messages = receive_from_all(trainer, shards, &members)?;
         if messages[0].starts_with(&[CONTROL]) {
-            let (trained, devices) = finish(&messages)?;
+            let (trained, devices) =
+                if has_groups { finish_groups(&messages) } else { finish(&messages) }?;
             let mut work = vec![None; rows.len()];
             members.iter().zip(devices).for_each(|(&at, on)| work[at] = Some((rows[at], on)));
             return Ok((trained, work));
@@ -231,8 +237,24 @@ fn finish(messages: &[Bytes]) -> Result<(Trained, Vec<Device>)> {
         prepare_seconds: first.seconds[0],
         boost_seconds: first.seconds[1],
         warnings,
+        group_warnings: Vec::new(),
     };
     Ok((Trained { model, report }, devices))
+}
+
+/// [`finish`], for shards that each have some of the groups.
+fn finish_groups(messages: &[Bytes]) -> Result<(Trained, Vec<Device>)> {
+    let groups = |message: &Bytes| {
+        let (ShardMessage::Done(done), file) = read(message)? else { return Err(out_of_step()) };
+        let ShardResult { validation_rows, device, seconds, group_warnings: warnings, .. } = done;
+        let (partition, device) = (native::read_groups(file)?, device.parse()?);
+        let is_whole = warnings.len() == partition.models.len();
+        let groups = TrainedGroups { partition, warnings, validation_rows, device, seconds };
+        is_whole.then_some(groups).ok_or_else(out_of_step)
+    };
+    let all = messages.iter().map(groups).collect::<Result<Vec<_>>>()?;
+    let devices = all.iter().map(|groups| groups.device).collect();
+    Ok((TrainedGroups::merge(all)?.into_trained()?, devices))
 }
 
 /// What the coordinator asks of a shard.
@@ -294,6 +316,21 @@ impl ShardRequest {
         } else {
             Communicator::over(Arc::clone(&transport))
         };
+        if !trainer.params.partition_by.is_empty() {
+            let setup = trainer.setup_for(&input.batches, communicator)?;
+            let TrainedGroups { partition, warnings, validation_rows, device, seconds } =
+                trainer.train_groups(setup, input)?;
+            let (device, group_warnings) = (device.to_string(), warnings);
+            let done = ShardResult {
+                validation_rows,
+                device,
+                seconds,
+                group_warnings,
+                ..Default::default()
+            };
+            return transport
+                .send(write(&ShardMessage::Done(done), &native::write_groups(&partition)));
+        }
         let Trained { model, report } = trainer.train_shard(communicator, input)?;
         let file = model.to_bytes();
         let done = ShardResult {
@@ -304,6 +341,7 @@ impl ShardRequest {
             device: report.device.to_string(),
             seconds: [report.prepare_seconds, report.boost_seconds],
             warnings: report.warnings,
+            group_warnings: Vec::new(),
         };
         transport.send(write(&ShardMessage::Done(done), if is_first { &file } else { &[] }))
     }

@@ -156,7 +156,37 @@ impl Trainer {
     pub fn check(&self, schema: &Schema, validation: Option<&Schema>) -> Result<()> {
         let validation = validation.map(|schema| schema.clone().into());
         let setup = TrainSetup { validation, ..self.setup(schema.clone().into()) };
-        self.plan(setup).map(drop)
+        self.check_setup(&setup)
+    }
+
+    pub(super) fn check_setup(&self, setup: &TrainSetup) -> Result<()> {
+        if !self.params.partition_by.is_empty() {
+            return self.of_one_group(setup)?.check_setup(setup);
+        }
+        if !self.params.labels.is_empty() {
+            return self.of_each_target(setup)?.iter().try_for_each(|it| it.check_setup(setup));
+        }
+        self.plan(setup.clone()).map(drop)
+    }
+
+    /// This trainer, with `change` made to its parameters and to each candidate of its grid.
+    pub(super) fn changed(&self, change: impl Fn(&mut Params) -> Result<()>) -> Result<Self> {
+        let mut trainer = self.clone();
+        let candidates = trainer.grid.iter_mut().flatten();
+        candidates.chain([&mut trainer.params]).try_for_each(change)?;
+        Ok(trainer)
+    }
+
+    /// Refuses a grid whose candidates differ in the parameter `name`, which `value` reads.
+    pub(super) fn require_shared<T: PartialEq>(
+        &self,
+        name: &str,
+        value: impl Fn(&Params) -> T,
+    ) -> Result<()> {
+        match self.grid.iter().flatten().all(|it| value(it) == value(&self.params)) {
+            true => Ok(()),
+            false => bail!(Parameter, "the grid cannot vary {name}: make a call for each value"),
+        }
     }
 
     /// Trains on `batches`, which all have the same schema.
@@ -172,6 +202,7 @@ impl Trainer {
         let input = self.collect(batches)?;
         let setup = self.setup_for(&input.batches, Communicator::default())?;
         Dataset::new(self, TrainSetup { searching: Searching::Never, ..setup }, input)
+            .map(|it| it.0)
     }
 
     /// Trains on one shard's `input`. It reaches any others through `communicator`.
@@ -184,10 +215,17 @@ impl Trainer {
     }
 
     pub(super) fn train_with(&self, setup: TrainSetup, input: CollectedInput) -> Result<Trained> {
-        match setup.searches(&self.params) {
-            true => self.search(setup, input),
-            false => Dataset::new(self, setup, input)?.train_as_planned(),
+        if !self.params.partition_by.is_empty() {
+            return self.train_groups(setup, input)?.into_trained();
         }
+        if !self.params.labels.is_empty() {
+            return self.train_targets(setup, input);
+        }
+        if setup.searches(&self.params) {
+            return self.search(setup, input);
+        }
+        let (dataset, _freeing) = Dataset::new(self, setup, input)?;
+        dataset.train_as_planned()
     }
 
     /// Checks the parameters, and any grid, against `setup`.
@@ -197,7 +235,11 @@ impl Trainer {
     }
 
     /// The setup of a training on `batches`, and on this trainer's validation rows.
-    fn setup_for(&self, batches: &[RecordBatch], communicator: Communicator) -> Result<TrainSetup> {
+    pub(super) fn setup_for(
+        &self,
+        batches: &[RecordBatch],
+        communicator: Communicator,
+    ) -> Result<TrainSetup> {
         let (schema, more) = (common_schema(batches)?, self.validation.as_deref());
         let validation = more.map(common_schema).transpose().map_err(in_validation)?;
         Ok(TrainSetup { validation, communicator, ..self.setup(schema) })
@@ -250,6 +292,13 @@ pub(super) struct CollectedInput {
     pub leases: Vec<Lease>,
     pub memory: Memory,
     pub _gpu: Option<EarlyStart>,
+}
+
+impl CollectedInput {
+    /// Some rows of an input that is held elsewhere, and that counts in `memory`.
+    pub fn part(batches: Vec<RecordBatch>, memory: &Memory) -> Self {
+        Self { batches, leases: Vec::new(), memory: memory.clone(), _gpu: None }
+    }
 }
 
 /// The raw scores that `model` gives `batches`, with a row's adjacent.

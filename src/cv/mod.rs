@@ -8,7 +8,8 @@ mod shuffled;
 use arrow::datatypes::Schema;
 
 use crate::error::{Result, bail};
-use crate::labels::roles::Role;
+use crate::labels::partition_key::PartitionKey;
+use crate::labels::roles::{Role, hide};
 use crate::params::Params;
 use crate::train::plan::{TrainPlan, TrainSetup};
 use rolling::TimeSpan;
@@ -44,6 +45,7 @@ pub struct CrossValidation {
     candidates: Vec<Params>,
     folds: Folds,
     order_by: Option<String>,
+    partition_by: Vec<String>,
 }
 
 impl CrossValidation {
@@ -58,14 +60,16 @@ impl CrossValidation {
                  candidates: make a call for each value"
             );
         }
-        let order_by = first.order_by.clone();
+        let (order_by, partition_by) = (first.order_by.clone(), first.partition_by.clone());
+        let key = PartitionKey::find(input, &partition_by)?;
         for params in &mut candidates {
-            params.order_by = None;
+            (params.order_by, params.partition_by) = (None, Vec::new());
+            hide(&key.0, params, input)?;
             if params.early_stopping_rounds.is_some() && params.rounds.is_some() {
                 params.validation_fraction.get_or_insert(VALIDATION_FRACTION);
             }
         }
-        let all = Self { candidates, folds, order_by };
+        let all = Self { candidates, folds, order_by, partition_by };
         let setup = TrainSetup::new(input.clone().into());
         for params in &all.candidates {
             TrainPlan::new(params.clone(), setup.clone(), false)?;
@@ -97,12 +101,16 @@ impl CrossValidation {
     /// The parameters of a candidate that trains on a fold's rows alone. Whatever it holds out of them
     /// is held out as the folds are.
     fn within_fold(&self, plan: &TrainPlan) -> Params {
-        let params = plan.params.clone();
+        let params = Params { partition_by: self.partition_by.clone(), ..plan.params.clone() };
         if !plan.setup.searches(&params) && params.validation_fraction.is_none() {
             return params;
         }
         let validation_by = params.validation_by.clone().or(self.folds.by.clone());
         Params { validation_by, order_by: self.order_by.clone(), ..params }
+    }
+
+    fn has_groups(&self) -> bool {
+        !self.partition_by.is_empty()
     }
 
     fn fold_by(&self, input: &Schema) -> Result<Option<Role>> {

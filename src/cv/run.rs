@@ -1,7 +1,7 @@
 //! Training every candidate on every fold.
 //!
 //! The fits run side by side on one quantised input. A candidate that has folds of its own, for a search
-//! or for target statistics, is instead trained on each fold's rows as if they were the whole input.
+//! or for target statistics, or that has a model for each group, is instead trained on each fold's rows as if they were the whole input.
 
 use std::sync::Arc;
 
@@ -20,11 +20,8 @@ use crate::params::Params;
 use crate::train::boost::Boosting;
 use crate::train::gradient_step::TrainRows;
 use crate::train::input::TrainInput;
-use crate::train::progress::TotalProgress;
+use crate::train::progress::{TotalProgress, counted_rounds};
 use crate::train::report::OnRound;
-
-/// The rounds that a search counts as, in the progress of all fits.
-const SEARCH_ROUNDS: usize = 1000;
 
 /// The function that trains a model on some rows, and gives it with its warnings.
 pub(crate) type TrainAlone<'a> =
@@ -64,14 +61,15 @@ impl Fits<'_> {
         let mut backend = data.clone().start(1, self.cancel)?;
         let partition = Partition::new(self.all, first, self.batches, &mut *backend)?;
         drop(backend);
-        let rounds = self.candidates.iter().map(|input| counted_rounds(input));
+        let rounds = self.candidates.iter().map(|input| counted_rounds(&input.plan));
         let rounds = rounds.fold(0, usize::saturating_add).saturating_mul(folds);
         let progress = Arc::new(TotalProgress::new(rounds, on_round, self.cancel));
         let run = Run { fits: self, partition, progress, each };
 
         let all = (0..self.all.fits()).map(|number| (number / folds, number % folds));
-        let (alone, shared): (Vec<_>, Vec<_>) =
-            all.partition(|&(candidate, _)| self.candidates[candidate].plan.has_folds());
+        let (alone, shared): (Vec<_>, Vec<_>) = all.partition(|&(candidate, _)| {
+            self.all.has_groups() || self.candidates[candidate].plan.has_folds()
+        });
         let width = side_by_side.unwrap_or_else(|| data.side_by_side()).min(shared.len()).max(1);
         let results =
             interleave(&FitJobs { run: &run, data, fits: &shared, width }, shared.len(), width)?;
@@ -82,10 +80,6 @@ impl Fits<'_> {
         results.sort_unstable_by_key(|(fit, _)| *fit);
         run.progress.deliver().map(|()| results.into_iter().map(|(_, result)| result).collect())
     }
-}
-
-fn counted_rounds(TrainInput { plan, .. }: &TrainInput) -> usize {
-    if plan.setup.searches(&plan.params) { SEARCH_ROUNDS } else { plan.params.rounds() }
 }
 
 /// A cross-validation that has its folds.
@@ -103,7 +97,7 @@ impl<T, F: Fn(Fitted) -> Result<T>> Run<'_, F> {
         let (rows, _leases) = targets::filter(batches, &self.partition.learned(fold), memory)?;
         let objective = Some(input.task.objective.clone());
         let params = Params { objective, ..all.within_fold(&input.plan) };
-        let trained = train_alone(params, rows, self.progress.part(counted_rounds(input)));
+        let trained = train_alone(params, rows, self.progress.part(counted_rounds(&input.plan)));
         let (model, warnings) = trained.map_err(|error| in_fold(error, fold))?;
         Ok((self.result(candidate, fold, model)?, warnings))
     }

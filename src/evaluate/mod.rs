@@ -31,6 +31,8 @@ use segments::{EvalRows, Segments};
 pub struct LabelColumns {
     /// The column of true values.
     pub label: Option<String>,
+    /// In place of `label`, the column of each of several targets.
+    pub labels: Vec<String>,
     /// What each row counts for.
     pub weight: EvalWeight,
     /// For ranking, the column that says which rows compete.
@@ -77,6 +79,13 @@ impl Default for EvalRequest {
     /// The objective's usual metrics, over all rows.
     fn default() -> Self {
         Self::Metrics { by: Vec::new(), metrics: Vec::new() }
+    }
+}
+
+impl EvalRequest {
+    /// The columns for each value of which the table is made.
+    pub fn by(&self) -> &[String] {
+        if let Self::Metrics { by, .. } = self { by } else { &[] }
     }
 }
 
@@ -135,6 +144,11 @@ impl Evaluation {
         Ok(evaluation)
     }
 
+    /// The position of the label in the input.
+    pub fn label_column(&self) -> usize {
+        self.columns[self.roles.label.position]
+    }
+
     /// The schema of the answer. It is an error if the request does not suit the model.
     pub fn schema(&self) -> Result<SchemaRef> {
         Ok(self.table(None, &[], &Cancel::new())?.schema())
@@ -184,7 +198,8 @@ impl LabelColumns {
     /// a model or a metric that ranks.
     fn params(&self, model: &Ensemble, input: &Schema, metric_ranks: bool) -> Result<Params> {
         let (objective, record) = (&model.objective, &model.record);
-        let Some(label) = self.label.as_ref().or(model.label.name.as_ref()) else {
+        let Some(label) = self.label.as_ref().or(self.labels.first()).or(model.label.name.as_ref())
+        else {
             bail!(Parameter, "the model does not know its label's column: give label");
         };
         let mut params = Params::new(label);

@@ -14,6 +14,7 @@ use crate::data::limits::MAX_FEATURES;
 use crate::data::names::{Names, repeated};
 use crate::error::{Result, bail};
 use crate::model::label::Label;
+use crate::model::targets::Target;
 use crate::model::tree::{CategorySet, NodeKind, Rule, Tree};
 use crate::model::validate::check_limit;
 use crate::model::{Ensemble, TrainingRecord};
@@ -79,7 +80,9 @@ impl ForeignModel {
         self.name_codes(&features, options)?;
         self.apply_sentinels(&mut features, options.missing)?;
         self.apply_categories(&mut features)?;
-        let classes = self.classes(options.classes.as_ref())?;
+        let mut label =
+            Label { name: options.label.clone(), classes: self.classes(options.classes.as_ref())? };
+        let targets = self.targets(&mut label, &options.labels, rounds)?;
         let mut trees: Vec<_> = self.trees.into_iter().map(|foreign| foreign.tree).collect();
         for node in trees.iter_mut().flat_map(|tree| &mut tree.nodes).filter(|_| self.averaged) {
             if let NodeKind::Leaf(value) = &mut node.kind {
@@ -93,13 +96,15 @@ impl ForeignModel {
         let parameters = self.parameters.record(&features);
         let ensemble = Ensemble {
             features,
-            label: Label { name: options.label.clone(), classes },
+            label,
             objective: self.objective,
             offset: options.offset.clone(),
             is_exposure: false,
             intercepts: self.intercepts,
             trees,
             trees_per_round: self.trees_per_round,
+            targets,
+            partition: None,
             record: TrainingRecord {
                 parameters,
                 best_round: self.best_round.filter(|&best| best == rounds),
@@ -108,6 +113,27 @@ impl ForeignModel {
         };
         ensemble.validate()?;
         Ok((ensemble, self.warnings))
+    }
+
+    /// The targets, if there are several. They take the classes from `label`, and are called by `names`.
+    fn targets(&self, label: &mut Label, names: &[String], rounds: usize) -> Result<Vec<Target>> {
+        let has_several = self.intercepts.len() > 1 && self.objective.takes_several_labels();
+        let count = if has_several { self.intercepts.len() } else { 1 };
+        let given = names.len() + usize::from(label.name.is_some());
+        if given != 0 && given != count {
+            bail!(Parameter, "label has {given} names, but the model has {count}");
+        }
+        if !has_several {
+            label.name = label.name.take().or(names.first().cloned());
+            return Ok(Vec::new());
+        }
+        let classes = label.classes.take();
+        let target = |at: usize| Target {
+            label: Label { name: names.get(at).cloned(), classes: classes.clone() },
+            record: TrainingRecord::default(),
+            rounds,
+        };
+        Ok((0..count).map(target).collect())
     }
 
     /// The number of rounds to keep.

@@ -26,6 +26,8 @@ pub struct ImportOptions {
     pub rounds: Option<ImportRounds>,
     /// The column that evaluation compares predictions with.
     pub label: Option<String>,
+    /// In place of `label`, the column of each of several targets.
+    pub labels: Vec<String>,
     /// The column that was XGBoost's `base_margin` or LightGBM's `init_score`.
     pub offset: Option<String>,
 }

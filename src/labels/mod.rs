@@ -3,8 +3,10 @@
 pub(crate) mod classes;
 pub(crate) mod exposure;
 pub(crate) mod fold_keys;
+pub(crate) mod grouped_rows;
 pub(crate) mod holdout;
 pub(crate) mod host;
+pub(crate) mod partition_key;
 pub(crate) mod ranks;
 pub(crate) mod roles;
 mod row_keys;

@@ -5,7 +5,7 @@ use arrow::datatypes::{DataType, Schema};
 
 use crate::data::field_metadata::ambiguity;
 use crate::data::fields::ValueKind;
-use crate::data::names::Names;
+use crate::data::names::{Names, repeated};
 use crate::error::{Result, bail};
 use crate::objective::Objective;
 use crate::params::Params;
@@ -42,6 +42,16 @@ impl Role {
         name.map(|name| Self::require(schema, parameter, name)).transpose()
     }
 
+    /// The columns that a list `names`, each of which it may name only once.
+    pub fn all(schema: &Schema, parameter: &'static str, names: &[String]) -> Result<Vec<Self>> {
+        let roles = names.iter().map(|name| Self::require(schema, parameter, name));
+        let roles = roles.collect::<Result<Vec<_>>>()?;
+        if let Some(name) = repeated(roles.iter().map(|role| role.column.as_str())) {
+            bail!(Parameter, "{parameter} has '{name}' twice");
+        }
+        Ok(roles)
+    }
+
     pub fn require(schema: &Schema, parameter: &'static str, name: &str) -> Result<Self> {
         let position = column_names(schema).require(name, parameter)?;
         let field = schema.field(position);
@@ -50,7 +60,9 @@ impl Role {
         let (number, text) = (kind == Some(ValueKind::Number), kind == Some(ValueKind::Text));
         let (suits, wanted) = match parameter {
             "label" => (number || text, "a number, a boolean or text"),
-            "group" | "validation_by" | "fold_by" => (kind.is_some(), "a number, a date or text"),
+            "group" | "validation_by" | "fold_by" | "partition_by" => {
+                (kind.is_some(), "a number, a date or text")
+            }
             "order_by" => (kind.is_some() && !text, "a number, a date or a time"),
             "event" => (number, "a boolean"),
             _ => (number, "a number"),
@@ -64,6 +76,22 @@ impl Role {
         }
         Ok(Self { parameter, column, position, data_type })
     }
+}
+
+/// Keeps `columns` out of the features of `params`. If those are listed, it refuses one among them.
+pub(crate) fn hide(columns: &[Role], params: &mut Params, schema: &Schema) -> Result<()> {
+    let Some(features) = &params.features else {
+        params.exclude.extend(columns.iter().map(|role| role.column.clone()));
+        return Ok(());
+    };
+    let names = column_names(schema);
+    for feature in features {
+        let position = names.require(feature, "features")?;
+        if let Some(role) = columns.iter().find(|role| role.position == position) {
+            bail!(Parameter, "{role} cannot also be a feature");
+        }
+    }
+    Ok(())
 }
 
 impl std::fmt::Display for Role {

@@ -18,7 +18,7 @@ use crate::parallel::vectors;
 
 /// The rows that are read at once, and the fewest such blocks that are worth a task.
 const BLOCK: usize = 2048;
-const TASK_BLOCKS: usize = vectors::TASK_ITEMS / BLOCK;
+const TASK_BLOCKS: usize = 8;
 
 /// Folds `step(state, first row, values)` over `column`. The result must not depend on how the
 /// rows are divided.
@@ -190,6 +190,7 @@ fn identify(role: &Role, array: &ArrayRef) -> Result<Vec<u64>> {
     }
     // Doubles cannot tell the largest integers apart.
     Ok(match decoded(array.data_type()) {
+        DataType::Null => vec![NULL_IDENTITY; array.len()],
         DataType::Int64 => {
             let integers = cast(array, &DataType::Int64)?;
             hashed(integers.as_primitive::<Int64Type>().iter(), |value| mix(value as u64))

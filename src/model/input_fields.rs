@@ -20,12 +20,13 @@ impl Ensemble {
             })
         };
         let positions = self.features.iter().map(Feature::input_name).map(position).collect();
+        names.extend(self.key_columns());
         (names, positions)
     }
 
     /// See [`Model::input_fields`](crate::Model::input_fields).
     pub fn input_fields(&self) -> Vec<Field> {
-        let (label, record) = (&self.label, &self.record);
+        let record = &self.record;
         let features = self.features.iter().filter(|feature| {
             matches!(feature.part, ColumnPart::Whole | ColumnPart::Word(_) | ColumnPart::Rank(_))
         });
@@ -35,8 +36,12 @@ impl Ensemble {
                 parse_scalar_type(type_name(feature)).unwrap_or(DataType::Null),
             )
         });
-        let label_type = label.classes.as_ref().map_or(&DataType::Float64, |all| all.data_type());
-        let label = label.name.iter().map(|name| (name, label_type.clone()));
+        let label = self.labels().into_iter().filter_map(|label| {
+            let own = label.classes.as_ref().map_or(&DataType::Float64, |all| all.data_type());
+            Some((label.name.as_ref()?, own.clone()))
+        });
+        let keys = self.partition.iter().flat_map(|partition| &partition.keys);
+        let keys = keys.map(|(name, values)| (name, values.data_type().clone()));
         let numbers =
             record.weight.iter().chain(&self.offset).map(|name| (name, DataType::Float64));
         let others = record.text_formats.keys().map(|name| (name, DataType::Null));
@@ -46,7 +51,7 @@ impl Ensemble {
             Field::new(name, data_type, true).with_metadata(format.into_iter().collect())
         };
         let (all, mut seen) =
-            (features.chain(label).chain(numbers).chain(others), HashSet::default());
+            (features.chain(keys).chain(label).chain(numbers).chain(others), HashSet::default());
         all.filter(|(name, _)| seen.insert(*name)).map(field).collect()
     }
 }

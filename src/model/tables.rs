@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray, UInt64Array};
 use arrow::compute::take;
 use arrow::datatypes::DataType;
+use foldhash::HashMap;
 
 use super::Ensemble;
 use super::tree::{CategorySet, Node, NodeKind, Rule, Split, Tree};
@@ -64,6 +65,13 @@ impl<R> Table<R> {
         }
         self.columns.push((name.into(), Arc::new(StringArray::from_iter(values))));
         Ok(self)
+    }
+
+    /// Adds the columns of `other`, which has as many rows.
+    pub fn beside(mut self, other: &RecordBatch) -> Self {
+        let names = other.schema_ref().fields().iter().map(|field| field.name().clone());
+        self.columns.extend(names.zip(other.columns().iter().cloned()));
+        self
     }
 
     /// Every column is nullable, so that the schema is the same for every model.
@@ -201,9 +209,12 @@ impl Ensemble {
 
     pub fn importance_table(&self) -> Result<RecordBatch> {
         let mut totals = vec![(0.0, 0.0, 0); self.features.len()];
-        for node in self.trees.iter().flat_map(|tree| &tree.nodes) {
-            if let Some(split) = node.split() {
-                let (gain, cover, splits) = &mut totals[split.feature as usize];
+        let ids: HashMap<_, _> = self.features.iter().map(|it| &it.name).zip(0_usize..).collect();
+        for model in self.group_models().map(|model| &**model).chain([self]) {
+            let ids = Vec::from_iter(model.features.iter().map(|feature| ids[&feature.name]));
+            for node in model.trees.iter().flat_map(|tree| &tree.nodes) {
+                let Some(split) = node.split() else { continue };
+                let (gain, cover, splits) = &mut totals[ids[split.feature as usize]];
                 (*gain, *cover, *splits) = (*gain + split.gain, *cover + node.cover, *splits + 1);
             }
         }

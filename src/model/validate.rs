@@ -57,7 +57,7 @@ impl Ensemble {
             (1..=MAX_NODES).contains(&per_round) && trees.is_multiple_of(per_round),
             "its {trees} trees do not make rounds of {per_round}"
         );
-        check_limit(self.trees.iter().map(|tree| tree.nodes.len()).sum(), MAX_NODES, "nodes")?;
+        check_limit(self.node_count(), MAX_NODES, "nodes")?;
         self.trees.iter().enumerate().try_for_each(|(index, tree)| self.validate_tree(index, tree))
     }
 
@@ -69,6 +69,14 @@ impl Ensemble {
             "an intercept is not finite"
         );
         let (outputs_fit, classes) = match objective {
+            _ if !self.targets.is_empty() => {
+                let names = self.target_names();
+                let twice = repeated(names.iter().map(String::as_str));
+                ensure!(twice.is_none(), "two targets are named '{}'", twice.unwrap_or_default());
+                ensure!(self.label.classes.is_none(), "it has both targets and classes");
+                let fits = objective.takes_several_labels() && outputs == self.targets.len();
+                (fits, if objective.classifies() { 2 } else { 0 })
+            }
             Objective::Softmax => (outputs >= 2, outputs),
             Objective::Logistic => (outputs == 1, 2),
             Objective::Custom => (outputs >= 1, 0),
@@ -89,15 +97,17 @@ impl Ensemble {
         {
             ensure!(constant.is_finite(), "a parameter of {objective} is {constant}");
         }
-        let found = self.label.classes.as_ref().map(Array::len);
-        ensure!(
-            found == (classes > 0).then_some(classes),
-            "{objective} needs {classes} classes here, not {}",
-            found.unwrap_or(0)
-        );
-        let names = self.label.class_names();
-        let twice = repeated(names.iter().map(String::as_str));
-        ensure!(twice.is_none(), "the class '{}' occurs twice", twice.unwrap_or_default());
+        for label in self.labels() {
+            let found = label.classes.as_ref().map(Array::len);
+            ensure!(
+                found == (classes > 0).then_some(classes),
+                "{objective} needs {classes} classes here, not {}",
+                found.unwrap_or(0)
+            );
+            let names = label.class_names();
+            let twice = repeated(names.iter().map(String::as_str));
+            ensure!(twice.is_none(), "the class '{}' occurs twice", twice.unwrap_or_default());
+        }
         Ok(())
     }
 

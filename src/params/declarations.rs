@@ -45,6 +45,11 @@ declare_fields! {
         /// The column to predict: a number, a boolean or text. Rows where it is NULL or NaN are
         /// skipped, with a warning.
         label: String, COLUMNS.not_recorded();
+        /// Several columns to predict, in place of `label`, which may also be given as this list. All are
+        /// numbers, or all have two classes. A NULL skips its row for that target alone.
+        labels: Vec<String>, COLUMNS.not_recorded();
+        /// Trains a model for each value of these columns, and keeps them as one.
+        partition_by: Vec<String>, COLUMNS.not_recorded();
         /// The columns to learn from. By default, those that have no other role in this table.
         features: Option<Vec<String>>, COLUMNS.not_recorded();
         /// Columns not to learn from. Give this or `features`, not both.

@@ -49,8 +49,9 @@ impl Params {
                  huber_slope for the Huber loss, or reg_alpha for the L1 penalty"
             );
         }
-        let parameter = find(name)?;
-        parameter.set(self, &value.into())?;
+        let value = value.into();
+        let parameter = find(name)?.taking(&value);
+        parameter.set(self, &value)?;
         if let Some(Quantile { levels }) = &mut self.objective {
             levels.sort_by(f64::total_cmp);
         }

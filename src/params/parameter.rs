@@ -145,7 +145,14 @@ impl Parameter {
 
     /// Whether `value` has the parameter's type. It may still be out of range.
     pub fn accepts(&self, value: &ParamValue) -> bool {
-        (self.access.has_type)(&self.coerced(value))
+        (self.taking(value).access.has_type)(&self.coerced(value))
+    }
+
+    /// The parameter that is set when this one is given `value`: a list of labels is `labels`.
+    pub(super) fn taking(&self, value: &ParamValue) -> &Self {
+        let is_labels = self.name == "label" && matches!(value, ParamValue::List(_));
+        let labels = is_labels.then(|| Self::all().find(|it| it.name == "labels"));
+        labels.flatten().unwrap_or(self)
     }
 
     /// Parameters in which this one has a place, and is not given.

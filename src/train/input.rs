@@ -255,11 +255,12 @@ impl LearningTask {
         let classes =
             objective.classifies().then(|| classes(plan, &rows.labels, &objective, warnings));
         let classes = classes.transpose()?;
-        let mut features = || match plan.init_model() {
-            Some(model) => kept_features(plan, &model.features, warnings),
-            None => plan.selection().discover(&plan.setup.schema, &rows.batches, warnings),
+        let features = || match (plan.init_model(), &plan.setup.features) {
+            (Some(model), _) => kept_features(plan, &model.features, warnings).map(Arc::from),
+            (None, Some(known)) => Ok(known.clone()),
+            (None, None) => plan.discover(&rows.batches, warnings),
         };
-        Self::of(plan, objective, classes, || features().map(Arc::from))
+        Self::of(plan, objective, classes, features)
     }
 
     /// Finding the `features` may read every row, so it follows the checks.

@@ -52,6 +52,8 @@ pub(crate) struct TrainSetup {
     pub searching: Searching,
     /// A classifier's classes, if they are those of more rows than it is given.
     pub classes: Option<ArrayRef>,
+    /// The features, if they were found in rows of which it is given some or all.
+    pub features: Option<Arc<[Feature]>>,
 }
 
 /// When a training chooses its parameters by validation.
@@ -90,6 +92,7 @@ impl TrainSetup {
             communicator,
             searching,
             classes: None,
+            features: None,
         }
     }
 
@@ -115,6 +118,7 @@ pub(crate) struct TrainPlan {
 impl TrainPlan {
     /// `marks_validation` says that the caller marks some of the input's rows for validation.
     pub fn new(mut params: Params, setup: TrainSetup, marks_validation: bool) -> Result<Self> {
+        refuse_several_models(&params, setup.init.as_ref())?;
         let has_validation_rows = setup.validation.is_some() || marks_validation;
         if let Some(custom) = &setup.custom {
             adopt_custom(&mut params, &**custom)?;
@@ -175,7 +179,16 @@ impl TrainPlan {
         self.setup.init.as_ref().map(|init| &*init.model)
     }
 
-    pub fn selection(&self) -> FeatureSelection<'_> {
+    /// The features of a new model, as `batches` show them.
+    pub fn discover(
+        &self,
+        batches: &[RecordBatch],
+        warnings: &mut Vec<String>,
+    ) -> Result<Arc<[Feature]>> {
+        self.selection().discover(&self.setup.schema, batches, warnings).map(Arc::from)
+    }
+
+    fn selection(&self) -> FeatureSelection<'_> {
         let params = &self.params;
         let is_automatic = params.rounds.is_none() && self.setup.searches(params);
         let monotone = params.monotone_constraints.iter().filter(|(_, sign)| *sign != 0);
@@ -276,6 +289,28 @@ pub(crate) fn in_validation(error: Error) -> Error {
     match error {
         Error::Data(message) => Error::Data(format!("validation: {message}")),
         other => other,
+    }
+}
+
+/// A plan is that of one label on one set of rows.
+fn refuse_several_models(params: &Params, init: Option<&InitModel>) -> Result<()> {
+    if !params.labels.is_empty() {
+        bail!(
+            Parameter,
+            "this takes one label at a time: each of several is trained as it would be alone"
+        );
+    }
+    if !params.partition_by.is_empty() {
+        bail!(Parameter, "a dataset takes no partition_by: make one of each group's rows");
+    }
+    match init.map(|init| &init.model) {
+        Some(model) if model.partition.is_some() => {
+            bail!(Parameter, "init_model has a model for each group, and cannot be continued")
+        }
+        Some(model) if !model.targets.is_empty() => {
+            bail!(Parameter, "init_model has several targets, and cannot be continued")
+        }
+        _ => Ok(()),
     }
 }
 

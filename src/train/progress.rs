@@ -4,9 +4,18 @@ use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use super::plan::TrainPlan;
 use super::report::{OnRound, Progress, Score};
 use crate::error::{Error, Result};
 use crate::job::{Cancel, Flow};
+
+/// The rounds that a search counts as, in the progress of several trainings.
+const SEARCH_ROUNDS: usize = 1000;
+
+/// The rounds that a training counts as, in the progress of several.
+pub(crate) fn counted_rounds(plan: &TrainPlan) -> usize {
+    if plan.setup.searches(&plan.params) { SEARCH_ROUNDS } else { plan.params.rounds() }
+}
 
 /// Counts the rounds of fits that run side by side, and passes them to one callback.
 pub(crate) struct TotalProgress {

@@ -175,6 +175,9 @@ class XGBoost(Fixtures):
         for tree, ids in zip(trees, leaves.T, strict=False):
             # Import leaves out the nodes that pruning deleted.
             ids[:] = np.searchsorted(sorted({0, *live_nodes(tree, 0)}), ids)
+        if "multi_strategy" in params:
+            # Import makes a tree for each value of a leaf.
+            leaves = np.repeat(leaves, raw.shape[1], axis=1)
         predictions = predict()
         if "quantile_alpha" in params:
             raw, predictions = raw[:, np.argsort(params["quantile_alpha"])], np.sort(predictions)
@@ -192,6 +195,7 @@ class XGBoost(Fixtures):
         self.add("forest.json", softmax | {"num_parallel_tree": 2, "subsample": 0.7}, CLASSES)
         self.add("stopped.json", {"objective": "reg:squarederror"}, options={"rounds": "best"})
         self.add("logistic.json", {"objective": "binary:logistic"}, BINARY)
+        self.add_targets()
         if self.version >= (2, 0):
             levels = np.array([0.9, 0.025, 0.5] if self.version < (3, 0) else [0.025, 0.5, 0.9])
             self.add("quantile.json", {"objective": "reg:quantileerror", "quantile_alpha": levels})
@@ -240,10 +244,16 @@ class XGBoost(Fixtures):
         self.add("leafwise.json", {"grow_policy": "lossguide", "max_leaves": 9, "max_depth": 0})
         self.add("linear.json", {"booster": "gblinear"}, error="gblinear")
         self.add("hinge.json", {"objective": "binary:hinge"}, BINARY, error="binary:hinge")
-        self.add("targets.json", {"max_depth": 1}, np.c_[SIGNAL, BINARY], error="multi-target")
-        vector = {"objective": "multi:softprob", "num_class": 3}
-        vector["multi_strategy"] = "multi_output_tree"
-        self.add("vector.json", vector, CLASSES, error="multi_output_tree")
+
+    def add_targets(self) -> None:
+        amounts, flags = np.c_[SIGNAL, BINARY, POSITIVE], np.c_[BINARY, FRAME.a > 0]
+        self.add("targets.json", {"objective": "reg:squarederror"}, amounts)
+        self.add("flags.json", {"objective": "binary:logistic"}, flags)
+        if self.version >= (2, 0):
+            vector = {"multi_strategy": "multi_output_tree"}
+            self.add("vector-targets.json", vector, amounts)
+            self.add("vector-flags.ubj", vector | {"objective": "binary:logistic"}, flags)
+            self.add("vector.json", vector | {"objective": "multi:softprob", "num_class": 3}, CLASSES)
 
 
 def live_nodes(tree: Json, node: int) -> list[int]:

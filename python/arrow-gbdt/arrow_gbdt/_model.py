@@ -34,8 +34,9 @@ class Model:
         facts = native.summary()
         self._facts = facts
         self._features = Features(facts["features"], facts["sources"], facts["are_numeric"])
+        self._keys: dict[str, str] = dict(facts["keys"])
         self.objective: str = facts["objective"]
-        self.label: str | None = facts["label"]
+        self.label: str | list[str] | None = facts["labels"] or facts["label"]
         self.rounds: int = facts["rounds"]
         self.best_round: int | None = facts["best_round"]
         self.metric: str | None = facts["metric"]
@@ -50,7 +51,7 @@ class Model:
 
     @property
     def output_names(self) -> list[str]:
-        """The name of each raw score: its class, its quantile, or else the label's name."""
+        """The name of each raw score: its class, its quantile, or else its label's name."""
         return list(self._facts["outputs"])
 
     @property
@@ -89,7 +90,11 @@ class Model:
                 table = Rows.of([data]).table()
                 return self.predict(table, all_classes=all_classes, **options).to_pylist()[0]
         rows, scorer = self._scorer("predict", data, options, all_classes=all_classes)
-        if rows.gpu and rows.gpu.gives_results() and scorer.is_beside(rows.gpu.native):
+        if self._keys:
+            # The arrays that scoring fills have no NULL for a group without a model.
+            return _row_results(scorer, rows)
+        is_one = self._facts["labels"] is None
+        if rows.gpu and is_one and rows.gpu.gives_results() and scorer.is_beside(rows.gpu.native):
             classes = self._native.classes()
             return rows.gpu.predict(scorer, rows.table(), None if classes is None else classes[0])
         if _results.are_arrays(rows):
@@ -139,6 +144,8 @@ class Model:
         """
         rows, options = self._with_offset(Rows.of(data, self._features), options)
         reasons = self.explain(rows.table(), output=output, background=background, **options)
+        if reasons["feature"].null_count:
+            raise ValueError("some rows are of a group that has no model: leave them out")
         outputs = self.output_names if output is None else [str(_text(output))]
         return _shap.explanation(reasons, self.feature_names, outputs)
 
@@ -161,7 +168,11 @@ class Model:
         given. `weight=1` makes every row count the same.
         """
         rows, options = self._with_offset(self._rows(data, options), options)
-        roles = {"label": label, "group": group, "event": event, "label_upper": label_upper}
+        rows, labels = rows.with_labels(label, prefix="__")
+        if labels is None and is_array(label):
+            rows, label = rows.with_column("__label", label), "__label"
+        options["label"] = labels or (None if label is None else [str(label)])
+        roles = {"group": group, "event": event, "label_upper": label_upper}
         for role, given in (roles | {"weight": weight}).items():
             if is_array(given):
                 rows, given = rows.with_column(f"__{role}", given), f"__{role}"
@@ -181,6 +192,19 @@ class Model:
         *_, means = map(scorer.add_importance, rows.pieces())
         column = pa.array(means) if means else pa.nulls(len(table), pa.float64())
         return rows.summary(table.append_column("mean_abs_shap", column))
+
+    def groups(self) -> pa.Table:
+        """A row for each group of `partition_by`, with its scores or its `error`."""
+        return self._native.table("groups")
+
+    def group(self, *key: Any) -> "Model":
+        """The model of the group that has these values in the columns of `partition_by`."""
+        columns = self.groups().columns[: len(self._keys)]
+        keys = list(zip(*(column.to_pylist() for column in columns), strict=True))
+        native = self._native.group(keys.index(key)) if key in keys else None
+        if native is None:
+            raise KeyError(f"there is no model for the group {key}")
+        return Model(native)
 
     def features(self) -> pa.Table:
         """A row for each feature, with what training saw of it."""
@@ -278,7 +302,7 @@ class Model:
         return _results.matrix(scorer, rows)
 
     def _function(self, result: str) -> _functions.Function:
-        columns = dict(self._features.sources)
+        columns = dict(self._features.sources) | self._keys
         if offset := self._facts["offset"]:
             columns[offset] = "number"
         return _functions.Function(self.predict, columns, self._native.input_schema(), result)
@@ -292,7 +316,7 @@ def load(
     classes: Sequence[Any] | None = None,
     missing: float | None = None,
     rounds: int | Literal["best", "all"] | None = None,
-    label: str | None = None,
+    label: str | Sequence[str] | None = None,
     offset: str | None = None,
 ) -> Model:
     """Reads a model's file: ours, XGBoost's or LightGBM's.
@@ -306,7 +330,7 @@ def load(
         "classes": None if classes is None else _columns.table(["classes"], [classes]),
         "missing": missing,
         "rounds": rounds,
-        "label": label,
+        "label": _names(label),
         "offset": offset,
     }
     native, warnings = _native.Model.load(path, options)

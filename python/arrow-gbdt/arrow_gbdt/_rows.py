@@ -85,6 +85,39 @@ class Rows:
         others = table.select([at for at, it in enumerate(table.column_names) if it != name])
         return replace(self, source=others.append_column(name, column))
 
+    def names_columns(self, argument: Any) -> bool:
+        """Whether `argument` is a list of columns' names, and not of a value for each row."""
+        if not isinstance(argument, list | tuple) or not all(isinstance(it, str) for it in argument):
+            return False
+        return bool(argument) and (
+            set(argument) <= set(self.schema.names) or self.count() not in (None, len(argument))
+        ) and any(name in self.schema.names for name in argument)
+
+    def with_labels(self, label: Any, prefix: str = "") -> tuple["Rows", list[str] | None]:
+        """With the columns of several labels, and their names; `None` if `label` is just one.
+
+        Those that `label` brings itself, as a frame or a matrix, get `prefix` before their names.
+        """
+        if self.names_columns(label):
+            return self, list(label)
+        if len(shape := getattr(label, "shape", ())) != 2 or shape[1] < 2:
+            return self, None
+        if isinstance(label, pa.Table):
+            columns = dict(zip(label.column_names, label.columns, strict=True))
+        elif hasattr(label, "columns"):
+            columns = {str(name): label[name] for name in label.columns}
+        else:
+            columns = {f"y{at}": label[:, at] for at in range(shape[1])}
+        rows = self
+        for name, values in columns.items():
+            if prefix + name in self.schema.names:
+                raise ValueError(
+                    f"the label '{name}' is also a column of the input, where it would be a "
+                    "feature: give the labels' names, or drop the column"
+                )
+            rows = rows.with_column(prefix + name, values)
+        return rows, [prefix + name for name in columns]
+
     def row_results(self, results: Iterable[pa.Table]) -> Any:
         """Results that follow the input's rows: one for each, or as `input_row` says."""
         tables = iter(results)

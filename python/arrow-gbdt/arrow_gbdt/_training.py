@@ -30,7 +30,7 @@ ROLES = {
     "fold_by": (),
 }
 CATEGORICAL = ("categorical", "categorical_feature")
-COLUMN_LISTS = ("features", "exclude", "exclude_columns", *CATEGORICAL)
+COLUMN_LISTS = ("features", "partition_by", "exclude", "exclude_columns", *CATEGORICAL)
 
 # The arguments that are not the trees' parameters.
 RESOURCES = ("device", "memory_limit", "nthread", "n_jobs", "num_threads")
@@ -77,6 +77,9 @@ class _Call:
     def _add_arrays(self, model: Model | None) -> set[str]:
         """Makes a column of each role that is an array, and gives those roles."""
         arrays = set()
+        self.rows, labels = self.rows.with_labels(self.parameters["label"])
+        if labels:
+            self.parameters |= {"label": None, "labels": labels}
         for role, aliases in ROLES.items():
             for key in [it for it in (role, *aliases) if self.parameters.get(it) is not None]:
                 if key != role and self.parameters.get(role) is not None:
@@ -102,6 +105,8 @@ class _Call:
     def _validation(self, rows: Rows, more: Any, arrays: set[str]) -> pa.Table:
         """`rows` with `more`: their labels, or a dict of the arrays of their roles."""
         given = dict(more) if isinstance(more, Mapping) else {"label": more}
+        if self.parameters.get("labels") and "label" in given:
+            rows, _ = rows.with_labels(given.pop("label"))
         if "weight" in arrays and "weight" not in given:
             rows = replace(rows, source=rows.table())
             given["weight"] = np.ones(len(rows.source))
@@ -144,8 +149,8 @@ class _Call:
 def _host_reads_a_column(parameters: dict[str, Any]) -> bool:
     """Whether a column of the input has categories or a role, which a GPU does not read."""
     roles = (parameters.get(key) for role, aliases in ROLES.items() for key in (role, *aliases))
-    is_categorical = any(parameters.get(key) is not None for key in CATEGORICAL)
-    return is_categorical or any(it is not None and not is_array(it) for it in roles)
+    has_codes = any(parameters.get(key) is not None for key in (*CATEGORICAL, "partition_by"))
+    return has_codes or any(it is not None and not is_array(it) for it in roles)
 
 
 def _plain(value: Any) -> Any:
@@ -218,6 +223,7 @@ def train(
     sparse matrix, or a `Dataset`. `label` is a column's name, or its values; so are `weight`,
     `offset`, `group` and the other roles. The parameters are those of `gbdt_train`, and:
 
+    - `label`: may be several, as a list of names, a frame or a matrix.
     - `validation`: a fraction, rows, or a pair of rows and their labels.
     - `objective`: may be a function from the labels and the raw scores to the gradients and the
       hessians, with `outputs` if a row has several scores.

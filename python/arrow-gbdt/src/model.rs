@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use arrow_gbdt::internal::{
-    check_file_size, feature_sources, format_for, has_categories, write_file,
+    check_file_size, feature_sources, format_for, has_categories, key_sources, write_file,
 };
 use arrow_gbdt::{Format, ImportOptions};
 use pyo3::exceptions::PyValueError;
@@ -35,8 +35,8 @@ impl Model {
         options.categories = given.optional(&["categories"])?.unwrap_or_default();
         options.missing = given.optional(&["missing"])?;
         options.rounds = given.parsed("rounds")?;
-        (options.label, options.offset) =
-            (given.optional(&["label"])?, given.optional(&["offset"])?);
+        (options.labels, options.offset) =
+            (given.optional(&["label"])?.unwrap_or_default(), given.optional(&["offset"])?);
         let imported = py.detach(|| {
             let failed = |source| arrow_gbdt::Error::Io { path: path.clone(), source };
             check_file_size(path.metadata().map_err(failed)?.len())?;
@@ -65,11 +65,14 @@ impl Model {
 
     fn summary<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
         let (model, facts) = (&self.0, PyDict::new(py));
-        let sources = feature_sources(model).into_iter();
-        let sources = sources.map(|(column, kind)| (column, format!("{kind:?}").to_lowercase()));
+        let [sources, keys] = [feature_sources(model), key_sources(model)].map(|all| {
+            all.into_iter().map(|(column, kind)| (column, format!("{kind:?}").to_lowercase()))
+        });
         facts.set_item("objective", model.objective().to_string())?;
         facts.set_item("features", Vec::from_iter(model.feature_names()))?;
         facts.set_item("sources", Vec::from_iter(sources))?;
+        facts.set_item("keys", Vec::from_iter(keys))?;
+        facts.set_item("labels", model.has_targets().then(|| model.label_columns()))?;
         facts.set_item("are_numeric", !has_categories(model))?;
         facts.set_item("outputs", model.output_names())?;
         facts.set_item("label", model.label_column())?;
@@ -78,12 +81,16 @@ impl Model {
         facts.set_item("rows", model.training_rows())?;
         facts.set_item("rounds", model.rounds())?;
         facts.set_item("best_round", model.best_round())?;
-        facts.set_item("metric", model.history().last().map(|curve| &curve.metric))?;
+        facts.set_item("metric", model.metric())?;
         facts.set_item("train_score", model.train_score())?;
         facts.set_item("validation_score", model.validation_score())?;
         facts.set_item("constant_score", model.constant_score())?;
         facts.set_item("parameters", model.parameters())?;
         Ok(facts)
+    }
+
+    fn group(&self, row: usize) -> Option<Self> {
+        self.0.group(row).cloned().map(Self)
     }
 
     fn classes<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
@@ -98,6 +105,7 @@ impl Model {
     fn table<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {
         let make = match name {
             "features" => arrow_gbdt::Model::features_table,
+            "groups" => arrow_gbdt::Model::groups_table,
             "history" => arrow_gbdt::Model::history_table,
             "importance" => arrow_gbdt::Model::importance_table,
             "trees" => arrow_gbdt::Model::trees_table,

@@ -15,7 +15,7 @@ const EXACT_INTEGERS: f64 = (1_u64 << 53) as f64;
 
 #[pyclass(frozen)]
 pub struct RowScorer {
-    /// `None` unless every feature is a column of numbers or text.
+    /// `None` unless every feature is a column of numbers or text, and there is one label and no key.
     scorer: Option<Mutex<arrow_gbdt::RowScorer>>,
     /// The features' columns, and then the offset's.
     columns: Vec<Py<PyString>>,
@@ -30,7 +30,9 @@ impl RowScorer {
         let (model, key) = (&model.0, |name: &str| PyString::intern(py, name).unbind());
         let sources = feature_sources(model);
         let is_plain =
-            sources.iter().all(|(_, kind)| matches!(kind, SourceKind::Number | SourceKind::Text));
+            sources.iter().all(|(_, kind)| matches!(kind, SourceKind::Number | SourceKind::Text))
+                && !model.has_targets()
+                && model.partition_columns().is_empty();
         let scorer = py.detach(|| is_plain.then(|| model.row_scorer(Unseen::Missing)).transpose());
         let results = ResultColumn::of_predictions(model, false).or_raise()?;
         Ok(Self {

@@ -238,7 +238,8 @@ pub fn evaluate<'py>(
     };
     wanted.scoring = options(model, given)?;
     let columns = &mut wanted.label_columns;
-    (columns.label, columns.group) = (given.optional(&["label"])?, given.optional(&["group"])?);
+    (columns.labels, columns.group) =
+        (given.optional(&["label"])?.unwrap_or_default(), given.optional(&["group"])?);
     (columns.event, columns.label_upper) =
         (given.optional(&["event"])?, given.optional(&["label_upper"])?);
     columns.weight = match given.optional(&["weight"])? {

@@ -20,7 +20,7 @@ pub fn read_continuing(call: &mut Call, init_model: Option<&Model>) -> Result<Pa
             return Err(call.error(format!("there is no argument '{name}': {advice}")));
         }
     }
-    let (mut params, mut has_label) = (Params::default(), call.has("label"));
+    let (mut params, mut has_label) = (Params::default(), call.has("label") || call.has("labels"));
     for parameter in Parameter::all() {
         let names = Vec::from_iter(parameter.names());
         let Some((name, written, value)) = call.constant(&names)? else { continue };
@@ -33,7 +33,7 @@ pub fn read_continuing(call: &mut Call, init_model: Option<&Model>) -> Result<Pa
         outcome.map_err(|why| call.error(why))?;
     }
     call.finish()?;
-    has_label |= init_model.is_some_and(|model| model.label_column().is_some());
+    has_label |= init_model.is_some_and(|model| !model.label_columns().is_empty());
     if !has_label {
         return Err(call.error("say which column to predict: label => 'name'"));
     }

@@ -37,7 +37,7 @@ pub fn plan(
     let ((request, threshold), label_columns) = (request(call)?, label_columns(call)?);
     let mut score_request = score::request(call)?;
     score_request.options.threshold = threshold;
-    let by = if let EvalRequest::Metrics { by, .. } = &request { by.len() } else { 0 };
+    let by = request.by().len();
     let prefix = if by > 0 { call.optional(&["prefix"])? } else { None };
     call.finish()?;
     if picks_by_drawn_column(&input)? {
@@ -84,7 +84,7 @@ pub fn plan(
 
 fn label_columns(call: &mut Call) -> Result<LabelColumns> {
     let mut columns = LabelColumns::default();
-    columns.label = call.optional(&["label"])?;
+    columns.labels = call.optional(&["label"])?.unwrap_or_default();
     columns.weight =
         call.optional(&["weight", "weight_column", "sample_weight"])?.unwrap_or_default();
     columns.group = call.optional(&["group", "group_column", "qid"])?;

@@ -9,8 +9,10 @@ use datafusion::common::Result;
 use datafusion::logical_expr::LogicalPlan;
 
 use crate::arguments::Call;
+use crate::catalog::ModelRef;
 use crate::error::Phase;
 use crate::plan::task::{Job, Task};
+use crate::scoring::changed_schema;
 
 /// A method of the engine that shows a model as a table.
 type ModelTable = fn(&Model) -> arrow_gbdt::Result<RecordBatch>;
@@ -19,13 +21,14 @@ type ModelTable = fn(&Model) -> arrow_gbdt::Result<RecordBatch>;
 pub fn plan(call: &mut Call, table: ModelTable) -> Result<LogicalPlan> {
     let model = call.model()?;
     let schema = table(model.model()).planning()?.schema();
-    call.task(ModelTableTask { table, schema }, Some(model), Vec::new())
+    call.task(ModelTableTask { table, schema, planned: model.clone() }, Some(model), Vec::new())
 }
 
 struct ModelTableTask {
     table: ModelTable,
-    /// The table's schema, which is the same for every model.
+    /// The table's schema for the `planned` model. One of other targets or groups has another.
     schema: SchemaRef,
+    planned: ModelRef,
 }
 
 impl Task for ModelTableTask {
@@ -34,6 +37,11 @@ impl Task for ModelTableTask {
     }
 
     fn run(&self, job: Job) -> Result<Vec<RecordBatch>> {
-        Ok(vec![(self.table)(&job.entry()?.model).executing()?])
+        let table = (self.table)(&job.entry()?.model).executing()?;
+        if table.schema() == self.schema {
+            Ok(vec![table])
+        } else {
+            Err(changed_schema(&self.planned))
+        }
     }
 }

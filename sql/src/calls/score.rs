@@ -69,9 +69,12 @@ impl ScoreCall {
         let columns = inputs[0].schema().columns();
         let computed = self.shown.len()..columns.len();
         let offered = columns.into_iter().map(|column| (column.name.clone(), column)).collect();
-        let node = ScoreNode::new(scoring, inputs.remove(0), inputs.pop(), offered)?;
+        let mut node = ScoreNode::new(scoring, inputs.remove(0), inputs.pop(), offered)?;
         node.columns_read()?;
-        // The optimiser narrows this to what the query reads, and the node follows it.
+        if computed.is_empty() {
+            node.needs_projection = true;
+            return Ok(into_plan(node));
+        }
         let plan = into_plan(node);
         let mut all = Vec::from_iter(plan.schema().columns().into_iter().map(Expr::from));
         all.drain(computed);

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use arrow_gbdt::Model;
-use datafusion::arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray};
+use datafusion::arrow::array::{
+    ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray, UInt32Array,
+};
+use datafusion::arrow::compute::take;
 use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::common::Result;
 
@@ -33,7 +36,7 @@ impl<'a> ModelRows<'a> {
             .count("features", |entry| Some(entry.model.feature_names().len() as u64))
             .count("rounds", |entry| Some(entry.model.rounds() as u64))
             .count("best_round", |entry| entry.model.best_round().map(|round| round as u64))
-            .text("metric", |entry| Some(entry.model.history().last()?.metric.clone()))
+            .text("metric", |entry| entry.model.metric().map(str::to_owned))
             .number("train_score", |entry| entry.model.train_score())
             .number("validation_score", |entry| entry.model.validation_score())
             .number("constant_score", |entry| entry.model.constant_score())
@@ -74,6 +77,29 @@ impl<'a> ModelRows<'a> {
         let columns = self.columns.into_iter().map(|(_, values)| values).collect();
         Ok(vec![batch_of(&schema, columns, self.entries.len())?])
     }
+}
+
+/// The columns of a model's `summary`, with a row for each group: where its table of `groups` has a
+/// column, that one's; its own `group_warnings`; and last its `error`.
+pub fn of_groups(
+    summary: &RecordBatch,
+    groups: &RecordBatch,
+    group_warnings: &[Vec<String>],
+) -> Result<RecordBatch> {
+    let first = UInt32Array::from_value(0, groups.num_rows());
+    let mut columns = Vec::new();
+    for (field, whole) in summary.schema_ref().fields().iter().zip(summary.columns()) {
+        let column = match (field.name().as_str(), groups.column_by_name(field.name())) {
+            ("warnings", _) => {
+                Arc::new(StringArray::from_iter(group_warnings.iter().map(|it| warnings(it))))
+            }
+            (_, Some(own)) => Arc::clone(own),
+            (_, None) => take(whole, &first, None)?,
+        };
+        columns.push((field.name().as_str(), column, true));
+    }
+    columns.push(("error", Arc::clone(&groups["error"]), true));
+    Ok(RecordBatch::try_from_iter_with_nullable(columns)?)
 }
 
 /// The value of a `warnings` column, which is NULL when there are none.

@@ -37,7 +37,7 @@ The result has a row for each input row, output and feature: the input's columns
 | column | meaning |
 |---|---|
 | `input_row` | unique to the input row within this call, but not repeatable: join on your own key |
-| `output` | the class (the positive one, of two), the quantile (`p10`), or else the label's name |
+| `output` | the class (the positive one, of two), the quantile (`p10`), or else the name of the label, or of one of several |
 | `feature`, `feature_value`, `feature_number` | the feature, and its value as text and, if it is numeric, as a number |
 | `contribution`, `baseline` | in raw-score units; the contributions and the baseline add up to `raw_score` |
 | `feature_rank` | by the contribution's size, from 1; ties go to the earlier feature |

@@ -49,7 +49,7 @@ fn plan(call: &mut Call) -> Result<LogicalPlan> {
         .map_err(|_| call.error("classes must be a list of values of one type"))?;
     options.missing = call.optional(&["missing"])?;
     options.rounds = call.parsed(&["rounds"])?;
-    options.label = call.optional(&["label"])?;
+    options.labels = call.optional(&["label"])?.unwrap_or_default();
     options.offset = call.optional(&["offset", "offset_column"])?;
     call.finish()?;
     target.check(&call.catalog)?;

@@ -9,6 +9,7 @@ mod evaluate;
 mod explain;
 mod export;
 mod features;
+mod groups;
 mod history;
 mod import;
 mod importance;
@@ -56,6 +57,7 @@ pub const FUNCTIONS: &[Function] = &[
     cv_predict::FUNCTION,
     importance::FUNCTION,
     models::FUNCTION,
+    groups::FUNCTION,
     features::FUNCTION,
     history::FUNCTION,
     trials::FUNCTION,

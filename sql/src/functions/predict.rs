@@ -33,7 +33,7 @@ The result has the input's columns, and then:
 | `raw_score` | the score before the link function, of the same class as `probability` |
 | `model_version` | the version that scored the row |
 
-Several quantiles are a column each: `prediction_p10`, `raw_score_p2_5`.
+Several quantiles or [targets](groups.md) are a column each: `prediction_p10`, `raw_score_p2_5`, `probability_churn`.
 
 These arguments serve `gbdt_explain` and `gbdt_interactions` too:
 
@@ -41,7 +41,7 @@ These arguments serve `gbdt_explain` and `gbdt_interactions` too:
 |---|---|
 | `rounds` | uses only the trees of this many first rounds |
 | `threshold` | with two classes, the least probability that predicts the positive one (not for interactions) |
-| `unseen` | what a category that training did not see is: `'missing'` (the default) or an `'error'` |
+| `unseen` | what a category that training did not see is: `'missing'` (the default) or an `'error'`. Likewise, a group without a model gives NULL or an error |
 | `offset` | another column, or a number such as `0`, in place of the offset column of training |
 | `prefix` | goes before each result column's name; needed when the input has a column of that name |
 | `device` | overrides [`gbdt.device`](sql.md#settings) |

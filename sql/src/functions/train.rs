@@ -1,14 +1,16 @@
 //! The table function `gbdt_train`.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Instant;
 
 use arrow_gbdt::internal::{
-    effective_params, expression_columns, find_column, with_expression_columns,
+    effective_params, expression_columns, find_column, group_summaries, with_expression_columns,
+    with_group_keys, with_key_columns,
 };
 use arrow_gbdt::{Params, Trained, Trainer};
-use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::array::{RecordBatch, new_empty_array};
+use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
 
@@ -19,9 +21,10 @@ use crate::arguments::new_model::NewModel;
 use crate::arguments::parameters;
 use crate::arguments::resources::Resources;
 use crate::as_trained::all_fields;
-use crate::calls::summary::ModelRows;
+use crate::calls::summary::{self, ModelRows};
 use crate::catalog::{ModelName, Origin};
 use crate::error::Phase;
+use crate::plan::final_schema;
 use crate::plan::input::InputBatches;
 use crate::plan::task::{Job, Task};
 
@@ -59,7 +62,10 @@ Each of training's [parameters](parameters.md) is a named argument, also under i
 | `device`, `memory_limit` | override the [settings](sql.md#settings) |
 | `nthread`, `n_jobs` or `num_threads` | how many CPU threads to use; all by default or with `-1`, and all but one with `-2` |
 
-The result is one row:
+`label => [a, b]` predicts several columns, and `partition_by => store` trains a model for each value: [groups.md](groups.md)
+has both.
+
+The result is one row or, with `partition_by`, one for each group, with its key first and its `error` last:
 
 | column | meaning |
 |---|---|
@@ -111,11 +117,28 @@ fn plan(call: &mut Call) -> Result<LogicalPlan> {
     let validation_schema = validation.as_ref().map(|plan| plan.schema().as_arrow());
     trainer.check(input.schema().as_arrow(), validation_schema).map_err(|why| call.error(why))?;
     let params = effective_params(&trainer, validation.is_some());
+    let schema = result_schema(&input, &params)?;
     let inputs =
         [input].into_iter().chain(validation).map(|plan| null_unread_columns(plan, &params));
     let inputs = inputs.collect::<Result<_>>()?;
     let expressions = computed.columns;
-    call.task(TrainTask { target, trainer, resources, expressions }, init_model, inputs)
+    let partition_by = params.partition_by;
+    call.task(
+        TrainTask { target, trainer, resources, expressions, partition_by, schema },
+        init_model,
+        inputs,
+    )
+}
+
+/// The schema of a row for the model, or for each of its groups.
+fn result_schema(input: &LogicalPlan, params: &Params) -> Result<SchemaRef> {
+    let model = RecordBatch::new_empty(ModelRows::summary(&[]).schema());
+    if params.partition_by.is_empty() {
+        return Ok(model.schema());
+    }
+    let groups = RecordBatch::try_from_iter([("error", new_empty_array(&DataType::Utf8))])?;
+    let (columns, groups) = (final_schema(input)?, summary::of_groups(&model, &groups, &[])?);
+    Ok(with_key_columns(&columns, &params.partition_by, &groups).planning()?.schema())
 }
 
 /// Puts NULL in place of the columns that training ignores, so that they are not read.
@@ -141,7 +164,13 @@ fn null_unread_columns(input: LogicalPlan, params: &Params) -> Result<LogicalPla
         &params.validation_by,
         &params.order_by,
     ];
-    for name in roles.into_iter().flatten().chain([label]) {
+    let lists = params.labels.iter().chain(&params.partition_by);
+    for name in roles
+        .into_iter()
+        .flatten()
+        .chain([label].into_iter().filter(|it| !it.is_empty()))
+        .chain(lists)
+    {
         let Some(column) = position(name) else { return Ok(input) };
         unread.remove(&column);
     }
@@ -162,11 +191,17 @@ struct TrainTask {
     resources: Resources,
     /// The input's columns that are computed from expressions.
     expressions: Vec<String>,
+    partition_by: Vec<String>,
+    schema: SchemaRef,
 }
 
 impl Task for TrainTask {
     fn schema(&self) -> SchemaRef {
-        ModelRows::summary(&[]).schema()
+        Arc::clone(&self.schema)
+    }
+
+    fn keys(&self) -> &[String] {
+        &self.partition_by
     }
 
     fn acts_on(&self) -> Option<&ModelName> {
@@ -196,7 +231,14 @@ impl Task for TrainTask {
         };
         let model = with_expression_columns(trained.model, &self.expressions);
         let store = || self.target.put(&job, model, origin);
-        ModelRows::summary(&[job.metrics.time("storing_time", store)?]).finish()
+        let entry = job.metrics.time("storing_time", store)?;
+        let row = ModelRows::summary(&[Arc::clone(&entry)]).finish()?;
+        if self.partition_by.is_empty() {
+            return Ok(row);
+        }
+        let groups = group_summaries(&entry.model).executing()?;
+        let groups = summary::of_groups(&row[0], &groups, &trained.report.group_warnings)?;
+        Ok(vec![with_group_keys(&entry.model, &groups).executing()?])
     }
 }
 

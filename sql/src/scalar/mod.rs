@@ -78,9 +78,11 @@ impl ScalarKind {
     /// A description of the function's result, for the reference.
     pub fn summary(self) -> &'static str {
         match self {
-            Self::Predict => "The `prediction`; several quantiles are a struct, `{p10, p90}`.",
-            Self::Probability => "The `probability`.",
-            Self::RawScore => "The `raw_score`; several quantiles are a struct.",
+            Self::Predict => {
+                "The `prediction`; several quantiles or targets are a struct, `{p10, p90}`."
+            }
+            Self::Probability => "The `probability`; those of several targets are a struct.",
+            Self::RawScore => "The `raw_score`; several quantiles or targets are a struct.",
             Self::Leaves => "A list of the `node` that the row reaches in each tree.",
             Self::Shap => {
                 "A struct with a field for each feature, and `baseline`; with several outputs, a \
@@ -102,7 +104,7 @@ impl ScalarKind {
         Ok(if results.len() == 1 {
             results.remove(0)
         } else {
-            ResultColumn::Quantiles(column, names)
+            ResultColumn::Outputs(column, names)
         })
     }
 }

@@ -37,6 +37,7 @@ scripts!(
     cv,
     derived,
     expressions,
+    groups,
     warnings,
     joins,
     side_effects,

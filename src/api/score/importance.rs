@@ -1,5 +1,7 @@
 //! Mean absolute contributions.
 
+use std::collections::BTreeMap;
+
 use arrow::array::RecordBatch;
 
 use super::Scorer;
@@ -16,14 +18,33 @@ pub struct Importance {
     /// Each feature's sum of absolute contributions, in multiples of `unit`.
     sums: Vec<u128>,
     unit: f64,
+    /// For a model of groups, each one's in place of the sums.
+    groups: BTreeMap<usize, Importance>,
 }
 
 impl Importance {
     /// Each feature's mean absolute contribution, summed over the explained outputs. `None` if no row was
     /// added.
     pub fn means(&self) -> Option<Vec<f64>> {
-        let mean = |&sum: &u128| sum as f64 * self.unit / self.rows as f64;
-        (self.rows > 0).then(|| self.sums.iter().map(mean).collect())
+        let parts = || self.groups.values().chain([self]).filter(|part| part.rows > 0);
+        let rows: u64 = parts().map(|part| part.rows).sum();
+        let total = |at: usize| parts().map(|it| it.sums[at] as f64 * it.unit).sum::<f64>();
+        Some((0..parts().next()?.sums.len()).map(|at| total(at) / rows as f64).collect())
+    }
+
+    /// Makes this the importance of so many `features` in this `unit`, unless it has rows of another.
+    fn prepare(&mut self, features: usize, unit: f64) -> Result<()> {
+        if self.rows == 0 {
+            (self.sums, self.unit) = (vec![0; features], unit);
+        }
+        let all = self.groups.values().all(|group| group.sums.len() == features);
+        if (self.sums.len(), self.unit) != (features, unit) || !all {
+            bail!(
+                Parameter,
+                "this importance holds another model's contributions: start a new one"
+            );
+        }
+        Ok(())
     }
 }
 
@@ -35,6 +56,15 @@ impl Scorer {
         batches: &[RecordBatch],
         importance: &mut Importance,
     ) -> Result<()> {
+        if let Some(router) = &self.router {
+            let of_group = |group, scorer: &Self, rows: &[RecordBatch]| {
+                let mut own = importance.groups.get(&group).cloned().unwrap_or_default();
+                scorer.add_importance(rows, &mut own).map(|()| (group, own))
+            };
+            let (groups, _) = router.map_groups(batches, of_group)?;
+            importance.groups.extend(groups);
+            return importance.prepare(self.prepared.ensemble().features.len(), 0.0);
+        }
         let rows = BatchRows::new(batches);
         let engine = self.engine(rows.len())?;
         let explains = self.request.has(&[ScoreColumn::Contributions, ScoreColumn::Reasons]);
@@ -43,14 +73,7 @@ impl Scorer {
         };
         let (features, unit) =
             (self.prepared.ensemble().features.len(), explanation.unit * MAGNITUDE_UNITS);
-        if importance.rows == 0 {
-            *importance = Importance { rows: 0, sums: vec![0; features], unit };
-        } else if (importance.sums.len(), importance.unit) != (features, unit) {
-            bail!(
-                Parameter,
-                "this importance holds another model's contributions: start a new one"
-            );
-        }
+        importance.prepare(features, unit)?;
         let wanted = RequestedScores { magnitudes: true, ..RequestedScores::default() };
         let chunks = engine.map_chunks(&rows, &wanted, |range| {
             let table = self.features(engine, &rows.slices(range))?;

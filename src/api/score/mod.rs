@@ -8,6 +8,7 @@ pub(crate) mod options;
 mod rankings;
 pub(crate) mod request;
 mod results;
+mod router;
 pub(crate) mod row;
 pub(crate) mod row_values;
 pub(crate) mod table;
@@ -26,7 +27,7 @@ use arrow::datatypes::SchemaRef;
 use super::device::Device;
 use super::model::Model;
 use super::train::IntoBatch;
-use crate::data::bind::Binding;
+use crate::data::bind::{Binding, Unseen};
 use crate::data::table::FeatureTable;
 use crate::error::Result;
 use crate::parallel::get_or_make;
@@ -35,6 +36,7 @@ use engine::ChunkScorer;
 use input::{BatchRows, OffsetColumn, slice};
 use options::{ScoreColumn, ScoreOptions};
 use request::Request;
+use router::Router;
 
 /// What a device is chosen for, when nothing says how many rows will come.
 const ASSUMED_ROWS: usize = 1_000_000;
@@ -50,6 +52,8 @@ pub struct Scorer {
     binding: Binding,
     offset: Option<OffsetColumn>,
     engine: OnceLock<ChunkScorer>,
+    /// For a model of groups, which has no engine of its own.
+    router: Option<Router>,
 }
 
 impl Model {
@@ -70,23 +74,24 @@ impl Model {
         options.device = options.device.for_input(&input);
         let ensemble = self.ensemble();
         let request = Request::new(ensemble, &options)?;
-        let prepared = match request.trees == ensemble.trees.len() {
+        let prepared = match request.trees >= ensemble.trees.len() {
             true => self.prepared().clone(),
             false => Arc::new(PreparedModel::new(ensemble.clone(), request.trees)),
         };
-        Ok(Scorer {
-            binding: Binding::new(
-                &ensemble.features,
-                prepared.used_features(),
-                &input,
-                options.unseen,
-            )?,
+        // Only the groups know their categories.
+        let unseen = if ensemble.partition.is_some() { Unseen::Missing } else { options.unseen };
+        let scorer = Scorer {
+            binding: Binding::new(&ensemble.features, prepared.used_features(), &input, unseen)?,
             offset: OffsetColumn::find(ensemble, &options.offset, &input)?,
             engine: OnceLock::new(),
             prepared,
             options,
             request,
-        })
+            router: None,
+        };
+        let options =
+            ScoreOptions { columns: scorer.request.columns.clone(), ..scorer.options.clone() };
+        Ok(Scorer { router: Router::new(self, &input, scorer.input_columns(), options)?, ..scorer })
     }
 }
 
@@ -100,6 +105,7 @@ impl Scorer {
     pub fn input_columns(&self) -> Vec<usize> {
         let mut columns = self.binding.columns();
         columns.extend(self.offset.as_ref().map(|offset| offset.position));
+        columns.extend(self.router.iter().flat_map(|it| &it.key.0).map(|role| role.position));
         columns.sort_unstable();
         columns.dedup();
         columns
@@ -112,7 +118,7 @@ impl Scorer {
 
     /// How many rows a call should bring to keep the device busy, in a modest amount of memory.
     pub fn batch_rows(&self) -> Result<usize> {
-        Ok(self.engine(ASSUMED_ROWS)?.batch_rows())
+        Ok(self.engine(ASSUMED_ROWS)?.batch_rows(false))
     }
 
     /// The results of the rows of `batch`. For a large batch, [`Self::score_batches`] saves a copy.
@@ -196,6 +202,20 @@ impl Scorer {
         each: impl Fn(usize, Vec<RecordBatch>, RecordBatch) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
         let rows = BatchRows::new(batches);
+        if let Some(router) = &self.router {
+            let mut results = Vec::new();
+            let most = self.batch_rows()?;
+            for range in rows.chunks(most, most) {
+                let (slices, mut start) = (rows.slices(range.clone()), range.start);
+                for (scores, slice) in
+                    router.score(&slices, &self.request.schema)?.into_iter().zip(slices)
+                {
+                    start += slice.num_rows();
+                    results.push(each(start - slice.num_rows(), vec![slice], scores)?);
+                }
+            }
+            return Ok(results);
+        }
         let engine = self.engine(if rows.len() > 0 { rows.len() } else { ASSUMED_ROWS })?;
         engine.map_chunks(&rows, &engine.wanted, |range| {
             let slices = rows.slices(range.clone());
@@ -222,11 +242,20 @@ impl Scorer {
     }
 
     fn engine(&self, rows: usize) -> Result<&ChunkScorer> {
+        if let Some(router) = &self.router {
+            let first = router.first()?;
+            return first.engine(rows.div_ceil(self.prepared.ensemble().group_models().count()));
+        }
         get_or_make(&self.engine, || {
             let rows = self.options.expected_rows.unwrap_or(rows);
             ChunkScorer::new(&self.prepared, &self.request, &self.options, rows)
         })
     }
+}
+
+/// [`Scorer::batch_rows`], for an input that is all in memory already.
+pub fn batch_rows_in_memory(scorer: &Scorer) -> Result<usize> {
+    Ok(scorer.engine(ASSUMED_ROWS)?.batch_rows(true))
 }
 
 /// [`Scorer::score_batches`], with the slice of the input that each batch of results is of.

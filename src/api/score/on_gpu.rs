@@ -20,6 +20,9 @@ pub fn predict_on_gpu(
     to: Predictions<&GpuMatrix>,
 ) -> Result<()> {
     let (rows, ensemble) = (BatchRows::new(batches), scorer.prepared.ensemble());
+    if scorer.router.is_some() || ensemble.classifies() && !ensemble.targets.is_empty() {
+        bail!(Parameter, "the results of groups, or of several classifiers, cannot stay on a GPU");
+    }
     let engine = scorer.engine(rows.len())?;
     let backend = (&*engine.backend as &dyn Any).downcast_ref::<CudaScorer>();
     let (Device::Cuda(ordinal), Some(backend), true) = (engine.device, backend, engine.wanted.raw)

@@ -8,16 +8,16 @@ use crate::data::bind::Unseen;
 use crate::job::Cancel;
 use crate::score::shap::method::{Direction, Method};
 
-/// A result of scoring. Each has one value for each input row, and none is NULL.
+/// A result of scoring. Each has one value for each input row, and none is NULL unless the row's group has no model.
 ///
-/// A model has one *output* (a raw score) unless it has several classes or quantiles. Outputs and
+/// A model has one *output* (a raw score) unless it has several classes, quantiles or targets. Outputs and
 /// features are numbered from 0, in the model's order. The *explained* outputs are all of them, or
 /// the one that [`ScoreOptions::output`] names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum ScoreColumn {
     /// `prediction`: a classifier's class, in the label's own type; otherwise `Float64`. Several
-    /// quantiles are a column each: `prediction_p10`, `prediction_p97_5`.
+    /// quantiles or targets are a column each: `prediction_p10`, `prediction_price`.
     Prediction,
     /// `probability`, for classifiers: that of the positive class, or with more than two classes,
     /// of the predicted one.

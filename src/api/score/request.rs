@@ -47,21 +47,23 @@ impl Request {
     pub fn new(ensemble: &Ensemble, options: &ScoreOptions) -> Result<Self> {
         use ScoreColumn::*;
         check_ranges(ensemble, options)?;
-        let columns = match (options.columns.is_empty(), &ensemble.label.classes) {
-            (true, Some(_)) => vec![Prediction, Probability, RawScore],
-            (true, None) => vec![Prediction, RawScore],
+        let columns = match (options.columns.is_empty(), ensemble.classifies()) {
+            (true, true) => vec![Prediction, Probability, RawScore],
+            (true, false) => vec![Prediction, RawScore],
             (false, _) => options.columns.clone(),
         };
         let pairs = columns.contains(&Interactions) || columns.contains(&TopInteractions);
         let features = columns.contains(&Contributions) || columns.contains(&Reasons);
         let count = ensemble.features.len();
         let items = if pairs { triangle(count) } else { count };
+        let trees = |model: &Ensemble| {
+            let asked = options.rounds.map(|rounds| rounds.saturating_mul(model.trees_per_round));
+            asked.unwrap_or(usize::MAX).min(model.trees.len())
+        };
         let mut request = Self {
             columns,
             schema: Schema::empty().into(),
-            trees: options
-                .rounds
-                .map_or(ensemble.trees.len(), |rounds| rounds * ensemble.trees_per_round),
+            trees: ensemble.group_models().map(|it| trees(it)).fold(trees(ensemble), usize::max),
             method: method(options, features, pairs)?,
             pairs,
             outputs: options.output.map_or(0..ensemble.outputs(), |output| output..output + 1),
@@ -77,7 +79,8 @@ impl Request {
             }
             fields.extend(request.fields(ensemble, *column)?);
         }
-        request.schema = Schema::new(fields).into();
+        let fields = fields.into_iter().map(|it| it.with_nullable(ensemble.partition.is_some()));
+        request.schema = Schema::new(Vec::from_iter(fields)).into();
         Ok(request)
     }
 
@@ -87,13 +90,12 @@ impl Request {
 
     fn fields(&self, ensemble: &Ensemble, column: ScoreColumn) -> Result<Vec<Field>> {
         let class = ensemble.label.classes.as_ref().map(|classes| classes.data_type().clone());
-        let by_output = |name: &str| match (&class, ensemble.outputs()) {
-            (Some(_), _) | (_, 1) => vec![float(name)],
-            _ => ensemble
-                .output_names()
-                .iter()
-                .map(|output| float(&format!("{name}_{output}")))
-                .collect(),
+        let has_one = class.is_some() || ensemble.outputs() == 1 && ensemble.targets.is_empty();
+        let by_output = |name: &str| match has_one {
+            true => vec![float(name)],
+            false => {
+                ensemble.output_names().iter().map(|it| float(&format!("{name}_{it}"))).collect()
+            }
         };
         let by_explained = |name, data_type| match self.outputs.len() {
             1 => field(name, data_type),
@@ -102,13 +104,29 @@ impl Request {
         let index = |name| field(name, DataType::UInt32);
         Ok(vec![match (column, class.clone()) {
             (ScoreColumn::Prediction, Some(class)) => field("prediction", class),
-            (ScoreColumn::Prediction, None) => return Ok(by_output("prediction")),
+            (ScoreColumn::Prediction, None) => {
+                let mut fields = by_output("prediction");
+                for (field, target) in fields.iter_mut().zip(&ensemble.targets) {
+                    target
+                        .label
+                        .classes
+                        .iter()
+                        .for_each(|it| field.set_data_type(it.data_type().clone()));
+                }
+                return Ok(fields);
+            }
+            (ScoreColumn::Probability, _) if ensemble.classifies() => {
+                return Ok(by_output("probability"));
+            }
+            (ScoreColumn::Probabilities, None) if ensemble.classifies() => bail!(
+                Parameter,
+                "each of several labels has its own probability, so there is no list of all classes"
+            ),
             (ScoreColumn::RawScore, _) => return Ok(by_output("raw_score")),
-            (ScoreColumn::Probability | ScoreColumn::Probabilities, None) => bail!(
+            (ScoreColumn::Probability, _) | (ScoreColumn::Probabilities, None) => bail!(
                 Parameter,
                 "the model is not a classifier, so it gives no probability: ask for its prediction"
             ),
-            (ScoreColumn::Probability, _) => float("probability"),
             (ScoreColumn::Probabilities, Some(class)) => records(
                 "probabilities",
                 [field("class", class), float("probability"), float("raw_score")],
@@ -166,7 +184,7 @@ fn check_ranges(ensemble: &Ensemble, options: &ScoreOptions) -> Result<()> {
         bail!(Parameter, "top_k must be at least 1");
     }
     if let Some(threshold) = options.threshold {
-        if ensemble.label.classes.as_ref().is_none_or(|classes| classes.len() != 2) {
+        if ensemble.labels()[0].classes.as_ref().is_none_or(|classes| classes.len() != 2) {
             bail!(Parameter, "threshold is only for a classifier with two classes");
         }
         if !(0.0..=1.0).contains(&threshold) {

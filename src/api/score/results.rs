@@ -38,7 +38,17 @@ pub(super) fn assemble(
             (ScoreColumn::Prediction, Some(classes)) => {
                 arrays.push(take(classes, &predictions.classes(request.threshold), None)?)
             }
-            (ScoreColumn::Prediction, None) => {
+            (ScoreColumn::Prediction, None) if ensemble.classifies() => {
+                for (output, target) in ensemble.targets.iter().enumerate() {
+                    let classes = target.label.classes.as_ref().expect("every target has classes");
+                    arrays.push(take(
+                        classes,
+                        &predictions.classes_of(output, request.threshold),
+                        None,
+                    )?)
+                }
+            }
+            (ScoreColumn::Prediction | ScoreColumn::Probability, None) => {
                 arrays.extend(predictions.by_output(&predictions.responses))
             }
             (ScoreColumn::RawScore, None) => arrays.extend(predictions.by_output(&predictions.raw)),
@@ -108,6 +118,12 @@ impl Predictions {
     fn classes(&self, threshold: Option<f64>) -> UInt32Array {
         let rows = self.responses.chunks_exact(self.outputs);
         UInt32Array::from_iter_values(rows.map(|row| predicted_class(row, threshold) as u32))
+    }
+
+    /// The position of each row's predicted class of one target.
+    fn classes_of(&self, output: usize, threshold: Option<f64>) -> UInt32Array {
+        let rows = self.responses.chunks_exact(self.outputs).map(|row| &row[output..=output]);
+        UInt32Array::from_iter_values(rows.map(|own| predicted_class(own, threshold) as u32))
     }
 
     /// Each row's score of the positive class, or with more than two, of the predicted one.

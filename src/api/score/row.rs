@@ -29,6 +29,12 @@ pub struct RowScorer {
 impl Model {
     /// A scorer for single rows. `unseen` says what a category that training did not see does.
     pub fn row_scorer(&self, unseen: Unseen) -> Result<RowScorer> {
+        if let Some(key) = self.partition_columns().first() {
+            bail!(
+                Parameter,
+                "there is a model for each value of '{key}': take the row's with group"
+            );
+        }
         let (ensemble, forest) = (self.ensemble(), self.prepared().forest()?.clone());
         Ok(RowScorer {
             model: self.clone(),

@@ -8,6 +8,7 @@ use arrow::array::{
     StructArray,
 };
 use arrow::buffer::OffsetBuffer;
+use arrow::compute::{is_null, nullif};
 use arrow::datatypes::{DataType, Field, SchemaRef};
 use serde::{Deserialize, Serialize};
 
@@ -28,8 +29,8 @@ pub type NamedResults = Vec<(ResultColumn, String)>;
 pub enum ResultColumn {
     /// One of the scorer's columns, by name.
     Score(ScoreColumn, String),
-    /// A struct of the columns that several quantiles have.
-    Quantiles(ScoreColumn, Vec<String>),
+    /// A struct of the columns that several quantiles or targets have.
+    Outputs(ScoreColumn, Vec<String>),
     Leaves,
     /// A struct of the contributions and the baseline; with several outputs, a list of them.
     Shap,
@@ -118,7 +119,7 @@ impl ResultColumn {
     /// `prediction` and, for a classifier, `probability`.
     fn of_answers(model: &Model) -> Result<NamedResults> {
         let mut results = Self::scores(model, ScoreColumn::Prediction)?;
-        if model.classes().is_some() {
+        if model.ensemble().classifies() {
             results.extend(Self::scores(model, ScoreColumn::Probability)?);
         }
         Ok(results)
@@ -140,7 +141,7 @@ impl ResultColumn {
     /// The scorer's columns that this one is made from.
     pub fn needs(&self) -> Vec<ScoreColumn> {
         match self {
-            Self::Score(column, _) | Self::Quantiles(column, _) => vec![*column],
+            Self::Score(column, _) | Self::Outputs(column, _) => vec![*column],
             Self::Leaves => vec![ScoreColumn::Leaves],
             Self::Shap => vec![ScoreColumn::Contributions, ScoreColumn::Baseline],
             Self::Baseline => vec![ScoreColumn::Baseline],
@@ -152,7 +153,7 @@ impl ResultColumn {
     /// The column's type. `scores` is the schema of the scorer's columns.
     pub fn data_type(&self, scores: &SchemaRef) -> Result<DataType> {
         Ok(match self {
-            Self::Score(..) | Self::Quantiles(..) | Self::Leaves | Self::Shap => {
+            Self::Score(..) | Self::Outputs(..) | Self::Leaves | Self::Shap => {
                 self.of_rows(&RecordBatch::new_empty(Arc::clone(scores)))?.data_type().clone()
             }
             Self::ModelVersion | Self::InputRow | Self::Rank => DataType::Int64,
@@ -169,12 +170,14 @@ impl ResultColumn {
     pub fn of_rows(&self, scores: &RecordBatch) -> Result<ArrayRef> {
         match self {
             Self::Score(_, name) => column(scores, name),
-            Self::Quantiles(_, names) => {
-                let level = |name: &str| name.rsplit_once("_p").map(|(_, p)| format!("p{p}"));
+            Self::Outputs(_, names) => {
                 let fields = names.iter().map(|name| {
+                    let starts = ["prediction_", "probability_", "raw_score_"];
+                    let output = starts.into_iter().find_map(|start| name.strip_prefix(start));
+                    let values = column(scores, name)?;
                     let field =
-                        Field::new(level(name).unwrap_or_default(), DataType::Float64, true);
-                    Ok((Arc::new(field), column(scores, name)?))
+                        Field::new(output.unwrap_or(name), values.data_type().clone(), true);
+                    Ok((Arc::new(field), values))
                 });
                 Ok(Arc::new(StructArray::from(fields.collect::<Result<Vec<_>>>()?)))
             }
@@ -202,6 +205,18 @@ impl ScoredRows<'_> {
     }
 
     pub fn result(&self, result: &ResultColumn) -> Result<ArrayRef> {
+        let values = self.values_of(result)?;
+        // The one entry of a row whose group has no model is NULL.
+        match self.entries.as_ref().filter(|entries| entries.items.null_count() > 0) {
+            Some(_) if matches!(result, ResultColumn::InputRow | ResultColumn::ModelVersion) => {
+                Ok(values)
+            }
+            Some(entries) => Ok(nullif(&values, &is_null(&entries.items)?)?),
+            None => Ok(values),
+        }
+    }
+
+    fn values_of(&self, result: &ResultColumn) -> Result<ArrayRef> {
         let named = |names, numbers| gather(names, numbers);
         let of_output = |e: &Entries, name| e.of_output(&column(self.scores, name)?);
         match (result, &self.entries) {
@@ -269,7 +284,7 @@ fn shap(contributions: ArrayRef, baseline: ArrayRef) -> Result<ArrayRef> {
         let baselines = Arc::clone(baseline.as_fixed_size_list().values());
         return as_lists(shap(Arc::clone(outputs.values()), baselines)?, outputs);
     }
-    let (fields, mut columns, _) = contributions.as_struct().clone().into_parts();
+    let (fields, mut columns, nulls) = contributions.as_struct().clone().into_parts();
     // A feature keeps its name, so the baseline's gives way.
     let mut name = String::from("baseline");
     while fields.find(&name).is_some() {
@@ -278,7 +293,7 @@ fn shap(contributions: ArrayRef, baseline: ArrayRef) -> Result<ArrayRef> {
     let mut fields = fields.to_vec();
     fields.push(Arc::new(Field::new(name, DataType::Float64, false)));
     columns.push(baseline);
-    Ok(Arc::new(StructArray::try_new(fields.into(), columns, None)?))
+    Ok(Arc::new(StructArray::try_new(fields.into(), columns, nulls)?))
 }
 
 /// Lists of `items`, with the lengths of those in `shape`. SQL's array functions prefer them to
@@ -287,5 +302,5 @@ fn as_lists(items: ArrayRef, shape: &dyn Array) -> Result<ArrayRef> {
     let length = shape.as_fixed_size_list().value_length() as usize;
     let offsets = OffsetBuffer::from_repeated_length(length, shape.len());
     let field = Field::new_list_field(items.data_type().clone(), true);
-    Ok(Arc::new(ListArray::try_new(Arc::new(field), offsets, items, None)?))
+    Ok(Arc::new(ListArray::try_new(Arc::new(field), offsets, items, shape.nulls().cloned())?))
 }

@@ -4,22 +4,19 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayData, ArrayRef, AsArray, BooleanArray, StringArray, make_array};
-use arrow::buffer::Buffer;
-use arrow::compute::cast;
-use arrow::datatypes::{DataType, TimeUnit};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::damaged;
+use super::values::StoredValues;
 use crate::data::feature::{
     Categories, ColumnPart, Feature, FeatureKind, Sentinel, SourceColumn, Summary,
 };
-use crate::data::fields::parse_scalar_type;
 use crate::data::limits::MAX_FEATURES;
 use crate::error::Result;
 use crate::model::label::Label;
 use crate::model::search::SearchRecord;
+use crate::model::targets::Target;
 use crate::model::tree::Tree;
 use crate::model::validate::check_limit;
 use crate::model::{Curve, Ensemble, TrainingRecord};
@@ -32,7 +29,7 @@ const MAX_NAME_BYTES: usize = 1 << 29;
 pub(super) struct Metadata<'a> {
     objective: Objective,
     label: Option<String>,
-    classes: Option<StoredClasses>,
+    classes: Option<StoredValues>,
     offset: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     is_exposure: bool,
@@ -41,6 +38,30 @@ pub(super) struct Metadata<'a> {
     columns: Vec<SourceColumn>,
     features: Vec<StoredFeature<'a>>,
     training: StoredTraining,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    targets: Vec<StoredTarget>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredTarget {
+    label: Option<String>,
+    classes: Option<StoredValues>,
+    rounds: usize,
+    training: StoredTraining,
+}
+
+impl StoredTarget {
+    fn of(Target { label, record, rounds }: &Target) -> Self {
+        let (classes, training) =
+            (label.classes.as_ref().map(StoredValues::of), StoredTraining::of(record));
+        Self { label: label.name.clone(), classes, rounds: *rounds, training }
+    }
+
+    fn into_target(self) -> Result<Target> {
+        let classes = self.classes.map(StoredValues::into_array).transpose()?;
+        let (label, record) = (Label { name: self.label, classes }, self.training.into_record());
+        Ok(Target { label, record, rounds: self.rounds })
+    }
 }
 
 /// A float that keeps its value where JSON has no number for it.
@@ -134,60 +155,6 @@ impl<'a> StoredFeature<'a> {
         });
         let feature = Feature::new(source.clone(), self.part.unwrap_or_default(), kind);
         Ok(Feature { missing, summary, ..feature })
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-struct StoredClasses {
-    /// The classes' type, as Arrow prints it.
-    data_type: String,
-    values: ClassValues,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum ClassValues {
-    Texts(Vec<String>),
-    Booleans(Vec<bool>),
-    /// Values of a fixed width, little-endian, end to end.
-    Bytes(Vec<u8>),
-}
-
-impl StoredClasses {
-    fn of(classes: &ArrayRef) -> Self {
-        let values = if let Some(booleans) = classes.as_boolean_opt() {
-            ClassValues::Booleans(booleans.values().iter().collect())
-        } else if let Some(width) = classes.data_type().primitive_width() {
-            let data = classes.to_data();
-            ClassValues::Bytes(
-                data.buffers()[0][data.offset() * width..][..data.len() * width].into(),
-            )
-        } else {
-            ClassValues::Texts(Label { name: None, classes: Some(classes.clone()) }.class_names())
-        };
-        Self { data_type: classes.data_type().to_string(), values }
-    }
-
-    fn into_array(self) -> Option<ArrayRef> {
-        use TimeUnit::*;
-        let data_type = parse_scalar_type(&self.data_type)?;
-        match (self.values, &data_type) {
-            (ClassValues::Booleans(values), DataType::Boolean) => {
-                Some(Arc::new(BooleanArray::from(values)))
-            }
-            (ClassValues::Texts(values), text) if text.is_string() => {
-                let fits = values.iter().map(String::len).sum::<usize>() <= i32::MAX as usize;
-                cast(&StringArray::from(fits.then_some(values)?), text).ok()
-            }
-            (_, DataType::Time32(Microsecond | Nanosecond)) => None,
-            (_, DataType::Time64(Second | Millisecond)) => None,
-            (ClassValues::Bytes(bytes), _) => {
-                let len = bytes.len() / data_type.primitive_width()?;
-                let data = ArrayData::builder(data_type).len(len).align_buffers(true);
-                data.add_buffer(Buffer::from_vec(bytes)).build().ok().map(make_array)
-            }
-            _ => None,
-        }
     }
 }
 
@@ -295,18 +262,20 @@ impl<'a> Metadata<'a> {
             columns,
             objective: ensemble.objective.clone(),
             label: ensemble.label.name.clone(),
-            classes: ensemble.label.classes.as_ref().map(StoredClasses::of),
+            classes: ensemble.label.classes.as_ref().map(StoredValues::of),
             offset: ensemble.offset.clone(),
             is_exposure: ensemble.is_exposure,
             intercepts: convert(&ensemble.intercepts),
             trees_per_round: ensemble.trees_per_round,
             training: StoredTraining::of(&ensemble.record),
+            targets: ensemble.targets.iter().map(StoredTarget::of).collect(),
         }
     }
 
     /// The metadata that the same rows would give in any file format.
     pub fn without_text_formats(mut self) -> Self {
         self.training.text_formats.clear();
+        self.targets.iter_mut().for_each(|target| target.training.text_formats.clear());
         self
     }
 
@@ -317,8 +286,8 @@ impl<'a> Metadata<'a> {
         let name_bytes = read.map(|source| source.column.len()).sum();
         check_limit(name_bytes, MAX_NAME_BYTES, "bytes of feature names")?;
         let features = self.features.into_iter().map(|feature| feature.into_feature(&columns));
-        let unreadable = || damaged("its classes do not fit their type");
-        let classes = self.classes.map(|classes| classes.into_array().ok_or_else(unreadable));
+        let classes = self.classes.map(StoredValues::into_array);
+        let targets = self.targets.into_iter().map(StoredTarget::into_target);
         Ok(Ensemble {
             features: features.collect::<Result<_>>()?,
             label: Label { name: self.label, classes: classes.transpose()? },
@@ -329,6 +298,8 @@ impl<'a> Metadata<'a> {
             trees,
             trees_per_round: self.trees_per_round,
             record: self.training.into_record(),
+            targets: targets.collect::<Result<_>>()?,
+            partition: None,
         })
     }
 }

@@ -40,6 +40,8 @@ fn model() -> Ensemble {
         intercepts: vec![0.1],
         trees: vec![Tree { output: 0, nodes }],
         trees_per_round: 1,
+        targets: Vec::new(),
+        partition: None,
         record: TrainingRecord::default(),
     }
 }

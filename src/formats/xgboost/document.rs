@@ -127,8 +127,11 @@ pub(super) struct XgbTree {
     pub split_conditions: Vec<JsonF32>,
     pub split_type: Vec<u8>,
     pub default_left: Vec<Flag>,
-    #[serde(skip_deserializing)]
+    /// With vector leaves, each node's vector.
     pub base_weights: Vec<JsonF32>,
+    /// The vectors of the leaves alone, in later releases. A leaf's right child is its place here.
+    #[serde(skip_serializing)]
+    pub leaf_weights: Vec<JsonF32>,
     pub loss_changes: Vec<JsonF32>,
     pub sum_hessian: Vec<JsonF32>,
     /// By categorical split: its node, and the run of `categories` that goes right.

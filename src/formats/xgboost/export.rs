@@ -21,6 +21,9 @@ const NO_PARENT: i32 = i32::MAX;
 
 /// The model as XGBoost's JSON, and what that could not keep.
 pub(crate) fn write(ensemble: &Ensemble) -> Result<(Vec<u8>, Vec<String>)> {
+    if let Some(key) = ensemble.key_columns().next() {
+        bail!(Format, "XGBoost's file holds one model, and this has one for each value of '{key}'");
+    }
     refuse_derived(&ensemble.features)?;
     let mut warnings = Vec::new();
     let (objective, outputs) = (&ensemble.objective, ensemble.outputs());
@@ -285,8 +288,11 @@ fn warn_of_features(ensemble: &Ensemble, writer: &TreeWriter, warnings: &mut Vec
 }
 
 fn warn_of_label(ensemble: &Ensemble, warnings: &mut Vec<String>) {
-    let classes = ensemble.label.class_names();
-    if classes.iter().enumerate().any(|(code, class)| *class != code.to_string()) {
+    let are_codes = |classes: &Vec<String>| {
+        classes.iter().enumerate().all(|(code, class)| *class == code.to_string())
+    };
+    let mut classes = ensemble.labels().into_iter().map(|label| label.class_names());
+    if let Some(classes) = classes.find(|classes| !are_codes(classes)) {
         let classes = list(classes.iter().map(String::as_str));
         warnings.push(format!(
             "XGBoost predicts the codes 0, 1, ... in place of the classes {classes}"

@@ -11,7 +11,7 @@ use crate::data::fields::ValueKind;
 use crate::error::{Result, bail};
 use crate::formats::foreign::{CodeNames, ForeignModel, ForeignTree};
 use crate::model::tree::{CategorySet, Node, NodeKind, Rule, Split, Tree};
-use crate::model::validate::{MAX_OUTPUTS, check_limit};
+use crate::model::validate::{MAX_NODES, MAX_OUTPUTS, check_limit};
 use crate::numeric::float32::{greatest_rounding_to, least_rounding_to};
 use crate::objective::{Link, Objective};
 
@@ -44,7 +44,15 @@ pub(super) fn convert(Document { learner, version }: Document) -> Result<Foreign
     let mut objective = objective::read(&learner.objective, &mut warnings)?;
     let mut intercepts = intercepts(&learner, &objective, version)?;
     let forest = forest(learner.gradient_booster)?;
-    let mut trees = trees(&forest)?;
+    let width = leaf_width(&forest, intercepts.len())?;
+    let mut trees = trees(&forest, width)?;
+    if width > 1 && forest.trees[0].sum_hessian.is_empty() {
+        warnings.push(
+            "the file has no covers or gains for its trees with vector leaves, so explanations take \
+             both sides of a split as equally likely: give them a background"
+                .to_owned(),
+        );
+    }
     if [major, minor] < HIGH_CODES_GO_LEFT && trees.iter().any(|tree| !tree.codes.is_empty()) {
         warnings.push(format!(
             "categorical splits are read as XGBoost 1.7 and later read this file. XGBoost \
@@ -69,7 +77,8 @@ pub(super) fn convert(Document { learner, version }: Document) -> Result<Foreign
             low: least_rounding_to(value as f32),
             high: greatest_rounding_to(value as f32),
         },
-        trees_per_round: trees_per_round(&forest, &learner.attributes, intercepts.len())?,
+        trees_per_round: trees_per_round(&forest, &learner.attributes, intercepts.len() / width)?
+            .saturating_mul(width),
         parameters: objective::parameters(&learner.objective, &objective),
         objective,
         intercepts,
@@ -85,8 +94,10 @@ fn intercepts(learner: &Learner, objective: &Objective, version: [u32; 3]) -> Re
     let classes: usize = parameters.require("num_class")?;
     let outputs = classes.max(parameters.get("num_target")?.unwrap_or(1));
     check_limit(outputs, MAX_OUTPUTS, "outputs")?;
-    if outputs > 1 && !matches!(objective, Objective::Softmax | Objective::Quantile { .. }) {
-        bail!(Format, "a multi-target model cannot be imported: this one has {outputs} targets");
+    let has_outputs =
+        matches!(objective, Objective::Softmax | Objective::Quantile { .. } | Objective::Custom);
+    if outputs > 1 && !has_outputs && !objective.takes_several_labels() {
+        bail!(Format, "a model of '{objective}' cannot be imported with {outputs} targets");
     }
     let scores = match *parse_list("base_score", &parameters.require::<String>("base_score")?)? {
         [score] => vec![score; outputs],
@@ -135,28 +146,69 @@ fn trees_per_round(forest: &Forest, attributes: &Parameters, outputs: usize) -> 
     Ok(per_round)
 }
 
-fn trees(forest: &Forest) -> Result<Vec<ForeignTree>> {
+/// The values in each leaf: one, or one for each of the `outputs`.
+fn leaf_width(forest: &Forest, outputs: usize) -> Result<usize> {
+    let width = |tree: &XgbTree| Ok(tree.tree_param.get("size_leaf_vector")?.unwrap_or(1).max(1));
+    let mut widths = forest.trees.iter().map(width).collect::<Result<Vec<usize>>>()?;
+    widths.dedup();
+    match widths[..] {
+        [] => Ok(1),
+        [width] if width == 1 || width == outputs => Ok(width),
+        _ => Err(unreadable("its trees' leaves do not each have a value for every output")),
+    }
+}
+
+/// A tree whose leaves have `width` values becomes so many trees.
+fn trees(forest: &Forest, width: usize) -> Result<Vec<ForeignTree>> {
     let count: usize = forest.gbtree_model_param.require("num_trees")?;
     let weights = forest.weight_drop.as_ref().filter(|weights| !weights.is_empty());
     if [forest.trees.len(), forest.tree_info.len(), weights.map_or(count, Vec::len)] != [count; 3] {
         return Err(unreadable(format_args!("it does not have all of its {count} trees")));
     }
     let convert = |(index, source): (usize, &XgbTree)| {
-        if source.tree_param.get::<usize>("size_leaf_vector")? > Some(1) {
-            bail!(Format, "trees with vector leaves (multi_output_tree) cannot be imported");
-        }
         let JsonF32(weight) = weights.map_or(JsonF32(1.0), |weights| weights[index]);
         let whole = source.id == index
             && source.tree_param.get("num_nodes")? == Some(source.left_children.len());
-        let tree = whole.then(|| tree(source, forest.tree_info[index], weight)).flatten();
-        tree.ok_or_else(|| unreadable(format_args!("the nodes of tree {index} do not agree")))
+        let of_place = |place| {
+            let output = if width > 1 { place as u32 } else { forest.tree_info[index] };
+            tree(source, output, Leaves { width, place, weight })
+        };
+        let trees = whole.then(|| (0..width).map(of_place).collect::<Option<Vec<_>>>()).flatten();
+        trees.ok_or_else(|| unreadable(format_args!("the nodes of tree {index} do not agree")))
     };
-    forest.trees.iter().enumerate().map(convert).collect()
+    let nodes: usize = forest.trees.iter().map(|tree| tree.left_children.len()).sum();
+    check_limit(nodes.saturating_mul(width), MAX_NODES, "nodes")?;
+    let trees = forest.trees.iter().enumerate().map(convert).collect::<Result<Vec<_>>>()?;
+    Ok(trees.into_iter().flatten().collect())
 }
 
-/// Our form of one tree, with its leaves times DART's `weight`. `None` if its arrays are
-/// inconsistent.
-fn tree(source: &XgbTree, output: u32, weight: f32) -> Option<ForeignTree> {
+/// Which of the `width` values of each leaf a tree takes, and DART's factor on it.
+#[derive(Clone, Copy)]
+struct Leaves {
+    width: usize,
+    place: usize,
+    weight: f32,
+}
+
+impl Leaves {
+    fn value(self, source: &XgbTree, node: usize) -> Option<f32> {
+        let (values, leaf) = match (self.width, &source.leaf_weights) {
+            (1, _) => (&source.split_conditions, node),
+            (_, own) if own.is_empty() => (&source.base_weights, node),
+            (_, own) => (own, usize::try_from(*source.right_children.get(node)?).ok()?),
+        };
+        Some(values.get(leaf * self.width + self.place)?.0 * self.weight)
+    }
+
+    /// One output's share of a node's cover or gain. Early files with vector leaves have neither.
+    fn share(self, all: &[JsonF32], node: usize) -> Option<f64> {
+        let is_absent = self.width > 1 && all.is_empty();
+        Some(if is_absent { 0.0 } else { f64::from(all.get(node)?.0) / self.width as f64 })
+    }
+}
+
+/// Our form of one tree. `None` if its arrays are inconsistent.
+fn tree(source: &XgbTree, output: u32, leaves: Leaves) -> Option<ForeignTree> {
     let ids = live_ids(source)?;
     let mut runs = BTreeMap::new();
     let mut unread = source.categories.as_slice();
@@ -168,9 +220,9 @@ fn tree(source: &XgbTree, output: u32, weight: f32) -> Option<ForeignTree> {
     let (mut nodes, mut codes) = (Vec::new(), BTreeMap::new());
     for at in (0..ids.len()).filter(|&at| ids[at].is_some()) {
         let JsonF32(condition) = *source.split_conditions.get(at)?;
-        let cover = source.sum_hessian.get(at)?.0.into();
+        let cover = leaves.share(&source.sum_hessian, at)?;
         if source.left_children[at] == -1 {
-            nodes.push(Node { cover, kind: NodeKind::Leaf(condition * weight) });
+            nodes.push(Node { cover, kind: NodeKind::Leaf(leaves.value(source, at)?) });
             continue;
         }
         let mut split = Split {
@@ -179,7 +231,7 @@ fn tree(source: &XgbTree, output: u32, weight: f32) -> Option<ForeignTree> {
             missing_left: source.default_left.get(at)?.is_set(),
             left: ids[source.left_children[at] as usize]?,
             right: ids[source.right_children[at] as usize]?,
-            gain: source.loss_changes.get(at)?.0.into(),
+            gain: leaves.share(&source.loss_changes, at)?,
         };
         if *source.split_type.get(at)? != 0 {
             // Its categories go right, and ours left.

@@ -44,6 +44,24 @@ mod workers_train_one_machines_model {
     }
 }
 
+#[tokio::test]
+async fn groups_are_spread_over_the_workers() {
+    let single = Coordinator::alone(Gbdt::new());
+    let (files, workers) = (Files::write(&single).await, [(); 3].map(|()| Worker::on_cpu()));
+    let cluster = single.on(&workers, Access::new());
+    let input = format!("(SELECT *, nullif(id % 20, 7) AS store FROM {})", files.even);
+    let narrow =
+        format!("(SELECT *, CAST(nullif(id % 20, 7) AS INT) AS store FROM {})", files.skewed);
+    for more in [String::new(), format!(", validation => {narrow}")] {
+        let arguments = format!(", partition_by => store{more}");
+        assert!(single.train(&input, &arguments).await == cluster.train(&input, &arguments).await);
+        let devices = cluster.run("SELECT device FROM gbdt_models() WHERE is_current").await;
+        assert!(devices.contains("workers: cpu cpu"), "{devices}");
+    }
+    let scores = format!("SELECT id, prediction FROM gbdt_predict('m', {input}) ORDER BY id");
+    assert!(cluster.run(&scores).await == single.run(&scores).await);
+}
+
 /// Each has the columns of `t`, and an `id` that is unique.
 const INPUTS: [&str; 10] = [
     "SELECT * FROM t WHERE id % 3 > 0",

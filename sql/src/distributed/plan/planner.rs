@@ -5,14 +5,16 @@
 
 use std::sync::Arc;
 
+use arrow_gbdt::internal::find_column;
 use async_trait::async_trait;
+use datafusion::arrow::datatypes::Schema;
 use datafusion::catalog::Session;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::context::QueryPlanner;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::expressions::{Column, cast};
 use datafusion::physical_plan::analyze::AnalyzeExec;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
@@ -31,6 +33,7 @@ use crate::distributed::Plan;
 use crate::distributed::training::exec::MessageExec;
 use crate::distributed::training::relay::{Relay, shard_stage};
 use crate::distributed::training::shard::{Feed, Shard};
+use crate::error::Phase;
 use crate::plan::memory_scan::uncounted;
 use crate::plan::score::ScoreExec;
 use crate::plan::task::TaskExec;
@@ -70,7 +73,7 @@ impl StagePlanner<'_> {
             }
             let task = plan.downcast_ref::<TaskExec>();
             if let Some(task) = task.filter(|task| task.can_shard())
-                && let Some(shards) = self.shards(&plan.children()).await?
+                && let Some(shards) = self.shards(&plan.children(), task.keys()).await?
             {
                 return Ok(task.with_inputs(vec![shards]));
             }
@@ -96,8 +99,9 @@ impl StagePlanner<'_> {
         .boxed()
     }
 
-    /// A plan that trains on `inputs` in shards, unless they are better read on the coordinator.
-    async fn shards(&self, inputs: &[&Plan]) -> Result<Option<Plan>> {
+    /// A plan that trains on `inputs` in shards, unless they are better read on the coordinator. Rows
+    /// with equal values in the columns `keys` go to one shard.
+    async fn shards(&self, inputs: &[&Plan], keys: &[String]) -> Result<Option<Plan>> {
         if !reads_files(inputs[0]) || inputs.iter().any(|input| has(input, |n| n.is::<TaskExec>()))
         {
             return Ok(None);
@@ -105,6 +109,10 @@ impl StagePlanner<'_> {
         let mut spread = Vec::new();
         for &input in inputs {
             let input = self.detach_scoring(Arc::clone(input)).await?;
+            if !keys.is_empty() {
+                spread.push(by_keys(input, keys, &inputs[0].schema())?);
+                continue;
+            }
             let alone = self.stages(sharded(vec![Arc::clone(&input)])).await?;
             spread.push(if shard_stage(&alone).is_some() { input } else { shuffled(input)? });
         }
@@ -173,6 +181,19 @@ fn shuffled(plan: Plan) -> Result<Plan> {
     let columns = schema.fields().iter().enumerate();
     let columns = columns.map(|(at, field)| Arc::new(Column::new(field.name(), at)) as _);
     Ok(Arc::new(RepartitionExec::try_new(plan, Partitioning::Hash(columns.collect(), 1))?))
+}
+
+/// Deals out the rows of `plan` by their `keys`, which are hashed in the types that they have in `training`.
+fn by_keys(plan: Plan, keys: &[String], training: &Schema) -> Result<Plan> {
+    let schema = plan.schema();
+    let key = |name: &String| {
+        let [own, trained] = [&*schema, training].map(|it| find_column(it, name, "partition_by"));
+        let (own, trained) = (own.planning()?, training.field(trained.planning()?));
+        let column = Arc::new(Column::new(schema.field(own).name(), own));
+        cast(column, &schema, trained.data_type().clone())
+    };
+    let keys = keys.iter().map(key).collect::<Result<_>>()?;
+    Ok(Arc::new(RepartitionExec::try_new(plan, Partitioning::Hash(keys, 1))?))
 }
 
 pub fn with_inputs(plan: Plan, inputs: Vec<Plan>) -> Result<Plan> {

@@ -97,7 +97,7 @@ impl EncodedScoring {
                 .map(|(result, to)| (result.clone(), to.name().clone()))
                 .collect(),
             offered: names.zip(node.offered_positions()?).collect(),
-            kept: node.positions(&node.kept)?,
+            kept: node.positions(&*node.kept)?,
         };
         let rows = &request.options.background;
         let background = rows.first().map(|first| write_batches(&first.schema(), rows));

@@ -73,6 +73,11 @@ impl TaskExec {
         self.node.function == "gbdt_train"
     }
 
+    #[cfg(feature = "distributed")]
+    pub fn keys(&self) -> &[String] {
+        self.node.task.keys()
+    }
+
     async fn run(&self, context: Arc<TaskContext>) -> Result<HeldBatches> {
         let memory = SessionPool::new(&context).reservation;
         let (task, metrics) = (Arc::clone(&self.node.task), Arc::clone(&self.metrics));

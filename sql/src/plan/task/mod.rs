@@ -29,6 +29,12 @@ pub trait Task: Send + Sync + 'static {
         None
     }
 
+    /// The columns whose equal values must be on one worker.
+    #[cfg_attr(not(feature = "distributed"), expect(dead_code))]
+    fn keys(&self) -> &[String] {
+        &[]
+    }
+
     /// Does the work, on a thread that may block.
     fn run(&self, job: Job) -> Result<Vec<RecordBatch>>;
 }

@@ -38,6 +38,8 @@ fn regressor(features: Vec<Feature>, outputs: usize, trees: Vec<Tree>) -> Ensemb
         intercepts: vec![0.0; outputs],
         trees,
         trees_per_round: outputs,
+        targets: Vec::new(),
+        partition: None,
         record: Default::default(),
     }
 }
