@@ -81,6 +81,7 @@ struct SiblingNode {
 /// A member, with its histogram's part for one strip if it has one.
 struct StripHistogram<'a> {
     node: usize,
+    rows: usize,
     can_split: bool,
     is_subtracted: bool,
     room: Option<&'a mut [Sums]>,
@@ -223,6 +224,7 @@ impl LevelSearch<'_> {
         let whole = |pair: &'a mut Pair| {
             let mut parts = pair.members.iter_mut().map(|member| StripHistogram {
                 node: member.node,
+                rows: member.rows,
                 can_split: member.can_split,
                 is_subtracted: member.is_subtracted,
                 room: member.histogram.as_mut().map(|histogram| &mut histogram.room[..]),
@@ -276,6 +278,7 @@ impl LevelSearch<'_> {
                         rules: self.rules,
                         places: &self.places,
                         node,
+                        rows: part.rows,
                         ranking,
                         top: part.top,
                         waived: self.waived,

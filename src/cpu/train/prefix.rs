@@ -1,4 +1,4 @@
-//! Running sums of a feature's cells.
+//! Running sums of a feature's cells, and dropping the empty ones before that.
 
 use super::cells::Cell;
 #[cfg(target_arch = "x86_64")]
@@ -52,4 +52,38 @@ fn by_vectors<C: Cell>(cells: &[C], lefts: &mut [C]) {
     // SAFETY: the mask covers only the elements of `rest`.
     let mut rest = unsafe { _mm512_maskz_loadu_epi64((1 << rest.len()) - 1, rest.as_ptr().cast()) };
     after.iter_mut().for_each(|out| *out = step(std::mem::replace(&mut rest, zero)));
+}
+
+/// The `cells` that are not zero, at the start of `room`, whose length is a multiple of [`LANES`].
+#[inline]
+pub(super) fn without_empty<'a, C: Cell>(cells: &[C], room: &'a mut [C]) -> &'a [C] {
+    let (mut count, mut rest) = (0, cells);
+    #[cfg(target_arch = "x86_64")]
+    if C::IS_PACKED && instructions() == Instructions::Avx512 {
+        let blocks = bytemuck::cast_slice(cells).as_chunks().0;
+        // SAFETY: the processor has the instructions.
+        count = unsafe { compress(blocks, bytemuck::cast_slice_mut(room)) };
+        rest = &cells[8 * blocks.len()..];
+    }
+    for &cell in std::mem::take(&mut rest) {
+        room[count] = cell;
+        count += usize::from(cell != C::zeroed());
+    }
+    &room[..count]
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx512f,popcnt")]
+fn compress(blocks: &[[u64; 8]], room: &mut [u64]) -> usize {
+    use std::arch::x86_64::*;
+
+    let mut count = 0;
+    for &block in blocks {
+        let block = bytemuck::cast(block);
+        let filled = _mm512_test_epi64_mask(block, block);
+        let kept: [u64; 8] = bytemuck::cast(_mm512_maskz_compress_epi64(filled, block));
+        room[count..count + 8].copy_from_slice(&kept);
+        count += filled.count_ones() as usize;
+    }
+    count
 }

@@ -151,7 +151,7 @@ impl Slots {
                 let node = &nodes.tree.nodes[id];
                 let ranking = rules.split.ranking(node, &nodes.tree.scale);
                 (node.sum.h / 2 >= ranking.least_h()).then_some(())?;
-                let search = Search { rules, places, node, ranking, top, waived };
+                let search = Search { rules, places, node, rows: usize::MAX, ranking, top, waived };
                 Some((id, search.strip(strip, &self.cells[slot * cells.len()..][..cells.len()])?))
             });
         let GrownTree { scale, nodes, sets } = nodes.tree;

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use super::cells::Cell;
-use super::prefix::{LANES, accumulate};
+use super::prefix::{LANES, accumulate, without_empty};
 use super::scratch::with_scratch;
 use super::strips::{Member, Strip};
 use crate::backend::rules::categories::{SortedCategories, is_clear};
@@ -18,6 +18,9 @@ use crate::numeric::simd::vectorised;
 
 /// Fewer bins than this are not worth vectors.
 const LEAST_SCANNED_BINS: usize = 5;
+
+/// In a node of no more rows than this, most of a feature's many bins are empty, and are left out.
+const FEW_ROWS: usize = 96;
 
 /// A strip's best split.
 pub(super) struct FoundSplit {
@@ -58,6 +61,8 @@ pub(super) struct Search<'a> {
     /// What [`level_places`] gives for the node's level.
     pub places: &'a [u32],
     pub node: &'a GrowingNode,
+    /// Its rows in this shard. They only decide how the work is done.
+    pub rows: usize,
     pub ranking: Ranking,
     /// The best score that any strip has found for the node. It only saves work.
     pub top: &'a AtomicU32,
@@ -79,7 +84,12 @@ impl Search<'_> {
         let rules_of = |member: &Member| &self.rules.features[member.id as usize];
         let most_bins = strip.members.iter().map(|member| member.bins).max()?;
         let mut best: Option<(&Member, Candidate)> = None;
-        with_scratch(most_bins.next_multiple_of(LANES), |lefts| {
+        let is_thinned = |member: &Member| {
+            let is_scanned = rules_of(member).categorical == 0 && self.rules.split.extra_trees == 0;
+            is_scanned && self.rows <= FEW_ROWS.min(member.bins / 2)
+        };
+        with_scratch(2 * most_bins.next_multiple_of(LANES), |room: &mut [C]| {
+            let (lefts, filled) = room.split_at_mut(room.len() / 2);
             with_scratch(lefts.len(), |scores| {
                 for member in &strip.members {
                     let feature = rules_of(member);
@@ -100,12 +110,23 @@ impl Search<'_> {
                     if !self.rules.split.allows(self.node, member.id, feature, place) {
                         continue;
                     }
-                    let found = self.feature(member.id, cells_of(member), to_beat, lefts, scores);
+                    let cells = match is_thinned(member) {
+                        true => without_empty(cells_of(member), filled),
+                        false => cells_of(member),
+                    };
+                    if cells.is_empty() {
+                        continue;
+                    }
+                    let found = self.feature(member.id, cells, to_beat, lefts, scores);
                     best = found.map(|found| (member, found)).or(best);
                 }
             })
         });
-        let (member, candidate) = best?;
+        let (member, mut candidate) = best?;
+        if is_thinned(member) && candidate.last_left > 0 {
+            let mut filled = (1..).zip(cells_of(member)).filter(|(_, cell)| **cell != C::zeroed());
+            candidate.last_left = filled.nth(candidate.last_left as usize - 1)?.0;
+        }
         self.top.fetch_max(candidate.score, Ordering::Relaxed);
         let last = candidate.last_left as usize;
         let codes = match self.kind(rules_of(member)) {
