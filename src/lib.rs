@@ -36,6 +36,10 @@ mod labels;
 
 mod score;
 
+mod profile;
+
+mod conformal;
+
 mod backend;
 
 mod train;
@@ -71,6 +75,8 @@ pub use api::evaluate::EvalOptions;
 pub use api::exchange::{Exported, Format, Imported};
 pub use api::model::Model;
 pub use api::score::Scorer;
+pub use api::score::dependence::DependenceOptions;
+pub use api::score::drift::DriftOptions;
 pub use api::score::importance::Importance;
 pub use api::score::options::{Offset, ScoreColumn, ScoreOptions};
 pub use api::score::row::RowScorer;
@@ -113,6 +119,7 @@ pub mod internal {
     pub use crate::api::groups::{group_summaries, with_group_keys, with_key_columns};
     pub use crate::api::long::Entries;
     pub use crate::api::resources::{ByteLimit, thread_count};
+    pub use crate::api::score::drift::{DriftMonitor, drift_schema};
     pub use crate::api::score::on_gpu::predict_on_gpu;
     pub use crate::api::score::request::result_schema;
     pub use crate::api::score::row::predict_row;
@@ -126,7 +133,7 @@ pub mod internal {
         SourceKind, expression_columns, feature_sources, has_categories, key_sources,
         with_expression_columns,
     };
-    pub use crate::api::train::{effective_params, with_budget, with_memory_pool};
+    pub use crate::api::train::{effective_params, peek_schema, with_budget, with_memory_pool};
     pub use crate::backend::train::Budget;
     pub use crate::collective::Transport;
     pub use crate::cuda::matrix::MatrixLayout;

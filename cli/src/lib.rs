@@ -2,9 +2,11 @@
 //!
 //! The library serves the program and the Python package, and is outside the compatibility promise.
 
+mod completion;
 mod doctor;
 mod files;
 mod flatten;
+mod layout;
 mod options;
 mod order;
 mod progress;
@@ -56,7 +58,7 @@ async fn run(options: &Options, mut scripts: Vec<Script>) -> Result<()> {
     // A mistyped path should not show only after an hour of training.
     let texts = scripts.iter().map(Script::read).collect::<Result<Vec<_>>>()?;
     statements::until_interrupted(async {
-        statements::execute(&context, texts, &options.printing(false)).await?;
+        statements::execute(&context, texts, &options.printing(false), None).await?;
         match report {
             Some(report) => report.write(&context).await,
             None => Ok(()),

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Instant;
 
 use async_trait::async_trait;
 use datafusion::common::{Result, config, exec_err, plan_datafusion_err};
@@ -22,15 +23,20 @@ use tokio::sync::Mutex;
 
 use crate::flatten::flat;
 use crate::spelling::spell_columns;
-use crate::{files, text};
+use crate::{files, layout, text};
 
-/// Runs and prints the statements of `texts`, and stops at the first that fails.
+/// Runs and prints the statements of `texts`, and stops at the first that fails. At the prompt, `width` is
+/// the terminal's.
 pub async fn execute(
     context: &SessionContext,
     texts: Vec<String>,
     printing: &PrintOptions,
+    width: Option<usize>,
 ) -> Result<()> {
-    let session = ShellSession::printing(context, printing);
+    let (mut session, silent) = (ShellSession::printing(context, printing), silent());
+    let width = width.filter(|_| printing.format == PrintFormat::Table);
+    session.prompt = width.map(|width| (printing.clone(), width));
+    let printing = if width.is_some() { &silent } else { printing };
     for script in texts.into_iter().map(text::with_options_passed_on) {
         session.run(script, printing).await?;
     }
@@ -45,16 +51,20 @@ pub async fn query(context: &SessionContext, text: String) -> Result<SendableRec
     let count = DFParser::parse_sql_with_dialect(&script, dialect.as_ref())?.len();
     let last = Arc::new(Mutex::new(None));
     let results = Results::Kept { remaining: count.into(), last: last.clone() };
-    let silent = PrintOptions {
+    ShellSession { context: context.clone(), results, prompt: None }.run(script, &silent()).await?;
+    let rows = last.lock().await.take();
+    rows.ok_or_else(|| plan_datafusion_err!("there is no statement to run"))
+}
+
+/// The options under which DataFusion's shell prints nothing for a result without columns.
+fn silent() -> PrintOptions {
+    PrintOptions {
         format: PrintFormat::Csv,
         quiet: true,
         maxrows: MaxRows::Unlimited,
         color: false,
         instrumented_registry: Arc::default(),
-    };
-    ShellSession { context: context.clone(), results }.run(script, &silent).await?;
-    let rows = last.lock().await.take();
-    rows.ok_or_else(|| plan_datafusion_err!("there is no statement to run"))
+    }
 }
 
 /// Runs `work` until Ctrl-C drops it, which lets a query free the device and its temporary files.
@@ -69,6 +79,8 @@ pub async fn until_interrupted(work: impl Future<Output = Result<()>>) -> Result
 pub struct ShellSession {
     context: SessionContext,
     results: Results,
+    /// If tables are laid out for a terminal: how they are printed, and its width.
+    prompt: Option<(PrintOptions, usize)>,
 }
 
 /// What becomes of the statements' rows.
@@ -81,7 +93,12 @@ enum Results {
 
 impl ShellSession {
     pub fn printing(context: &SessionContext, printing: &PrintOptions) -> Self {
-        Self { context: context.clone(), results: Results::Printed(printing.format) }
+        Self { context: context.clone(), results: Results::Printed(printing.format), prompt: None }
+    }
+
+    /// The result of a statement whose rows have been dealt with.
+    fn nothing(&self) -> Result<DataFrame> {
+        Ok(DataFrame::new(self.context.state(), LogicalPlanBuilder::empty(false).build()?))
     }
 
     async fn run(&self, script: String, printing: &PrintOptions) -> Result<()> {
@@ -113,6 +130,7 @@ impl CliSessionContext for ShellSession {
     }
 
     async fn execute_logical_plan(&self, mut plan: LogicalPlan) -> Result<DataFrame> {
+        let start = Instant::now();
         plan = without_repeated_keys(plan)?;
         // DataFusion would take the brackets of `data [1].csv` for a pattern.
         if let LogicalPlan::Copy(copy) = &mut plan
@@ -143,8 +161,7 @@ impl CliSessionContext for ShellSession {
                     1 => *last.lock().await = Some(rows),
                     _ => rows.try_for_each(async |_| Ok(())).await?,
                 }
-                let nothing = LogicalPlanBuilder::empty(false).build()?;
-                return Ok(DataFrame::new(self.context.state(), nothing));
+                return self.nothing();
             }
         };
         let (state, plan) = result.into_parts();
@@ -157,6 +174,9 @@ impl CliSessionContext for ShellSession {
             PrintFormat::Json | PrintFormat::NdJson => spell_columns(plan, &usual)?,
             _ => spell_columns(flat(plan, &state).await?, &usual)?,
         };
-        Ok(DataFrame::new(state, plan))
+        let result = DataFrame::new(state, plan);
+        let Some((printing, width)) = &self.prompt else { return Ok(result) };
+        layout::print(result, start, printing, *width).await?;
+        self.nothing()
     }
 }

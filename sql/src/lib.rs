@@ -38,7 +38,7 @@ pub use as_trained::TextReader;
 #[doc(hidden)]
 pub use plan::using_keys::without_repeated_keys;
 #[doc(hidden)]
-pub use reference::reference;
+pub use reference::{argument_names, function_names, reference, reference_entry};
 pub use register::Gbdt;
 #[doc(hidden)]
 pub use relations::refuse_unread_side_effects;

@@ -14,7 +14,7 @@ use datafusion::prelude::SessionContext;
 
 use crate::arguments::lookup;
 use crate::as_trained::TextReader;
-use crate::catalog::{Catalog, ModelName, Origin};
+use crate::catalog::{Catalog, Dropping, ModelName, Origin};
 use crate::plan::planner::Planner;
 use crate::plan::rules::{
     BeginStatement, FinalizeNodes, KeepVolatileFilters, LiftScalars, MergeUsingKeys, PruneScoring,
@@ -81,7 +81,7 @@ impl Gbdt {
         self
     }
 
-    /// Makes SQL refuse `gbdt_train`, `gbdt_import`, `gbdt_export`, `gbdt_drop` and
+    /// Makes SQL refuse `gbdt_train`, `gbdt_import`, `gbdt_export`, `gbdt_report`, `gbdt_alias`, `gbdt_drop` and
     /// `SET gbdt.model_store` in the sessions that this value is then registered on. No statement
     /// can undo it.
     ///
@@ -173,13 +173,33 @@ impl Gbdt {
         Ok(entry.version)
     }
 
-    /// The current version of `name`, or the one that it pins, as `"late@2"` does.
+    /// The current version of `name`, or the one that it pins, as `"late@2"` and `"late@prod"` do.
     pub fn get_model(&self, name: &str) -> Result<Model> {
         Ok(self.registration.catalog.get(&ModelName::parse(name)?)?.model().clone())
     }
 
-    /// Removes every version of `name`, or the one that it pins.
+    /// Points `alias` at the version that `name` means, and returns the one that it had, if any.
+    pub fn set_alias(&self, name: &str, alias: &str) -> Result<Option<u64>> {
+        Ok(self.registration.catalog.set_alias(&ModelName::parse(name)?, alias)?.1)
+    }
+
+    /// Deletes an alias of the model `name`, and returns the version that it had.
+    pub fn remove_alias(&self, name: &str, alias: &str) -> Result<u64> {
+        self.registration.catalog.remove_alias(name, alias)
+    }
+
+    /// The name of each model, followed by that with each of its aliases, such as `late@prod`.
+    pub fn model_names(&self) -> Result<Vec<String>> {
+        let (catalog, mut all) = (&self.registration.catalog, Vec::new());
+        for name in catalog.names()? {
+            all.push(name.clone());
+            all.extend(catalog.aliases(&name)?.keys().map(|alias| format!("{name}@{alias}")));
+        }
+        Ok(all)
+    }
+
+    /// Removes every version of `name`, or the one that it pins. One that has an alias is refused.
     pub fn drop_model(&self, name: &str) -> Result<()> {
-        self.registration.catalog.remove(&ModelName::parse(name)?, false).map(drop)
+        self.registration.catalog.remove(&ModelName::parse(name)?, Dropping::default()).map(drop)
     }
 }

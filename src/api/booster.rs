@@ -118,17 +118,31 @@ impl Booster {
     /// The model of the rounds so far; with early stopping, of those up to the best. The training
     /// can go on afterwards.
     pub fn model(&self) -> Result<Model> {
-        Ok(Model::new(self.boosting.outcome()?.model))
+        Ok(Model::new(self.outcome()?.model))
     }
 
     /// Runs the rounds that are left.
     pub fn finish(mut self) -> Result<Trained> {
+        self.run()?;
+        let (dataset, seconds) = (&self.dataset, [self.prepare_seconds, self.boost_seconds]);
+        Ok(Trained::new(self.outcome()?, dataset.device(), seconds, dataset.warnings()))
+    }
+
+    pub(super) fn run(&mut self) -> Result<()> {
         self.advance(|booster| {
             while booster.round()?.is_some() {}
             Ok(())
-        })?;
-        let (dataset, seconds) = (&self.dataset, [self.prepare_seconds, self.boost_seconds]);
-        Ok(Trained::new(self.boosting.outcome()?, dataset.device(), seconds, dataset.warnings()))
+        })
+    }
+
+    fn outcome(&self) -> Result<Outcome> {
+        let (mut outcome, dataset) = (self.boosting.outcome()?, self.dataset.shared());
+        let samples = dataset.samples.get().expect("they are drawn before any model is made");
+        let held_out = !self.boosting.has_own_rows;
+        dataset.pool.install(|| {
+            samples.describe(&mut outcome.model, held_out);
+            Ok(outcome)
+        })
     }
 
     /// Runs `rounds` on the dataset's threads. The CPU's stages are short, and a thread outside the

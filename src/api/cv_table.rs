@@ -11,11 +11,12 @@ use super::device::Device;
 use super::evaluate::{EvalOptions, Evaluator};
 use super::long::gather;
 use super::score::options::ScoreOptions;
-use super::score::request::result_schema;
 use crate::cv::CrossValidation;
 use crate::data::device::gpu_of;
-use crate::error::Result;
+use crate::data::names::find_columns;
+use crate::error::{Result, bail};
 use crate::evaluate::eval_metric::EvalMetric;
+use crate::evaluate::segments::Segments;
 use crate::evaluate::{EvalRequest, LabelColumns};
 use crate::job::Cancel;
 
@@ -24,6 +25,7 @@ pub struct CvTable {
     schema: SchemaRef,
     /// For each candidate, its part of the grid as JSON, and its metrics.
     candidates: Vec<(String, Vec<EvalMetric>)>,
+    by: Vec<String>,
     /// The position of the column `order_by`.
     order: Option<usize>,
     scoring: ScoreOptions,
@@ -31,35 +33,32 @@ pub struct CvTable {
 
 /// The options for scoring a fold's rows. Folds are scored on the CPU, which gives the same scores, as
 /// training may have filled the GPU.
-pub fn fold_scoring(threshold: Option<f64>) -> ScoreOptions {
-    ScoreOptions { device: Device::Cpu, threshold, ..ScoreOptions::default() }
+pub fn fold_scoring() -> ScoreOptions {
+    ScoreOptions { device: Device::Cpu, ..ScoreOptions::default() }
 }
 
 impl CvTable {
     /// The table of `all` on this `input`, where `parameters` describes each candidate. Without
-    /// `metrics`, a candidate has those of its `eval_metric`, or else the usual ones. Refuses metrics and a
-    /// threshold that do not suit a candidate's objective.
+    /// `metrics`, a candidate has those of its `eval_metric`, or else the usual ones. Refuses metrics that do
+    /// not suit a candidate's objective. A fold is measured for each value of the columns `by`.
     pub fn new(
         all: &CrossValidation,
         input: &Schema,
         parameters: Vec<String>,
         metrics: Vec<EvalMetric>,
-        threshold: Option<f64>,
+        by: Vec<String>,
     ) -> Result<Self> {
         // Features that are on a GPU are scored there.
         let device = gpu_of(input).map_or(Device::Cpu, Device::Cuda);
-        let scoring = ScoreOptions { device, ..fold_scoring(threshold) };
+        let scoring = ScoreOptions { device, ..fold_scoring() };
         for params in all.candidates().iter().filter(|params| params.objective.is_some()) {
-            let model = blank_model(params, input)?;
             let (label, group) = (Some(params.label.clone()), params.group.clone());
-            let request = EvalRequest::Metrics { by: Vec::new(), metrics: metrics.clone() };
-            Evaluator::new(
-                &model,
-                input,
-                &LabelColumns { label, group, ..Default::default() },
-                request,
-            )?;
-            result_schema(&model, &scoring)?;
+            let options = EvalOptions {
+                request: EvalRequest::Metrics(metrics.clone()),
+                label_columns: LabelColumns { label, group, ..Default::default() },
+                ..EvalOptions::default()
+            };
+            Evaluator::new(&blank_model(params, input)?, input, &options)?;
         }
         let order = all.order_column(input)?;
         let time = order.map_or(&DataType::Utf8, |at| input.field(at).data_type());
@@ -76,13 +75,24 @@ impl CvTable {
             ("metric", text),
             ("value", &DataType::Float64),
         ];
-        let fields = fields.map(|(name, data_type)| Field::new(name, data_type.clone(), true));
+        let segments = Segments::find(input, &find_columns(input, &by, "by")?, &[])?.values;
+        if let Some((name, _)) =
+            segments.iter().find(|(name, _)| fields.iter().any(|it| it.0 == name))
+        {
+            bail!(
+                Parameter,
+                "the result has a column called '{name}', and so does by: rename that"
+            );
+        }
+        let fields =
+            segments.iter().map(|(name, it)| (name.as_str(), it.data_type())).chain(fields);
+        let fields = Vec::from_iter(fields.map(|(name, it)| Field::new(name, it.clone(), true)));
         let own_metrics = all.candidates().iter().map(|params| match metrics.is_empty() {
             true => params.eval_metric.iter().copied().map(EvalMetric::Watched).collect(),
             false => metrics.clone(),
         });
         let candidates = parameters.into_iter().zip(own_metrics).collect();
-        Ok(Self { schema: Arc::new(Schema::new(fields.to_vec())), candidates, order, scoring })
+        Ok(Self { schema: Arc::new(Schema::new(fields)), candidates, by, order, scoring })
     }
 
     pub fn schema(&self) -> SchemaRef {
@@ -92,7 +102,8 @@ impl CvTable {
     pub fn rows(&self, fold: &Fold, cancel: &Cancel) -> Result<RecordBatch> {
         let (parameters, metrics) = &self.candidates[fold.candidate];
         let options = EvalOptions {
-            request: EvalRequest::Metrics { by: Vec::new(), metrics: metrics.clone() },
+            request: EvalRequest::Metrics(metrics.clone()),
+            by: self.by.clone(),
             scoring: ScoreOptions { cancel: cancel.clone(), ..self.scoring.clone() },
             ..EvalOptions::default()
         };
@@ -100,7 +111,8 @@ impl CvTable {
         let repeated = |value: &dyn Array| gather(value, &vec![0; measured.num_rows()]);
         let count =
             |value: Option<usize>| repeated(&Int64Array::from(vec![value.map(|it| it as i64)]));
-        let mut columns = vec![
+        let mut columns = measured.columns()[..self.by.len()].to_vec();
+        columns.extend([
             count(Some(fold.candidate + 1))?,
             repeated(&StringArray::from(vec![parameters.as_str()]))?,
             count(Some(fold.number + 1))?,
@@ -108,7 +120,7 @@ impl CvTable {
             repeated(&self.end(fold, true)?)?,
             measured["rows"].clone(),
             count(fold.model.best_round())?,
-        ];
+        ]);
         columns.extend(["output", "metric", "value"].map(|name| measured[name].clone()));
         Ok(RecordBatch::try_new(self.schema(), columns)?)
     }

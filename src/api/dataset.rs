@@ -1,23 +1,26 @@
 //! An input that has been read and quantised, for any number of trainings.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use super::booster::{Booster, Trained};
 use super::device::Device;
 use super::train::{CollectedInput, Trainer};
 use crate::backend::train::QuantisedData;
+use crate::data::table::FeatureTable;
 use crate::error::{Result, bail};
 use crate::job::Cancel;
 use crate::labels::subset::RowUse;
-use crate::parallel::{Background, Pool};
+use crate::memory::Lease;
+use crate::parallel::{Pool, get_or_make};
 use crate::params::Params;
 use crate::train::boost::Boosting;
 use crate::train::gradient_step::TrainRows;
 use crate::train::input::{InputRows, TrainInput};
 use crate::train::plan::{TrainPlan, TrainSetup};
 use crate::train::report::OnRound;
+use crate::train::samples::Samples;
 
 /// An input's bins, labels and weights on a device, like XGBoost's `QuantileDMatrix`. It never
 /// changes, and clones share it. [`Trainer::dataset`] makes one.
@@ -50,6 +53,7 @@ pub(super) struct SharedDataset {
     /// The rows, under the plan that read them.
     input: Arc<TrainInput>,
     data: Arc<dyn QuantisedData>,
+    pub samples: OnceLock<Samples>,
     device: Device,
     warnings: Vec<String>,
     cancel: Cancel,
@@ -58,26 +62,66 @@ pub(super) struct SharedDataset {
     pub prepare_seconds: f64,
 }
 
+/// The features that a dataset was quantised from.
+struct Source {
+    table: FeatureTable,
+    _leases: Vec<Lease>,
+}
+
 impl Dataset {
-    /// The dataset of one shard, and any thread that is still freeing its input.
-    pub(super) fn new(
+    /// The dataset of one shard.
+    pub(super) fn new(trainer: &Trainer, setup: TrainSetup, input: CollectedInput) -> Result<Self> {
+        let (dataset, source) = Self::quantise(trainer, setup, input)?;
+        dataset.take_samples(source).map(|()| dataset)
+    }
+
+    /// Trains once, with the parameters that make the dataset.
+    pub(super) fn train(
+        trainer: &Trainer,
+        setup: TrainSetup,
+        input: CollectedInput,
+    ) -> Result<Trained> {
+        let (dataset, source) = Self::quantise(trainer, setup, input)?;
+        let SharedDataset { input, device, pool, .. } = &*dataset.0;
+        // Sampling a large input and freeing it take as long as many rounds on a GPU, which leaves the cores
+        // idle. Shards must keep their operations in one order.
+        let is_sharded = input.plan.setup.communicator.is_distributed();
+        if *device == Device::Cpu || is_sharded || source.table.device_parts().is_some() {
+            dataset.take_samples(source)?;
+            return dataset.start(input.clone(), None)?.finish();
+        }
+        let mut booster = dataset.start(input.clone(), None)?;
+        pool.install(|| {
+            let (boosted, sampled) = rayon::join(|| booster.run(), || dataset.take_samples(source));
+            boosted.and(sampled)
+        })?;
+        booster.finish()
+    }
+
+    fn take_samples(&self, source: Source) -> Result<()> {
+        let SharedDataset { input, samples, pool, .. } = &*self.0;
+        pool.install(|| get_or_make(samples, || Samples::draw(input, &source.table)).map(drop))
+    }
+
+    /// The dataset without its samples.
+    fn quantise(
         trainer: &Trainer,
         setup: TrainSetup,
         CollectedInput { batches, leases, memory, _gpu }: CollectedInput,
-    ) -> Result<(Self, Option<Background>)> {
+    ) -> Result<(Self, Source)> {
         let (start, mut warnings) = (Instant::now(), Vec::new());
         let more = trainer.validation.as_deref();
         let (pool, cancel) = (Pool::new(trainer.threads)?, trainer.cancel.clone());
         let (input, table, data, device) = pool.install(|| {
             let plan = trainer.plan(setup)?;
             let rows = plan.usable_rows(batches, &memory, &mut warnings)?;
-            let (input, table) =
+            let (input, features) =
                 TrainInput::read(plan, &rows, more.unwrap_or_default(), &memory, &mut warnings)?;
             // The table holds all that is still needed of the batches.
             drop(rows.batches);
             cancel.check()?;
             let (input, table) =
-                input.with_statistics(&table, input.rows.uses.as_deref(), &memory, &cancel)?;
+                input.with_statistics(&features, input.rows.uses.as_deref(), &memory, &cancel)?;
             let (cpu_seconds, gpu_seconds) = input.expected_seconds(&table);
             let data = input.training_data(&table, trainer.budget, &memory, &cancel);
             // A shard may have no rows to learn from.
@@ -88,16 +132,13 @@ impl Dataset {
                 &mut warnings,
             )?;
             let data = placement.quantise(&data)?;
-            Ok((Arc::new(input), table, data, placement.device()))
+            Ok((Arc::new(input), features, data, placement.device()))
         })?;
-        // Freeing a large input takes as long as many rounds on a GPU, which leaves the cores idle.
-        let rows = (table, leases);
-        let freeing =
-            (device != Device::Cpu).then(|| Background::start("gbdt-free", || drop(rows)));
         let (on_round, prepare_seconds) = (trainer.on_round.clone(), start.elapsed().as_secs_f64());
         let dataset = Self(Arc::new(SharedDataset {
             input,
             data,
+            samples: OnceLock::new(),
             device,
             warnings,
             cancel,
@@ -105,7 +146,7 @@ impl Dataset {
             pool,
             prepare_seconds,
         }));
-        Ok((dataset, freeing))
+        Ok((dataset, Source { table, _leases: leases }))
     }
 
     /// The number of rows that the input had, with any that were skipped.
@@ -162,11 +203,6 @@ impl Dataset {
             );
         }
         self.start(self.input_for(params, uses.contains(&RowUse::Validate))?, Some(&uses))
-    }
-
-    /// Trains with the parameters that made the dataset.
-    pub(super) fn train_as_planned(self) -> Result<Trained> {
-        self.start(self.0.input.clone(), None)?.finish()
     }
 
     pub(super) fn shared(&self) -> &SharedDataset {

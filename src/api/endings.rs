@@ -10,7 +10,8 @@ const OTHER_FORMATS: &[(&str, &[&str])] = &[
     ("XGBoost's binary format", &["model", "bst", "xgb", "xgboost", "deprecated"]),
     ("LightGBM's text", &["txt", "lgb", "lgbm", "lightgbm"]),
     ("CatBoost's format", &["cbm"]),
-    ("ONNX", &["onnx", "ort"]),
+    ("our format under ONNX's ending", &["onnx"]),
+    ("ONNX Runtime's format", &["ort"]),
     ("PMML", &["pmml", "xml"]),
     ("Core ML", &["mlmodel", "mlpackage"]),
     ("Treelite's format", &["tl", "treelite"]),
@@ -29,11 +30,16 @@ const OTHER_FORMATS: &[(&str, &[&str])] = &[
 /// The format to write at `path`: the one that is `asked` for, or else the one that its ending names.
 pub fn format_for(path: &str, asked: Option<Format>) -> Result<Format> {
     let ending = path.rsplit_once('.').map(|(_, ending)| ending.to_lowercase()).unwrap_or_default();
-    let format = asked.unwrap_or(if ending == "json" { Format::Xgboost } else { Format::Gbdt });
+    let format = asked.unwrap_or(match ending.as_str() {
+        "json" => Format::Xgboost,
+        "onnx" => Format::Onnx,
+        _ => Format::Gbdt,
+    });
     match OTHER_FORMATS.iter().find(|(_, endings)| endings.contains(&ending.as_str())) {
         Some((other, _)) if format == Format::Gbdt => bail!(
             Parameter,
-            "{other} is not written: end the path in .gbdt for our format, or in .json for XGBoost's"
+            "{other} is not written: end the path in .gbdt for our format, in .json for XGBoost's, \
+             or in .onnx"
         ),
         _ => Ok(format),
     }

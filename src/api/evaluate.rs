@@ -10,7 +10,7 @@ use arrow::datatypes::{DataType, Schema, SchemaRef};
 use super::long::gather;
 use super::model::Model;
 use super::score::options::{ScoreColumn, ScoreOptions};
-use super::train::{IntoBatch, common_schema};
+use super::train::{IntoBatch, peek_schema};
 use crate::error::{Result, bail};
 use crate::evaluate::{EvalRequest, Evaluation, LabelColumns};
 use crate::job::Cancel;
@@ -22,6 +22,10 @@ use crate::parallel;
 pub struct EvalOptions {
     /// The table that is wanted. By default, the objective's usual metrics.
     pub request: EvalRequest,
+    /// The table is made for each value of these columns, which come first in it.
+    pub by: Vec<String>,
+    /// Judges the best constant for these rows, in place of the model.
+    pub constant: bool,
     /// The label, the weights and the like, where they are not those of training.
     pub label_columns: LabelColumns,
     /// How the rows are scored: the device, the threshold and so on. Its `columns` are not used.
@@ -36,20 +40,11 @@ impl Model {
         batches: impl IntoIterator<Item: IntoBatch>,
         options: EvalOptions,
     ) -> Result<RecordBatch> {
-        let EvalOptions { request, label_columns, scoring } = options;
-        let mut batches = batches.into_iter().map(IntoBatch::into_batch);
-        let Some(first) = batches.next().transpose()? else { bail!(Data, "the input has no rows") };
-        let mut evaluator = Evaluator::new(self, first.schema_ref(), &label_columns, request)?;
-        let cancel = scoring.cancel.clone();
-        let scoring = ScoreOptions { columns: Evaluator::scores(self), ..scoring };
-        let scorer = self.scorer(first.schema(), scoring)?;
-        let checked = |batch: Result<RecordBatch>| {
-            let pair = [first.clone(), batch?];
-            common_schema(&pair).map(|_| pair[1].clone())
-        };
-        for scored in
-            scorer.score_stream([Ok(first.clone())].into_iter().chain(batches).map(checked))
-        {
+        let (schema, batches) = peek_schema(batches)?;
+        let (mut evaluator, cancel) =
+            (Evaluator::new(self, &schema, &options)?, options.scoring.cancel.clone());
+        let scoring = ScoreOptions { columns: Evaluator::scores(self), ..options.scoring };
+        for scored in self.scorer(schema, scoring)?.score_stream(batches) {
             let (rows, scores) = scored?;
             evaluator.add(&rows, &scores)?;
         }
@@ -72,13 +67,15 @@ pub struct Evaluator {
 }
 
 impl Evaluator {
-    pub fn new(
-        model: &Model,
-        input: &Schema,
-        label_columns: &LabelColumns,
-        request: EvalRequest,
-    ) -> Result<Self> {
-        let (ensemble, output_column) = (model.ensemble(), request.by().len());
+    pub fn new(model: &Model, input: &Schema, options: &EvalOptions) -> Result<Self> {
+        let EvalOptions { request, by, constant, label_columns, scoring } = options;
+        let (ensemble, output_column) = (model.ensemble(), by.len());
+        let constant = constant.then(|| scoring.threshold.or(ensemble.record.threshold));
+        let evaluation = |model, columns: &LabelColumns| {
+            let mut evaluation = Evaluation::new(model, input, columns, (request.clone(), by))?;
+            evaluation.constant = constant;
+            Result::<_>::Ok(evaluation)
+        };
         let given = Vec::from_iter(label_columns.label.iter().chain(&label_columns.labels));
         let count = ensemble.labels().len();
         if !given.is_empty() && given.len() != count {
@@ -88,7 +85,7 @@ impl Evaluator {
             let (label, labels) = (given.get(at).copied().cloned(), Vec::new());
             let columns = LabelColumns { label, labels, ..label_columns.clone() };
             let model = Arc::new(ensemble.target_outline(at));
-            Ok((Some(name), Evaluation::new(model, input, &columns, request.clone())?))
+            Ok((Some(name), evaluation(model, &columns)?))
         };
         parallel::install(|| {
             let evaluations = match model.has_targets() {
@@ -98,10 +95,7 @@ impl Evaluator {
                     .enumerate()
                     .map(of_target)
                     .collect::<Result<_>>()?,
-                false => vec![(
-                    None,
-                    Evaluation::new(ensemble.clone(), input, label_columns, request.clone())?,
-                )],
+                false => vec![(None, evaluation(ensemble.clone(), label_columns)?)],
             };
             let columns = evaluations.iter().flat_map(|(_, it)| it.columns.iter().copied());
             let columns = Vec::from_iter(BTreeSet::from_iter(columns));

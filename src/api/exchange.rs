@@ -1,4 +1,4 @@
-//! Saving and loading models, and exchanging them with XGBoost and LightGBM.
+//! Saving and loading models, and exchanging them with other libraries.
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -6,7 +6,7 @@ use std::path::Path;
 use super::model::Model;
 use crate::error::{Error, Result};
 use crate::formats::import::{ImportOptions, import};
-use crate::formats::{check_size, native, xgboost};
+use crate::formats::{check_size, native, onnx, xgboost};
 use crate::objective::names::named;
 
 /// A format that a model can be exported in.
@@ -18,9 +18,11 @@ pub enum Format {
     Gbdt,
     /// XGBoost's JSON.
     Xgboost,
+    /// An ONNX graph, with an input for each column.
+    Onnx,
 }
 
-named!(Format, "format", "gbdt" => Gbdt, "xgboost" => Xgboost);
+named!(Format, "format", "gbdt" => Gbdt, "xgboost" => Xgboost, "onnx" => Onnx);
 
 /// The result of [`Model::import`].
 #[derive(Clone, Debug)]
@@ -83,6 +85,7 @@ impl Model {
         let (bytes, warnings) = match format {
             Format::Gbdt => (self.to_bytes(), Vec::new()),
             Format::Xgboost => xgboost::write(self.ensemble())?,
+            Format::Onnx => onnx::write(self.ensemble())?,
         };
         Ok(Exported { bytes, warnings })
     }

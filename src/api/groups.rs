@@ -301,7 +301,7 @@ pub fn group_summaries(model: &Model) -> Result<RecordBatch> {
 
 /// `table`, which has a row for each group of `model`, behind their keys.
 pub fn with_group_keys(model: &Model, table: &RecordBatch) -> Result<RecordBatch> {
-    behind_keys(model.ensemble().partition.as_ref().map_or(&[], |it| &it.keys), table)
+    behind_keys(model.ensemble().keys(), table)
 }
 
 /// What [`with_group_keys`] gives for `table`, which has no rows, and a model of this `input`.

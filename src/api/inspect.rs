@@ -101,6 +101,11 @@ impl Model {
         self.offset_column().filter(|_| self.ensemble().is_exposure)
     }
 
+    /// The least probability that predicts the positive class, if training was given one.
+    pub fn threshold(&self) -> Option<f64> {
+        self.ensemble().record.threshold
+    }
+
     /// How many rows training used. An imported model does not know.
     pub fn training_rows(&self) -> Option<u64> {
         Some(self.ensemble().record.rows).filter(|&rows| rows > 0)

@@ -202,7 +202,6 @@ impl Trainer {
         let input = self.collect(batches)?;
         let setup = self.setup_for(&input.batches, Communicator::default())?;
         Dataset::new(self, TrainSetup { searching: Searching::Never, ..setup }, input)
-            .map(|it| it.0)
     }
 
     /// Trains on one shard's `input`. It reaches any others through `communicator`.
@@ -224,8 +223,7 @@ impl Trainer {
         if setup.searches(&self.params) {
             return self.search(setup, input);
         }
-        let (dataset, _freeing) = Dataset::new(self, setup, input)?;
-        dataset.train_as_planned()
+        Dataset::train(self, setup, input)
     }
 
     /// Checks the parameters, and any grid, against `setup`.
@@ -324,6 +322,20 @@ fn raw_scores(
         scores.extend_from_slice(lists.values().as_primitive::<Float64Type>().values());
     }
     Ok(scores)
+}
+
+/// The schema of the first of `batches`, and all of them. One with another schema is an error.
+pub fn peek_schema(
+    batches: impl IntoIterator<Item: IntoBatch>,
+) -> Result<(SchemaRef, impl Iterator<Item = Result<RecordBatch>>)> {
+    let mut batches = batches.into_iter().map(IntoBatch::into_batch);
+    let Some(first) = batches.next().transpose()? else { bail!(Data, "the input has no rows") };
+    let (schema, blank) = (first.schema(), first.slice(0, 0));
+    let checked = move |batch: Result<RecordBatch>| {
+        let pair = [blank.clone(), batch?];
+        common_schema(&pair).map(|_| pair[1].clone())
+    };
+    Ok((schema, [Ok(first)].into_iter().chain(batches.map(checked))))
 }
 
 /// The schema of `batches`, which may differ only in nullability and metadata.

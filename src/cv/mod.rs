@@ -29,12 +29,15 @@ pub struct Folds {
     pub horizon: Option<TimeSpan>,
     /// With `order_by`, how long before a fold its training's rows end.
     pub gap: Option<TimeSpan>,
+    /// Columns that the caller has computed from the others, and that must not change the folds.
+    #[doc(hidden)]
+    pub computed: Vec<String>,
 }
 
 impl Folds {
     /// `count` folds, drawn at random.
     pub fn new(count: usize) -> Self {
-        Self { count, by: None, horizon: None, gap: None }
+        Self { count, by: None, horizon: None, gap: None, computed: Vec::new() }
     }
 }
 

@@ -58,7 +58,7 @@ impl Partition {
 
         // Rows that look alike to the back end may be in different folds, and must not swap keys.
         let mut marks = match (&units, &times) {
-            (None, None) => shuffled::fingerprints(schema, batches)?,
+            (None, None) => shuffled::fingerprints(schema, &folds.computed, batches)?,
             _ => vec![0; targets.rows()],
         };
         let words = [

@@ -22,11 +22,16 @@ const STREAM: u64 = 0x666f_6c64;
 
 /// By row, a hash of every column of single values, so that the choice of features does not change
 /// the folds. Identifiers do not count, so an input has the folds that it would have without them.
-pub(super) fn fingerprints(schema: &Schema, batches: &[RecordBatch]) -> Result<Vec<u64>> {
+/// Nor do the `ignored` columns.
+pub(super) fn fingerprints(
+    schema: &Schema,
+    ignored: &[String],
+    batches: &[RecordBatch],
+) -> Result<Vec<u64>> {
     let (mut described, mut identifiers) = (Vec::new(), Vec::new());
     for (position, field) in schema.fields().iter().enumerate() {
         let (column, data_type) = (field.name().clone(), field.data_type().clone());
-        if ValueKind::of(&data_type).is_some() {
+        if ValueKind::of(&data_type).is_some() && !ignored.contains(&column) {
             let role = Role { parameter: "input", column, position, data_type };
             match is_identifier(schema, position, batches)? {
                 true => identifiers.push(role),
@@ -36,7 +41,7 @@ pub(super) fn fingerprints(schema: &Schema, batches: &[RecordBatch]) -> Result<V
     }
     let mut hashes = hash_rows(&described, batches)?;
     // Rows with equal hashes are alike only if the input has no lists, maps or structs.
-    if described.len() + identifiers.len() == schema.fields().len() {
+    if described.len() + identifiers.len() + ignored.len() == schema.fields().len() {
         number_equal_rows(&mut hashes, &hash_rows(&identifiers, batches)?);
     }
     Ok(hashes)

@@ -93,6 +93,15 @@ impl Binding {
         Self::with(features, &vec![true; features.len()], schema, CategoryEncoder::of_counted)
     }
 
+    /// A binding that [tells](CategoryEncoder::marking_unseen) unseen categories from missing values.
+    pub fn marking_unseen(
+        features: &[Feature],
+        required: &[bool],
+        schema: &Schema,
+    ) -> Result<Self> {
+        Self::with(features, required, schema, CategoryEncoder::marking_unseen)
+    }
+
     fn with(
         features: &[Feature],
         required: &[bool],
@@ -170,13 +179,7 @@ impl Binding {
                 (ColumnShape::TextList, ColumnPart::Item(item)) => {
                     words.get_or_insert_with(|| WordFeatures::new(true)).insert(item, id);
                 }
-                (
-                    ColumnShape::Null,
-                    ColumnPart::IntegerKey(_)
-                    | ColumnPart::TextKey(_)
-                    | ColumnPart::Word(_)
-                    | ColumnPart::Item(_),
-                ) => {
+                (ColumnShape::Null, _) if part.is_sparse() => {
                     self.maps.get_or_insert_default();
                 }
                 (shape, _) if shape == ColumnShape::Null || had_no_values(feature) => {

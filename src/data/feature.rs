@@ -69,6 +69,11 @@ impl ColumnPart {
     pub fn is_derived(&self) -> bool {
         matches!(self, Self::Calendar(..) | Self::Word(_) | Self::Item(_) | Self::Rank(_))
     }
+
+    /// Whether a row lists the value only if it has one.
+    pub fn is_sparse(&self) -> bool {
+        matches!(self, Self::IntegerKey(_) | Self::TextKey(_) | Self::Word(_) | Self::Item(_))
+    }
 }
 
 /// The values that stand for missing: those from `low` to `high`. One `f32` is a range of doubles, and
@@ -178,6 +183,14 @@ impl Feature {
                 Some(Cow::Owned(Categories { common: order.clone(), rare: Arc::default() }))
             }
             _ => self.categories().map(Cow::Borrowed),
+        }
+    }
+
+    /// The [coded values](Self::coded_values) that have a code of their own.
+    pub fn code_names(&self) -> Option<&[String]> {
+        match &self.part {
+            ColumnPart::Rank(order) => Some(order),
+            _ => self.categories().map(|all| &all.common[..]),
         }
     }
 

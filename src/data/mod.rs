@@ -1,6 +1,7 @@
 //! Arrow columns become features, features get cuts, and cuts give the layout of quantised pages.
 
 pub(crate) mod bind;
+pub(crate) mod block;
 pub(crate) mod calendar;
 pub(crate) mod categories;
 mod chunk;

@@ -37,6 +37,16 @@ pub(crate) fn list<'a>(names: impl ExactSizeIterator<Item = &'a str>) -> String 
     if more == 0 { shown } else { format!("{shown} and {more} more") }
 }
 
+/// The position of each of `names`, none of which may repeat.
+pub(crate) fn find_columns(schema: &Schema, names: &[String], role: &str) -> Result<Vec<usize>> {
+    let columns =
+        names.iter().map(|name| find_column(schema, name, role)).collect::<Result<Vec<_>>>()?;
+    match repeated(columns.iter().map(|&at| schema.field(at).name().as_str())) {
+        Some(name) => bail!(Parameter, "{role} has '{name}' twice"),
+        None => Ok(columns),
+    }
+}
+
 /// The names of an input's columns, ready for many look-ups.
 pub(crate) struct Names<'a> {
     names: Vec<&'a str>,

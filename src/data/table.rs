@@ -80,6 +80,30 @@ impl FeatureTable {
         Ok(Self { dense, ..self })
     }
 
+    /// A feature's value in one `row`, or NaN. The table is on the host.
+    pub fn value(&self, row: usize, feature: usize) -> f64 {
+        let mut value = [f64::NAN];
+        if let Some(column) = &self.dense[feature] {
+            column.read(row, &mut value);
+        } else if let Some(sparse) = &self.sparse {
+            let (start, end) = (sparse.offsets[row], sparse.offsets[row + 1]);
+            if let Ok(entry) = sparse.features[start..end].binary_search(&(feature as u32)) {
+                value[0] = sparse.values[start + entry];
+            }
+        }
+        value[0]
+    }
+
+    /// A feature's value in every row, wherever it is.
+    pub fn values(&self, feature: usize) -> Result<Vec<f64>> {
+        let Some(column) = &self.dense[feature] else {
+            return Ok((0..self.rows).map(|row| self.value(row, feature)).collect());
+        };
+        let mut values = vec![0.0; self.rows];
+        column.on_host()?.read(0, &mut values);
+        Ok(values)
+    }
+
     /// The rows of `self`, then those of `other`, which is bound to the same features.
     pub fn concat(mut self, mut other: Self) -> Self {
         self.densify_like(&other);

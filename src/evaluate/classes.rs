@@ -19,6 +19,8 @@ pub(super) struct ClassWeights {
     actual: f64,
     predicted: f64,
     both: f64,
+    /// That of all the rows.
+    all: f64,
 }
 
 impl ClassWeights {
@@ -29,7 +31,20 @@ impl ClassWeights {
             tallies[predicted].predicted += weight;
             tallies[actual].both += if actual == predicted { weight } else { 0.0 };
         }
-        tallies
+        let all = tallies.iter().map(|tally| tally.actual).sum();
+        tallies.into_iter().map(|tally| Self { all, ..tally }).collect()
+    }
+
+    pub fn false_positive_rate(&self) -> f64 {
+        if self.all > self.actual {
+            (self.predicted - self.both) / (self.all - self.actual)
+        } else {
+            f64::NAN
+        }
+    }
+
+    pub fn selection_rate(&self) -> f64 {
+        self.predicted / self.all
     }
 
     pub fn precision(&self) -> f64 {
@@ -86,30 +101,44 @@ struct RocPoint {
     all: [f64; 2],
 }
 
-/// For each class but the negative one of two, a row for infinity and then for each distinct
-/// probability, descending.
+/// The points of one output's curve: at infinity, and then at each distinct probability, descending.
+fn curve(segment: &Segment, output: usize) -> Vec<RocPoint> {
+    let (class, mut above) = (segment.class_of(output), [0.0; 2]);
+    let point = |(label, probability, weight)| {
+        let hits = if label == class as f64 { weight } else { 0.0 };
+        (probability, Hits { hits, misses: weight - hits })
+    };
+    let mut points: Vec<Point> = segment.rows(output).map(point).collect();
+    points.par_sort_by(|a, b| b.0.total_cmp(&a.0));
+    let cut = |(threshold, Hits { hits, misses })| {
+        above = [above[0] + hits, above[1] + misses];
+        RocPoint { class, threshold, above, all: above }
+    };
+    let mut cuts = Vec::from_iter(
+        [(f64::INFINITY, Hits::default())].into_iter().chain(steps(&points)).map(cut),
+    );
+    cuts.iter_mut().for_each(|cut| cut.all = above);
+    cuts
+}
+
+/// The widest gap between the true and the false positive rate. NaN without rows of both kinds.
+pub(super) fn ks(segment: &Segment, output: usize) -> f64 {
+    let gap = |cut: RocPoint| (cut.above[0] / cut.all[0] - cut.above[1] / cut.all[1]).abs();
+    curve(segment, output).into_iter().map(gap).fold(f64::NAN, f64::max)
+}
+
+/// The curve of each class but the negative one of two.
 pub(super) fn roc(model: &Ensemble, segment: Option<Segment>) -> Result<RecordBatch> {
-    let (classes, mut cuts) = (classes(model, "a ROC curve")?, Vec::new());
-    for (segment, output) in segment.iter().flat_map(|s| (0..s.outputs).map(move |k| (s, k))) {
-        let (class, first, mut above) = (segment.class_of(output), cuts.len(), [0.0; 2]);
-        let point = |(label, probability, weight)| {
-            let hits = if label == class as f64 { weight } else { 0.0 };
-            (probability, Hits { hits, misses: weight - hits })
-        };
-        let mut points: Vec<Point> = segment.rows(output).map(point).collect();
-        points.par_sort_by(|a, b| b.0.total_cmp(&a.0));
-        let steps = [(f64::INFINITY, Hits::default())].into_iter().chain(steps(&points));
-        for (threshold, Hits { hits, misses }) in steps {
-            above = [above[0] + hits, above[1] + misses];
-            cuts.push(RocPoint { class, threshold, above, all: above });
-        }
-        cuts[first..].iter_mut().for_each(|cut| cut.all = above);
-    }
-    Table::new(cuts)
-        .picked("class", classes, |cut| cut.class)?
+    let curves = segment.iter().flat_map(|it| (0..it.outputs).flat_map(|output| curve(it, output)));
+    Table::new(curves)
+        .picked("class", classes(model, "a ROC curve")?, |cut| cut.class)?
         .number("threshold", |cut| Some(cut.threshold))
         .number("tpr", |cut| defined(cut.above[0] / cut.all[0]))
         .number("fpr", |cut| defined(cut.above[1] / cut.all[1]))
         .number("precision", |cut| defined(cut.above[0] / (cut.above[0] + cut.above[1])))
+        .number("true_positives", |cut| Some(cut.above[0]))
+        .number("false_positives", |cut| Some(cut.above[1]))
+        .number("false_negatives", |cut| Some(cut.all[0] - cut.above[0]))
+        .number("true_negatives", |cut| Some(cut.all[1] - cut.above[1]))
         .finish()
 }

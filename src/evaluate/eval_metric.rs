@@ -30,6 +30,18 @@ pub enum EvalMetric {
     Recall,
     /// The harmonic mean of precision and recall.
     F1,
+    /// The share of the other classes' rows that are predicted to be in a class.
+    Fpr,
+    /// The share of the rows that are predicted to be in a class.
+    SelectionRate,
+    /// The Kolmogorov-Smirnov statistic: the widest gap between the true and the false positive rate.
+    Ks,
+    /// The normalised Gini coefficient. For a class, it is twice the AUC less 1.
+    Gini,
+    /// The sum of the absolute errors, over that of the labels' sizes.
+    Wape,
+    /// The mean of each absolute error over the mean size of its label and its prediction.
+    Smape,
     /// The stepwise area under precision and recall.
     AveragePrecision,
     /// The squared error of the probabilities.
@@ -53,6 +65,12 @@ const NAMED: &[(&str, EvalMetric)] = &[
     ("precision", EvalMetric::Precision),
     ("recall", EvalMetric::Recall),
     ("f1", EvalMetric::F1),
+    ("fpr", EvalMetric::Fpr),
+    ("selection_rate", EvalMetric::SelectionRate),
+    ("ks", EvalMetric::Ks),
+    ("gini", EvalMetric::Gini),
+    ("wape", EvalMetric::Wape),
+    ("smape", EvalMetric::Smape),
     ("average_precision", EvalMetric::AveragePrecision),
     ("brier", EvalMetric::Brier),
     ("r2", EvalMetric::R2),
@@ -155,10 +173,10 @@ impl BoundEvalMetric {
                     BoundMetric::all(&params, objective, model.outputs())?.remove(0);
                 return Ok(Self { measure, domain, source: Some(source) });
             }
-            Accuracy | Precision | Recall | F1 | AveragePrecision | Brier => {
-                (objective.classifies(), Domain::Any)
-            }
-            R2 | Bias => (single, Domain::Any),
+            Accuracy | Precision | Recall | F1 | Fpr | SelectionRate | Ks | AveragePrecision
+            | Brier => (objective.classifies(), Domain::Any),
+            Gini => (single || objective.classifies(), Domain::Any),
+            R2 | Bias | Wape | Smape => (single, Domain::Any),
             PoissonDeviance => (single, Domain::NotNegative),
             TweedieDeviance => {
                 (matches!(objective, Objective::Tweedie { .. }), Domain::NotNegative)

@@ -3,10 +3,10 @@
 use arrow::array::RecordBatch;
 use rayon::prelude::*;
 
-use super::classes::ClassWeights;
+use super::classes::{self, ClassWeights};
 use super::defined;
 use super::eval_metric::{BoundEvalMetric, EvalMetric};
-use super::segments::{EvalRows, Segment, Segments};
+use super::segments::Segment;
 use crate::error::Result;
 use crate::job::Cancel;
 use crate::metric::Metric;
@@ -24,46 +24,27 @@ use crate::train::metrics::{MetricSource, from_mean};
 /// A metric's value for one output, or for all of several. NaN where it is not defined.
 type OutputValue = (Option<usize>, f64);
 
-struct MetricRow {
-    segment: usize,
-    rows: usize,
-    measure: EvalMetric,
-    reading: OutputValue,
-}
-
-/// The segments' columns, and then `output`, `rows`, `metric` and `value`.
+/// A row for each metric and output.
 pub(super) fn table(
     model: &Ensemble,
     bound_metrics: &[BoundEvalMetric],
-    judged: Option<&EvalRows>,
-    segments: Segments,
+    segment: Option<Segment>,
     cancel: &Cancel,
 ) -> Result<RecordBatch> {
-    let lines_of = |(segment, rows): (usize, &Vec<usize>)| {
-        let Some(judged) = judged else { return Ok(Vec::new()) };
-        let (scored, mut lines) = (judged.segment(rows.par_iter().copied()), Vec::new());
-        for bound @ &BoundEvalMetric { measure, .. } in bound_metrics {
-            cancel.check()?;
-            let readings = readings(bound, &model.objective, &scored).into_iter();
-            lines.extend(readings.map(|reading| MetricRow {
-                segment,
-                rows: rows.len(),
-                measure,
-                reading,
-            }));
-        }
-        Ok(lines)
-    };
-    let lines: Result<Vec<_>> = segments.rows.par_iter().enumerate().map(lines_of).collect();
-    let (mut table, outputs) = (Table::new(lines?.into_iter().flatten()), model.output_names());
-    for (name, values) in &segments.values {
-        table = table.picked(name, values, |line| line.segment)?;
+    let (mut lines, outputs) = (Vec::new(), model.output_names());
+    for (segment, bound) in
+        segment.iter().flat_map(|it| bound_metrics.iter().map(move |bound| (it, bound)))
+    {
+        cancel.check()?;
+        lines.extend(
+            readings(bound, &model.objective, segment).into_iter().map(|it| (bound.measure, it)),
+        );
     }
-    table
-        .text("output", |line| line.reading.0.map(|output| &outputs[output]))?
-        .count("rows", |line| Some(line.rows))
-        .text("metric", |line| Some(line.measure.to_string()))?
-        .number("value", |line| defined(line.reading.1))
+    Table::new(lines)
+        .text("output", |(_, (output, _))| output.map(|output| &outputs[output]))?
+        .count("rows", |_| Some(segment.as_ref()?.sample.labels.len()))
+        .text("metric", |(measure, _)| Some(measure.to_string()))?
+        .number("value", |(_, (_, value))| defined(*value))
         .finish()
 }
 
@@ -88,6 +69,10 @@ fn of_each_output(bound: &BoundEvalMetric, objective: &Objective, segment: &Segm
         (EvalMetric::Precision, ..) => of_classes(ClassWeights::precision),
         (EvalMetric::Recall, ..) => of_classes(ClassWeights::recall),
         (EvalMetric::F1, ..) => of_classes(ClassWeights::f1),
+        (EvalMetric::Fpr, ..) => of_classes(ClassWeights::false_positive_rate),
+        (EvalMetric::SelectionRate, ..) => of_classes(ClassWeights::selection_rate),
+        (EvalMetric::Ks, ..) => outputs.map(|output| classes::ks(segment, output)).collect(),
+        (EvalMetric::Gini, ..) => outputs.map(|output| gini(objective, segment, output)).collect(),
         (EvalMetric::Coverage, ..) => {
             outputs.map(|output| mean(segment, output, |y, p| f64::from(y <= p))).collect()
         }
@@ -139,9 +124,15 @@ fn overall(
             let term = term.clone().for_values_up_to(sizes.fold(0.0, f64::max));
             from_mean(metric, term_mean(&term, sample, &margins), *outputs)
         }
-        (EvalMetric::Precision | EvalMetric::Recall | EvalMetric::F1, _) => {
-            weighted_mean(each.iter().filter_map(|&value| Some((defined(value)?, 1.0))))
-        }
+        (
+            EvalMetric::Precision
+            | EvalMetric::Recall
+            | EvalMetric::F1
+            | EvalMetric::Fpr
+            | EvalMetric::Ks
+            | EvalMetric::Gini,
+            _,
+        ) => weighted_mean(each.iter().filter_map(|&value| Some((defined(value)?, 1.0)))),
         (EvalMetric::Brier, _) => {
             let of_output = |output| {
                 let class = segment.class_of(output) as f64;
@@ -158,6 +149,17 @@ fn overall(
             1.0 - mean(segment, 0, |y, p| (y - p).powi(2)) / variance
         }
         (EvalMetric::Bias, _) => mean(segment, 0, |y, p| p - y),
+        (EvalMetric::Wape, _) => {
+            let size = Some(mean(segment, 0, |y, _| y.abs())).filter(|&size| size > 0.0);
+            size.map_or(f64::NAN, |size| mean(segment, 0, |y, p| (y - p).abs()) / size)
+        }
+        (EvalMetric::Smape, _) => {
+            mean(
+                segment,
+                0,
+                |y, p| if y == p { 0.0 } else { 2.0 * (y - p).abs() / (y.abs() + p.abs()) },
+            )
+        }
         (EvalMetric::PoissonDeviance, _) => mean(segment, 0, |y, p| deviance(y, p, 1.0)),
         (EvalMetric::TweedieDeviance, _) => {
             let &Objective::Tweedie { variance_power } = objective else { return None };
@@ -170,6 +172,30 @@ fn overall(
         }
         _ => return None,
     })
+}
+
+/// The area between the diagonal and the labels' Lorenz curve in the order of the predictions, over that in
+/// their own order. For a class, it is twice the AUC less 1.
+fn gini(objective: &Objective, segment: &Segment, output: usize) -> f64 {
+    let class = objective.classifies().then(|| segment.class_of(output) as f64);
+    let outcome = |(y, p, weight)| (class.map_or(y, |class| f64::from(y == class)), p, weight);
+    let mut rows = Vec::from_iter(segment.rows(output).map(outcome));
+    if rows.iter().all(|row| row.0 == rows[0].0) {
+        return f64::NAN;
+    }
+    let total: f64 = rows.iter().map(|row| row.2).sum();
+    let mut area = |order: fn(&(f64, f64, f64)) -> f64| {
+        rows.par_sort_by(|a, b| order(a).total_cmp(&order(b)));
+        let (mut area, mut below) = (0.0, 0.0);
+        for tied in rows.chunk_by(|a, b| order(a) == order(b)) {
+            let weight: f64 = tied.iter().map(|row| row.2).sum();
+            area +=
+                tied.iter().map(|row| row.0 * row.2).sum::<f64>() * (2.0 * below + weight - total);
+            below += weight;
+        }
+        area
+    };
+    area(|row| row.1) / area(|row| row.0)
 }
 
 /// The weighted mean of `term(label, response)`.

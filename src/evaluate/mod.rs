@@ -5,21 +5,23 @@ pub(crate) mod calibration;
 mod classes;
 pub(crate) mod eval_metric;
 mod metrics;
-mod segments;
+pub(crate) mod segments;
 
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
+use rayon::prelude::*;
 
 use crate::collective::Communicator;
-use crate::data::names::{find_column, repeated};
+use crate::data::names::{find_column, find_columns};
 use crate::error::{Error, Result, bail};
 use crate::job::Cancel;
 use crate::labels::classes::Labels;
 use crate::labels::roles::Roles;
 use crate::labels::scan::Numbers;
 use crate::model::Ensemble;
+use crate::model::combined_tables::behind;
 use crate::params::{Params, check, record};
 use calibration::Buckets;
 use eval_metric::{BoundEvalMetric, EvalMetric};
@@ -60,13 +62,8 @@ pub enum EvalWeight {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum EvalRequest {
-    /// A row for each metric.
-    Metrics {
-        /// The metrics are computed for each value of these columns.
-        by: Vec<String>,
-        /// The metrics; if there are none, the objective's usual ones.
-        metrics: Vec<EvalMetric>,
-    },
+    /// A row for each of these metrics or, if there are none, of the objective's usual ones.
+    Metrics(Vec<EvalMetric>),
     /// A classifier's confusion matrix.
     Confusion,
     /// A classifier's ROC curve, with its precision.
@@ -76,16 +73,9 @@ pub enum EvalRequest {
 }
 
 impl Default for EvalRequest {
-    /// The objective's usual metrics, over all rows.
+    /// The objective's usual metrics.
     fn default() -> Self {
-        Self::Metrics { by: Vec::new(), metrics: Vec::new() }
-    }
-}
-
-impl EvalRequest {
-    /// The columns for each value of which the table is made.
-    pub fn by(&self) -> &[String] {
-        if let Self::Metrics { by, .. } = self { by } else { &[] }
+        Self::Metrics(Vec::new())
     }
 }
 
@@ -100,6 +90,8 @@ pub(crate) struct Evaluation {
     schema: Schema,
     roles: Roles,
     by: Vec<usize>,
+    /// If the best constant is judged in place of the model, the threshold that it has.
+    pub constant: Option<Option<f64>>,
 }
 
 impl Evaluation {
@@ -107,34 +99,27 @@ impl Evaluation {
         model: Arc<Ensemble>,
         input: &Schema,
         label_columns: &LabelColumns,
-        request: EvalRequest,
+        (request, by): (EvalRequest, &[String]),
     ) -> Result<Self> {
-        let (by, measures) = match &request {
-            EvalRequest::Metrics { by, metrics } if metrics.is_empty() => {
-                (&by[..], EvalMetric::usual(&model)?)
-            }
-            EvalRequest::Metrics { by, metrics } => (&by[..], metrics.clone()),
-            _ => (&[][..], Vec::new()),
+        let measures = match &request {
+            EvalRequest::Metrics(metrics) if metrics.is_empty() => EvalMetric::usual(&model)?,
+            EvalRequest::Metrics(metrics) => metrics.clone(),
+            _ => Vec::new(),
         };
         let params =
             label_columns.params(&model, input, measures.iter().any(|measure| measure.ranks()))?;
         let bound_metrics = BoundEvalMetric::all(&measures, &params, &model)?;
 
-        let find_by = |schema| -> Result<Vec<usize>> {
-            by.iter().map(|name| find_column(schema, name, "by")).collect()
-        };
-        let mut columns = find_by(input)?;
-        if let Some(name) = repeated(columns.iter().map(|&at| input.field(at).name().as_str())) {
-            bail!(Parameter, "by has '{name}' twice");
-        }
+        let mut columns = find_columns(input, by, "by")?;
         let Roles { label, weight, group, event, label_upper, .. } = Roles::find(&params, input)?;
         let roles = [Some(label), weight, group, event, label_upper];
         columns.extend(roles.into_iter().flatten().map(|role| role.position));
         columns.sort_unstable();
         columns.dedup();
         let schema = input.project(&columns)?;
-        let (roles, by) = (Roles::find(&params, &schema)?, find_by(&schema)?);
-        let evaluation = Self { model, request, bound_metrics, columns, schema, roles, by };
+        let (roles, by) = (Roles::find(&params, &schema)?, find_columns(&schema, by, "by")?);
+        let evaluation =
+            Self { model, request, bound_metrics, columns, schema, roles, by, constant: None };
         evaluation.encode(&Labels::read(
             &evaluation.roles.label,
             &evaluation.schema,
@@ -168,16 +153,22 @@ impl Evaluation {
         batches: &[RecordBatch],
         cancel: &Cancel,
     ) -> Result<RecordBatch> {
-        let (model, whole) = (&*self.model, || rows.map(EvalRows::whole));
-        match &self.request {
-            EvalRequest::Metrics { .. } => {
-                let segments = Segments::find(&self.schema, &self.by, batches)?;
-                metrics::table(model, &self.bound_metrics, rows, segments, cancel)
-            }
-            EvalRequest::Confusion => classes::confusion(model, whole()),
-            EvalRequest::Roc => classes::roc(model, whole()),
-            EvalRequest::Calibration(buckets) => buckets.table(model, whole()),
-        }
+        let (model, segments) = (&*self.model, Segments::find(&self.schema, &self.by, batches)?);
+        let table = |segment| match &self.request {
+            EvalRequest::Metrics(_) => metrics::table(model, &self.bound_metrics, segment, cancel),
+            EvalRequest::Confusion => classes::confusion(model, segment),
+            EvalRequest::Roc => classes::roc(model, segment),
+            EvalRequest::Calibration(buckets) => buckets.table(model, segment),
+        };
+        let of_segment = |(number, own): (usize, &Vec<usize>)| {
+            cancel.check()?;
+            Ok((number, table(rows.map(|rows| rows.segment(own.par_iter().copied())))?))
+        };
+        let mut tables = vec![(0, table(None)?)];
+        tables.extend(
+            segments.rows.par_iter().enumerate().map(of_segment).collect::<Result<Vec<_>>>()?,
+        );
+        behind(&segments.values, &tables)
     }
 
     /// The labels, as the model's objective takes them.

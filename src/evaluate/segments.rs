@@ -13,11 +13,15 @@ use crate::labels::classes::Labels;
 use crate::labels::host::HostRows;
 use crate::labels::roles::Role;
 use crate::labels::scan::Numbers;
+use crate::labels::subset::{RowUse, Subset};
 use crate::labels::targets::{Targets, UsableRows};
 use crate::memory::Memory;
+use crate::model::label::predicted_class;
 use crate::numeric::random::derive;
 use crate::objective::Objective;
 use crate::objective::sorted_rows::SortedRows;
+use crate::params::Params;
+use crate::train::intercept;
 
 /// The rows that have a label and a weight above 0, in the input's order.
 pub(super) struct EvalRows<'a> {
@@ -71,10 +75,17 @@ impl<'a> EvalRows<'a> {
             let lists = batch.column(first_score).as_fixed_size_list();
             scores.extend_from_slice(lists.values().as_primitive::<Float64Type>().values());
         }
-        let predicted = match &model.label.classes {
+        let mut predicted = match &model.label.classes {
             Some(classes) => class_positions(&batches, first_score + 1, classes)?,
             None => Vec::new(),
         };
+        if let Some(threshold) = evaluation.constant {
+            let all = Subset { targets: &targets, uses: None, with_use: RowUse::Learn };
+            let mut constant = intercept::fit(&Params::default(), objective, model.outputs(), all)?;
+            scores = constant.repeat(targets.rows());
+            objective.link().apply(&mut constant);
+            predicted.fill(predicted_class(&constant, threshold) as f64);
+        }
         let weights =
             roles.weight.as_ref().map(|role| Numbers::read(role, &batches)).transpose()?;
         let (labels, weights) = (targets.labels.to_vec(), weights.map(|all| all.to_vec()));
@@ -85,10 +96,6 @@ impl<'a> EvalRows<'a> {
         };
         let keys = scores.par_chunks(model.outputs()).enumerate().map(key).collect();
         Ok((Self { objective, targets, labels, weights, scores, predicted, keys }, batches))
-    }
-
-    pub fn whole(&self) -> Segment {
-        self.segment((0..self.labels.len()).into_par_iter())
     }
 
     pub fn segment(&self, rows: impl ParallelIterator<Item = usize>) -> Segment {
@@ -131,9 +138,11 @@ impl Segment {
 }
 
 /// The distinct values of some columns, ascending, with NULL last.
-pub(super) struct Segments {
+pub(crate) struct Segments {
     /// Each column's name, and its value in each segment.
     pub values: Vec<(String, ArrayRef)>,
+    /// Each segment's values as bytes, which order as they do.
+    pub keys: Vec<Vec<u8>>,
     pub rows: Vec<Vec<usize>>,
 }
 
@@ -142,7 +151,7 @@ impl Segments {
         if by.is_empty() {
             let count: usize = batches.iter().map(RecordBatch::num_rows).sum();
             let rows = Vec::from_iter((count > 0).then(|| (0..count).collect()));
-            return Ok(Self { values: Vec::new(), rows });
+            return Ok(Self { values: Vec::new(), keys: vec![Vec::new(); rows.len()], rows });
         }
         let options = arrow::compute::SortOptions::default().nulls_last();
         let fields = || by.iter().map(|&at| schema.field(at));
@@ -160,6 +169,7 @@ impl Segments {
         members.sort_unstable_by_key(|&(key, _)| key);
         let (distinct, rows): (Vec<_>, _) = members.into_iter().unzip();
         let names = fields().map(|field| field.name().clone());
-        Ok(Self { values: names.zip(converter.convert_rows(distinct)?).collect(), rows })
+        let keys = distinct.iter().map(|key| key.data().to_vec()).collect();
+        Ok(Self { values: names.zip(converter.convert_rows(distinct)?).collect(), keys, rows })
     }
 }

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use rayon::prelude::*;
 
 use super::targets::Targets;
+use crate::data::column::Column;
 use crate::data::table::FeatureTable;
 use crate::error::Result;
 use crate::numeric::random::{derive, mix};
@@ -25,12 +26,7 @@ pub(super) fn row_keys<T: Ord>(
     targets: &Targets,
     mark: impl Fn(usize) -> T + Sync,
 ) -> Result<Vec<u64>> {
-    let (mut keys, table) = device_hashes(table)?;
-    let table = &table;
-    keys.par_chunks_mut(BLOCK_ROWS).enumerate().for_each_init(
-        || vec![0.0; BLOCK_ROWS],
-        |values, (block, hashes)| hash_block(table, targets, block * BLOCK_ROWS, values, hashes),
-    );
+    let mut keys = row_hashes(table, Some(&targets.labels.column))?;
     // Identical rows are numbered in the order of what else they have, and not of the input.
     let others = |row: usize| {
         let of_row =
@@ -45,6 +41,16 @@ pub(super) fn row_keys<T: Ord>(
         }
     }
     Ok(keys)
+}
+
+/// Each row's hash of its features, and of any `labels`.
+pub(crate) fn row_hashes(table: &FeatureTable, labels: Option<&Column>) -> Result<Vec<u64>> {
+    let (mut hashes, table) = device_hashes(table)?;
+    hashes.par_chunks_mut(BLOCK_ROWS).enumerate().for_each_init(
+        || vec![0.0; BLOCK_ROWS],
+        |values, (block, hashes)| hash_block(&table, labels, block * BLOCK_ROWS, values, hashes),
+    );
+    Ok(hashes)
 }
 
 /// Each row's hash of the features that a GPU holds, and a table of the others.
@@ -64,14 +70,14 @@ fn device_hashes(table: &FeatureTable) -> Result<(Vec<u64>, FeatureTable)> {
 /// Adds to `hashes` the values of the rows from `first` on. `values` is room for one column's.
 fn hash_block(
     table: &FeatureTable,
-    targets: &Targets,
+    labels: Option<&Column>,
     first: usize,
     values: &mut [f64],
     hashes: &mut [u64],
 ) {
     let values = &mut values[..hashes.len()];
     let features = (0..).zip(&table.dense).filter_map(|(id, column)| Some((id, column.as_ref()?)));
-    for (id, column) in features.chain([(u64::MAX, &targets.labels.column)]) {
+    for (id, column) in features.chain(labels.map(|labels| (u64::MAX, labels))) {
         column.read::<f64>(first, values);
         add_column(derive(0, id), values, hashes);
     }

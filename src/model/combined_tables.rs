@@ -18,16 +18,27 @@ pub(crate) fn stacked(
     keys: &[(String, ArrayRef)],
     tables: &[(usize, RecordBatch)],
 ) -> Result<RecordBatch> {
+    let renamed = |(name, values): &(String, ArrayRef)| {
+        let mut shown = name.clone();
+        let is_key = |it: &String| it != name && keys.iter().any(|(other, _)| other == it);
+        while tables[0].1.column_by_name(&shown).is_some() || is_key(&shown) {
+            shown.insert_str(0, "partition_");
+        }
+        (shown, values.clone())
+    };
+    behind(&Vec::from_iter(keys.iter().map(renamed)), tables)
+}
+
+/// [`stacked`], with the names that the `keys` have.
+pub(crate) fn behind(
+    keys: &[(String, ArrayRef)],
+    tables: &[(usize, RecordBatch)],
+) -> Result<RecordBatch> {
     let whole = concat_batches(tables[0].1.schema_ref(), tables.iter().map(|(_, table)| table))?;
     let owners = tables.iter().flat_map(|(at, table)| std::iter::repeat_n(*at, table.num_rows()));
     let mut table = Table::new(owners);
     for (name, values) in keys {
-        let mut shown = name.clone();
-        let is_key = |it: &String| it != name && keys.iter().any(|(other, _)| other == it);
-        while whole.column_by_name(&shown).is_some() || is_key(&shown) {
-            shown.insert_str(0, "partition_");
-        }
-        table = table.picked(&shown, values, |&owner| owner)?;
+        table = table.picked(name, values, |&owner| owner)?;
     }
     table.beside(&whole).finish()
 }

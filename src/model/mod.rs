@@ -1,9 +1,11 @@
 //! Trees, and what a model knows of its features and its label.
 
 pub(crate) mod combined_tables;
+pub(crate) mod conformal;
 mod input_fields;
 pub(crate) mod label;
 pub(crate) mod partition;
+pub(crate) mod profile;
 pub(crate) mod search;
 pub(crate) mod tables;
 pub(crate) mod targets;
@@ -15,8 +17,10 @@ use std::sync::Arc;
 
 use crate::data::feature::Feature;
 use crate::objective::Objective;
+use conformal::Conformal;
 use label::Label;
 use partition::Partition;
+use profile::Profile;
 use search::SearchRecord;
 use targets::Target;
 use tree::Tree;
@@ -64,6 +68,10 @@ pub(crate) struct TrainingRecord {
     /// The last metric of the intercepts alone, on the validation rows or out of fold.
     pub constant_score: Option<f64>,
     pub search: Option<SearchRecord>,
+    /// The least probability that predicts the positive class, unless scoring gives another.
+    pub threshold: Option<f64>,
+    pub profile: Option<Arc<Profile>>,
+    pub conformal: Option<Conformal>,
 }
 
 /// One metric on one set of rows, after each round.
@@ -93,6 +101,14 @@ impl Ensemble {
             Objective::Quantile { levels } => levels.iter().map(percent).collect(),
             _ if self.outputs() > 1 => (0..self.outputs()).map(|k| k.to_string()).collect(),
             _ => vec![self.label.name.as_deref().unwrap_or("prediction").to_owned()],
+        }
+    }
+
+    /// The names of the result columns that begin with `stem`: one, or one for each quantile or target.
+    pub fn result_names(&self, stem: &str) -> Vec<String> {
+        match self.label.classes.is_some() || self.outputs() == 1 && self.targets.is_empty() {
+            true => vec![stem.to_owned()],
+            false => self.output_names().iter().map(|name| format!("{stem}_{name}")).collect(),
         }
     }
 
@@ -169,6 +185,7 @@ impl TrainingRecord {
             if position == 0 {
                 shared.parameters.clone_from(&record.parameters);
                 (shared.weight, shared.group) = (record.weight.clone(), record.group.clone());
+                shared.threshold = record.threshold;
             }
             shared.rows = shared.rows.max(record.rows);
             shared.text_formats.extend(record.text_formats.clone());

@@ -149,9 +149,14 @@ impl Ensemble {
         self.partition.iter().flat_map(|partition| &partition.models).flatten()
     }
 
+    /// Each column of the key, with its value for each group. There are none without groups.
+    pub fn keys(&self) -> &[(String, ArrayRef)] {
+        self.partition.as_ref().map_or(&[], |partition| &partition.keys)
+    }
+
     /// The names of the key's columns.
     pub fn key_columns(&self) -> impl Iterator<Item = &str> {
-        self.partition.iter().flat_map(|it| &it.keys).map(|(name, _)| name.as_str())
+        self.keys().iter().map(|(name, _)| name.as_str())
     }
 
     /// A `group`'s model, with this one's outputs and, if `with_features`, its features: those that it
@@ -161,6 +166,7 @@ impl Ensemble {
         let lacks_features = with_features && names(group) != names(self);
         let lacks_classes = group.label.classes != self.label.classes;
         let mut wide = (lacks_features || lacks_classes).then(|| group.clone())?;
+        wide.record.profile = None;
         if lacks_classes {
             let outputs = group.class_positions(&self.label).expect("a group suits its model");
             wide.intercepts = vec![ABSENT_CLASS; self.outputs()];
@@ -182,6 +188,10 @@ impl Ensemble {
                     split.feature = ids[split.feature as usize];
                 }
             }
+            let records =
+                wide.targets.iter_mut().map(|it| &mut it.record).chain([&mut wide.record]);
+            let rules = records.flat_map(|it| &mut it.conformal).flat_map(|it| &mut it.spread);
+            rules.flat_map(|rule| &mut rule.feature).for_each(|id| *id = ids[*id as usize]);
         }
         Some(wide)
     }

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray, UInt64Array};
+use arrow::array::{
+    ArrayRef, BooleanArray, Float64Array, Int64Array, RecordBatch, StringArray, UInt64Array,
+};
 use arrow::compute::take;
 use arrow::datatypes::DataType;
 use foldhash::HashMap;
@@ -47,6 +49,12 @@ impl<R> Table<R> {
     pub fn number(mut self, name: &str, value: impl Fn(&R) -> Option<f64>) -> Self {
         self.columns
             .push((name.into(), Arc::new(Float64Array::from_iter(self.rows.iter().map(value)))));
+        self
+    }
+
+    pub fn flag(mut self, name: &str, value: impl Fn(&R) -> bool) -> Self {
+        let values = BooleanArray::from(Vec::from_iter(self.rows.iter().map(value)));
+        self.columns.push((name.into(), Arc::new(values)));
         self
     }
 
@@ -118,7 +126,7 @@ pub(super) fn type_name(feature: &Feature) -> &str {
 }
 
 /// So many `microseconds` as text, if `feature` is dates or timestamps. Between two dates, it is the later.
-fn date_text(feature: &Feature, microseconds: f64) -> Option<String> {
+pub(crate) fn date_text(feature: &Feature, microseconds: f64) -> Option<String> {
     const DAY: f64 = 86_400e6;
     if feature.source.kind != ValueKind::Instant || feature.part != ColumnPart::Whole {
         return None;

@@ -1,6 +1,9 @@
 //! A model of several labels: the trees of each are those of one output.
 
+use std::sync::Arc;
+
 use super::label::Label;
+use super::profile::Profile;
 use super::tree::{Node, NodeKind, Tree};
 use super::{Ensemble, TrainingRecord};
 use crate::objective::Objective;
@@ -29,9 +32,11 @@ impl Ensemble {
     /// One model of `members`, which have one output each, and the same features and trees in a round.
     pub fn of_targets(mut members: Vec<Self>) -> Self {
         let (parallel, mut trees) = (members[0].trees_per_round, Vec::new());
+        let profiles = Vec::from_iter(members.iter().filter_map(|it| it.record.profile.as_deref()));
+        let profile = Profile::of_targets(&profiles).map(Arc::new);
         let target = |it: &Self| Target {
             label: it.label.clone(),
-            record: it.record.clone(),
+            record: TrainingRecord { profile: None, ..it.record.clone() },
             rounds: it.rounds(),
         };
         let targets = Vec::from_iter(members.iter().map(target));
@@ -49,7 +54,10 @@ impl Ensemble {
             intercepts: members.iter().map(|it| it.intercepts[0]).collect(),
             trees,
             trees_per_round: parallel * members.len(),
-            record: TrainingRecord::shared(members.iter().map(|it| &it.record)),
+            record: TrainingRecord {
+                profile,
+                ..TrainingRecord::shared(members.iter().map(|it| &it.record))
+            },
             targets,
             ..members.swap_remove(0)
         }

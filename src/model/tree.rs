@@ -78,9 +78,9 @@ impl FromIterator<u32> for CategorySet {
     }
 }
 
-#[cfg(test)]
 impl Split {
     /// `value` is a number or a category's code, and NaN if missing.
+    #[inline]
     pub fn goes_left(&self, value: f64) -> bool {
         match &self.rule {
             _ if value.is_nan() => self.missing_left,
@@ -88,6 +88,12 @@ impl Split {
             Rule::In(set) => set.contains(value as u32),
         }
     }
+}
+
+/// The left child's share of the cover below `split`, which is one of `tree`. Without any, it is a half.
+pub(crate) fn left_share(tree: &Tree, split: &Split) -> f64 {
+    let [left, right] = [split.left, split.right].map(|id| tree.nodes[id as usize].cover.max(0.0));
+    Some(left / (left + right)).filter(|share| !share.is_nan()).unwrap_or(0.5)
 }
 
 impl Node {

@@ -45,7 +45,17 @@ impl Ensemble {
         map_by_categories(&self.features, validate_feature)?;
         let twice = repeated(self.features.iter().map(|feature| feature.name.as_str()));
         ensure!(twice.is_none(), "two features are named '{}'", twice.unwrap_or_default());
-        self.validate_fit()
+        self.validate_fit()?;
+        let (features, profile) = (&self.features, self.record.profile.as_ref());
+        ensure!(
+            profile.is_none_or(|it| it.suits(features, self.outputs())),
+            "its profile is unsound"
+        );
+        for (record, _) in self.trainings() {
+            let conformal = record.conformal.as_ref();
+            ensure!(conformal.is_none_or(|it| it.suits(features.len())), "its errors are unsound");
+        }
+        self.record.threshold.map_or(Ok(()), |it| self.labels()[0].check_threshold(it))
     }
 
     /// Checks all but the features, for a caller that has found those itself: they may have millions

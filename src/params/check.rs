@@ -5,6 +5,7 @@ use super::parameter::Parameter;
 use super::range::Range;
 use super::value::{ParamValue, direction};
 use crate::error::{Result, bail};
+use crate::model::label::check_threshold;
 use crate::objective::quantile::MAX_LEVELS;
 use crate::objective::{Link, Objective};
 
@@ -86,6 +87,8 @@ pub(crate) fn objective(p: &Params, objective: &Objective) -> Result<()> {
             bail!(Parameter, "{name} needs {taker}, and the objective is '{objective}'");
         }
     }
+    p.threshold
+        .map_or(Ok(()), |it| check_threshold(it, 2 * usize::from(objective.classifies())))?;
     if objective.ranks() && p.group.is_none() {
         bail!(Parameter, "'{objective}' needs group: the column that says which rows compete");
     }

@@ -88,6 +88,9 @@ declare_fields! {
         objective: Option<Objective>, OBJECTIVE;
         /// Of two classes, the one whose probability the model gives. By default `true`, `1` or `yes`.
         positive_class: Option<String>, OBJECTIVE.shapes_input().not_recorded().spelled();
+        /// Of two classes, the least probability that predicts the positive one. It is stored as the default
+        /// of scoring and evaluation, and changes no tree. Without it, that is any probability over a half.
+        threshold: Option<f64>, OBJECTIVE;
         /// The prediction before any tree, in the prediction's own units, such as a probability. By
         /// default it is fitted to the labels.
         base_score: Option<f64>, OBJECTIVE.not_inherited();

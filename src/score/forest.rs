@@ -10,7 +10,7 @@ use super::codes::{Coding, Interval, LeftCodes, in_set};
 use super::sliced::SlicedForest;
 use crate::error::{Result, bail};
 use crate::model::Ensemble;
-use crate::model::tree::{NodeKind, Tree};
+use crate::model::tree::{NodeKind, Tree, left_share};
 
 const MAX_SLOTS: usize = 1 << 22;
 const MAX_DISTANCE: usize = 1 << 24;
@@ -156,11 +156,8 @@ impl Forest {
                     step = Step(
                         test | (slot as u64) << 18 | ((self.ids.len() + 1 - node) as u64) << 40,
                     );
-                    let children = [split.left, split.right];
-                    let [left, right] = children.map(|id| tree.nodes[id as usize].cover.max(0.0));
-                    share =
-                        Some(left / (left + right)).filter(|share| !share.is_nan()).unwrap_or(0.5);
-                    self.ids.extend(children.map(|id| id as i32));
+                    share = left_share(tree, split);
+                    self.ids.extend([split.left, split.right].map(|id| id as i32));
                 }
             }
             self.steps.push(step);

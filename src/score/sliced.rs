@@ -7,7 +7,7 @@
 use std::ops::Range;
 
 use super::codes::in_set;
-use super::forest::{Forest, Root};
+use super::forest::{Forest, Root, Step};
 
 /// The levels that are sliced, so that a path is a byte.
 pub(crate) const LEVELS: usize = 8;
@@ -88,14 +88,11 @@ impl SlicedForest {
                 if step.is_leaf() {
                     continue;
                 }
-                let missing = self.entries[step.slot()] as u32;
                 let left = if step.is_categorical() {
                     self.add_union(forest, first + node);
                     [(self.slot_entries() + self.unions.len() - 1 - first_union) as u32, EMPTY]
                 } else {
-                    let codes = step.left_codes();
-                    let highest = missing + u32::from(codes.low + codes.span - 1);
-                    [highest, if codes.contains(0) { missing } else { EMPTY }]
+                    self.left_entries(step)
                 };
                 self.splits.push(SlicedSplit { node: node as u16, left });
                 for (child, path) in
@@ -113,15 +110,27 @@ impl SlicedForest {
         self.trees.push(SlicedTree { levels, unions: first_union..self.unions.len(), paths });
     }
 
-    /// Adds the union of the split `node`, from the categories of the side that has fewer.
+    /// The two entries of the table whose rows a numeric split sends left.
+    #[inline(always)]
+    pub fn left_entries(&self, step: Step) -> [u32; 2] {
+        let (missing, codes) = (self.entries[step.slot()] as u32, step.left_codes());
+        let highest = missing + u32::from(codes.low + codes.span - 1);
+        [highest, if codes.contains(0) { missing } else { EMPTY }]
+    }
+
     fn add_union(&mut self, forest: &Forest, node: usize) {
+        let (start, (members, inverted)) = (self.members.len(), self.smaller_side(forest, node));
+        self.members.extend(members);
+        self.unions.push(CategoryUnion { members: start..self.members.len(), inverted });
+    }
+
+    /// The entries of the side of the categorical split `node` that has fewer, and whether that is the right.
+    pub fn smaller_side(&self, forest: &Forest, node: usize) -> (Vec<u32>, bool) {
         let slot = forest.steps[node].slot();
         let (first, codes) = (self.entries[slot], 0..forest.coding.slots[slot].codes());
         let left = |code: &usize| in_set(&forest.sets, forest.set_starts[node], *code as u16);
         let inverted = codes.clone().filter(left).count() > codes.len() / 2;
-        let start = self.members.len();
-        self.members
-            .extend(codes.filter(|code| left(code) != inverted).map(|code| (first + code) as u32));
-        self.unions.push(CategoryUnion { members: start..self.members.len(), inverted });
+        let members = codes.filter(|code| left(code) != inverted).map(|code| (first + code) as u32);
+        (members.collect(), inverted)
     }
 }

@@ -33,6 +33,8 @@ pub(super) struct Fold {
     pub held: RowScorer,
     /// The [mean](RowScorer::mean) of the best constant.
     pub constant: f64,
+    /// The held rows that calibrate intervals: each one's place among the held, and its last in their sample.
+    pub sampled: Vec<(usize, usize)>,
 }
 
 /// About `most` of the rows that are learned from, and no more of the validation rows.
@@ -78,7 +80,13 @@ impl Fold {
         let of_row = |&row: &usize| intercepts.iter().map(move |it| it + rows.offset(row));
         let scores = Vec::from_iter(held.rows.positions.iter().flat_map(of_row));
         let constant = held.mean(task.watched(), &scores)?;
-        Ok(constant.is_finite().then_some(Self { uses, learned, held, constant }))
+        Ok(constant.is_finite().then_some(Self {
+            uses,
+            learned,
+            held,
+            constant,
+            sampled: Vec::new(),
+        }))
     }
 }
 

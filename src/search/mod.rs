@@ -19,15 +19,20 @@ mod trials;
 
 use std::sync::Arc;
 
+use crate::conformal;
 use crate::data::table::FeatureTable;
 use crate::error::Result;
+use crate::labels::sample::RowSample;
 use crate::labels::subset::{RowUse, Subset};
+use crate::model::Ensemble;
+use crate::model::conformal::Conformal;
 use crate::model::search::{SearchRecord, Trial};
 use crate::params::Params;
 use crate::train::boost::Outcome;
 use crate::train::input::TrainInput;
 use crate::train::progress::TotalProgress;
 use crate::train::report::OnRound;
+use crate::train::samples::Samples;
 use candidates::Candidate;
 use fits::{Resources, Runner};
 use members::Member;
@@ -89,10 +94,18 @@ impl<'a> Search<'a> {
             None => (Vec::new(), self.candidates.clone()),
         };
         let mut trials = Trials::new(&candidates, input, table, schedule)?;
+        let is_out_of_fold = input.rows.uses.is_none() && input.task.objective.predicts_label();
+        let most = conformal::sample_rows(input.task.outputs);
+        let held = is_out_of_fold.then(|| trials.sample_held_rows(most)).transpose()?;
         let weights = trials.choose(&runner)?;
         let members = Member::all(&trials, &weights)?;
         progress.leave(members.iter().map(Member::rounds).sum());
         let mut outcome = members::fit(&members, table, &runner)?;
+        Samples::draw(input, table)?.describe(&mut outcome.model, true);
+        if let Some(held) = held {
+            let scores = trials.sampled_scores(&held, &weights);
+            outcome.model.record.conformal = self.calibrate(&outcome.model, &held, scores)?;
+        }
 
         let (record, metric) = (&mut outcome.model.record, input.task.watched().metric);
         let score = trials.score(&weights)?;
@@ -108,6 +121,21 @@ impl<'a> Search<'a> {
             ));
         }
         progress.deliver().map(|()| outcome)
+    }
+
+    /// The calibration of `model` by the out-of-fold `scores` of this shard's rows of a sample.
+    fn calibrate(
+        &self,
+        model: &Ensemble,
+        held: &RowSample,
+        scores: Vec<Vec<f64>>,
+    ) -> Result<Option<Conformal>> {
+        let labels = self.input.rows.targets.labels.column.sample(&held.rows)?;
+        let observe = |(label, scores)| conformal::observe(model, label, scores);
+        let own = Vec::from_iter(labels.into_iter().zip(scores).map(observe));
+        let gather = |at: usize| held.numbers(own.iter().map(|it| it[at]));
+        let observed = Vec::from_iter(gather(0)?.into_iter().zip(gather(1)?).map(<[_; 2]>::from));
+        Ok(conformal::fit(model, &held.features(self.table)?, &observed))
     }
 
     /// Tries the candidates on a sample. It gives the record of that, and the candidates for all rows.

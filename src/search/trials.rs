@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 use super::blend;
 use super::candidates::Candidate;
 use super::fits::{Fit, Runner, Watcher};
@@ -11,6 +13,8 @@ use super::schedule::Schedule;
 use super::scorer::loss;
 use crate::data::table::FeatureTable;
 use crate::error::Result;
+use crate::labels::sample::RowSample;
+use crate::labels::subset::RowUse;
 use crate::model::search::Trial;
 use crate::objective::sorted_rows::weighted_mean;
 use crate::params::record;
@@ -33,6 +37,8 @@ struct Best {
     mean: f64,
     /// The raw scores of the fold's rows, if they may be blended.
     scores: Vec<f64>,
+    /// Those of its [sampled](Fold::sampled) rows.
+    sampled: Vec<f64>,
 }
 
 /// Scores a fit on its fold, and ends it when that no longer improves.
@@ -75,8 +81,11 @@ impl EarlyStopping<'_> {
         let scores = held.rows.scores(&boosting.margins()?);
         let mean = held.mean(metric, &scores)?;
         if self.best.round == 0 || loss(metric, mean) < loss(metric, self.best.mean) {
+            let outputs = self.candidate.input.task.outputs;
+            let of_row = |&(at, _): &(usize, usize)| &scores[at * outputs..][..outputs];
+            let sampled = self.fold.sampled.iter().flat_map(of_row).copied().collect();
             let scores = if self.keeps_scores { scores } else { Vec::new() };
-            self.best = Best { round, mean, scores };
+            self.best = Best { round, mean, scores, sampled };
         }
         Ok(())
     }
@@ -103,6 +112,37 @@ impl<'a> Trials<'a> {
     ) -> Result<Self> {
         let (folds, results) = (divide(input, schedule)?, vec![Vec::new(); candidates.len()]);
         Ok(Self { candidates, schedule, folds, rows: &input.rows, table, results })
+    }
+
+    /// Draws a sample of the rows that the folds hold out, whose raw scores are then kept.
+    pub fn sample_held_rows(&mut self, most: usize) -> Result<RowSample<'a>> {
+        let rows: &'a InputRows = self.rows;
+        let is_held = |row: usize| self.folds.iter().any(|fold| fold.uses[row] == RowUse::Validate);
+        let sample =
+            RowSample::draw(&rows.fold_keys().rows, is_held, most, &rows.targets.communicator)?;
+        let places = HashMap::from_iter(sample.rows.iter().copied().zip(0..));
+        for fold in &mut self.folds {
+            let held = fold.held.rows.positions.iter().enumerate();
+            fold.sampled = held.filter_map(|(at, row)| Some((at, *places.get(row)?))).collect();
+        }
+        Ok(sample)
+    }
+
+    /// The out-of-fold raw scores that the blend with these `weights` gives each row of that `sample`.
+    pub fn sampled_scores(&self, sample: &RowSample, weights: &[f64]) -> Vec<Vec<f64>> {
+        let (outputs, rows) = (self.candidates[0].input.task.outputs, &sample.rows);
+        let mut all = vec![Vec::new(); rows.len()];
+        for (number, fold) in self.folds.iter().enumerate() {
+            let members = self.results.iter().zip(weights).filter(|(_, weight)| **weight > 0.0);
+            let parts = members.map(|(results, &weight)| (&results[number].sampled[..], weight));
+            for (&(_, last), scores) in
+                fold.sampled.iter().zip(blend::weighted_sum(parts).chunks(outputs))
+            {
+                // A row may be in the sample several times.
+                all[rows.partition_point(|&row| row < rows[last])..=last].fill(scores.to_vec());
+            }
+        }
+        all
     }
 
     /// Tries the candidates, and gives each one's weight in the best blend.

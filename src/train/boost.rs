@@ -26,7 +26,7 @@ pub(crate) struct Boosting {
     /// No later round is enqueued.
     pause: usize,
     /// Whether the caller said what each row is for.
-    has_own_rows: bool,
+    pub has_own_rows: bool,
     grower: Grower,
     gradient_step: GradientStep,
     cancel: Cancel,
@@ -204,12 +204,12 @@ impl Boosting {
                 weight,
                 group,
                 text_formats: plan.text_formats(&task.features)?,
-                expressions: Vec::new(),
                 best_round: best.map(|best| self.earlier_rounds() + best),
                 validation_cut: input.rows.validation_cut.filter(|_| !self.has_own_rows),
                 history: self.curves(history.scores.get(1..).unwrap_or_default()),
                 constant_score: constant.and_then(|score| score.validation),
-                search: None,
+                threshold: plan.params.threshold,
+                ..TrainingRecord::default()
             },
         };
         model.validate_fit()?;

@@ -24,6 +24,7 @@ use crate::labels::roles::Roles;
 use crate::labels::subset::RowUse;
 use crate::labels::targets::{Domain, Targets, UsableRows, take};
 use crate::memory::Memory;
+use crate::model::label::check_threshold;
 use crate::objective::Objective;
 use crate::params::resolve::tree_settings;
 use crate::params::tree::TreeSettings;
@@ -271,7 +272,9 @@ impl LearningTask {
         features: impl FnOnce() -> Result<Arc<[Feature]>>,
     ) -> Result<Self> {
         plan.check_objective(&objective)?;
-        let outputs = plan.outputs(&objective, classes.as_ref().map_or(0, |classes| classes.len()));
+        let class_count = classes.as_ref().map_or(0, |classes| classes.len());
+        plan.params.threshold.map_or(Ok(()), |it| check_threshold(it, class_count))?;
+        let outputs = plan.outputs(&objective, class_count);
         let metrics = BoundMetric::all(&plan.params, &objective, outputs)?;
         let features = features()?;
         let settings = tree_settings(&plan.params, &objective, &features)?;

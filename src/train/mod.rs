@@ -16,6 +16,7 @@ pub(crate) mod metrics;
 pub(crate) mod plan;
 pub(crate) mod progress;
 pub(crate) mod report;
+pub(crate) mod samples;
 pub(crate) mod sharding;
 pub(crate) mod statistics;
 mod warnings;

@@ -1,11 +1,15 @@
 //! Truncated and altered model files give an error or a sound model: never a panic, a hang or a huge
 //! allocation.
 
-use arrow_gbdt::{Format, ImportOptions, Model, ScoreColumn, ScoreOptions};
+use arrow_gbdt::arrow::array::RecordBatch;
+use arrow_gbdt::{
+    DependenceOptions, DriftOptions, Format, ImportOptions, Model, ScoreColumn, ScoreOptions,
+};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::allocations::largest_in;
-use crate::import::{Case, assert_refused};
+use crate::import::{Case, assert_refused, batch_of};
+use crate::model_file::open_and_score;
 
 const FILES: [&str; 7] = [
     "xgboost-1.7.6/codes.json",
@@ -52,12 +56,17 @@ fn modestly<T>(read: impl FnOnce() -> T) -> T {
 }
 
 /// A model that loads can be used. Errors are fine: its features may have other names now.
-fn exercise(model: &Model, case: &Case) {
+fn exercise(model: &Model, rows: &RecordBatch) {
     Model::from_bytes(&model.to_bytes()).unwrap();
     model.trees_table().unwrap();
     model.features_table().unwrap();
-    let _ = model.export(Format::Xgboost);
-    let rows = case.rows().slice(0, 4);
+    let _ = [Format::Xgboost, Format::Onnx].map(|format| model.export(format));
+    let rows = rows.slice(0, 4);
+    let _ = model.drift([&rows], DriftOptions::default());
+    let _ = model.dependence([&rows], &DependenceOptions::new(model.feature_names().take(2)));
+    let mut covering = ScoreOptions::default();
+    covering.coverage = Some(0.8);
+    let _ = model.scorer(rows.schema(), covering).and_then(|scorer| scorer.score(&rows));
     let options = ScoreOptions::new([ScoreColumn::Prediction, ScoreColumn::Contributions]);
     let _ = model.scorer(rows.schema(), options).and_then(|scorer| scorer.score(&rows));
 }
@@ -88,10 +97,10 @@ fn a_truncated_file_is_refused() {
 fn an_altered_foreign_file_is_refused_or_sound() {
     let mut rng = fastrand::Rng::with_seed(1);
     for case in FILES.map(Case::named) {
-        let (bytes, options) = (case.bytes(), case.options());
+        let (bytes, options, rows) = (case.bytes(), case.options(), case.rows());
         let results =
             (0..300).map(|_| modestly(|| Model::import(&alter(&bytes, &mut rng), &options)));
-        let sound = results.flatten().inspect(|imported| exercise(&imported.model, &case)).count();
+        let sound = results.flatten().inspect(|imported| exercise(&imported.model, &rows)).count();
         assert!((1..290).contains(&sound), "{}: {sound}", case.file);
     }
 }
@@ -99,8 +108,13 @@ fn an_altered_foreign_file_is_refused_or_sound() {
 #[test]
 fn any_change_to_our_file_is_refused_and_a_forged_checksum_does_no_harm() {
     let mut rng = fastrand::Rng::with_seed(2);
-    for case in FILES.map(Case::named) {
-        let (bytes, mut sound) = (case.model().to_bytes(), 0);
+    let imported = FILES.map(Case::named).map(|case| (case.model(), case.rows()));
+    let kept = ["2-targets", "2-groups"].map(open_and_score);
+    let trained = kept.map(|(model, json)| (model, batch_of(&json["columns"])));
+    // The file of a group has its own checksum, which the forgery does not mend.
+    let group = (trained[1].0.group(0).unwrap().clone(), trained[1].1.clone());
+    for (model, rows) in imported.into_iter().chain([trained[0].clone(), group]) {
+        let (bytes, mut sound) = (model.to_bytes(), 0);
         for _ in 0..300 {
             let mut altered = alter(&bytes, &mut rng);
             assert_eq!(Model::from_bytes(&altered).is_ok(), altered == bytes);
@@ -113,11 +127,11 @@ fn any_change_to_our_file_is_refused_and_a_forged_checksum_does_no_harm() {
             let checksum = xxh3_64(&altered[..body]);
             altered[body..].copy_from_slice(&checksum.to_le_bytes());
             if let Ok(model) = modestly(|| Model::from_bytes(&altered)) {
-                exercise(&model, &case);
+                exercise(&model, &rows);
                 sound += 1;
             }
         }
-        assert!((1..290).contains(&sound), "{}: {sound}", case.file);
+        assert!((1..290).contains(&sound), "{}: {sound}", model.checksum());
     }
 }
 

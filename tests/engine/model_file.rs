@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use arrow_gbdt::arrow::array::RecordBatch;
+use arrow_gbdt::arrow::array::{AsArray, RecordBatch};
+use arrow_gbdt::arrow::datatypes::Float64Type;
 use arrow_gbdt::arrow::util::display::array_value_to_string;
-use arrow_gbdt::{Device, Format, ImportOptions, Model};
+use arrow_gbdt::{Device, DriftOptions, Format, ImportOptions, Model, ScoreOptions};
 use serde_json::Value;
 
 use crate::export::{train, training_rows};
@@ -21,20 +22,20 @@ fn row(table: &RecordBatch, row: usize) -> String {
 
 /// A file of each format stays in tests/models for good, beside some rows and the raw scores that the
 /// release which wrote it gave them.
-fn open_and_score(format: u8) -> Model {
+pub fn open_and_score(format: &str) -> (Model, Value) {
     let bytes = std::fs::read(kept(&format!("format-{format}.gbdt"))).unwrap();
-    assert_eq!(bytes[8], format);
+    assert!(format.starts_with(&bytes[8].to_string()));
     let model = Model::from_bytes(&bytes).unwrap();
     let json = std::fs::read(kept(&format!("format-{format}.json"))).unwrap();
     let json: Value = serde_json::from_slice(&json).unwrap();
     let [_, raw, _] = scores(&model, &batch_of(&json["columns"]), Device::Cpu);
     assert_eq!(Value::from(raw), json["raw"]);
-    model
+    (model, json)
 }
 
 #[test]
 fn a_file_of_format_1_opens_and_scores() {
-    let model = open_and_score(1);
+    let (model, _) = open_and_score("1");
     assert_eq!(model.output_names(), ["0.0", "1.0", "2.0", "3.0"]);
     assert_eq!((model.rounds(), model.history()[0].values.len()), (4, 4));
 }
@@ -42,7 +43,21 @@ fn a_file_of_format_1_opens_and_scores() {
 /// It splits on the weekday of a date in text and on a word, and has an exposure.
 #[test]
 fn a_file_of_format_2_opens_and_scores() {
-    assert_eq!(open_and_score(2).rounds(), 6);
+    assert_eq!(open_and_score("2").0.rounds(), 6);
+}
+
+#[test]
+fn a_file_keeps_its_targets_groups_threshold_profile_and_intervals() {
+    let (model, _) = open_and_score("2-targets");
+    assert_eq!((model.label_columns(), model.threshold()), (vec!["big", "huge"], Some(0.3)));
+
+    let ((model, json), mut options) = (open_and_score("2-groups"), ScoreOptions::default());
+    let rows = batch_of(&json["columns"]);
+    options.coverage = Some(0.8);
+    let scores = model.scorer(rows.schema(), options).unwrap().score(&rows).unwrap();
+    let upper = scores["prediction_upper"].as_primitive::<Float64Type>().values();
+    assert_eq!(Value::from(upper.to_vec()), json["upper"]);
+    assert_eq!(model.drift([rows], DriftOptions::default()).unwrap().num_rows(), 6);
 }
 
 #[test]

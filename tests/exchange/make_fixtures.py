@@ -253,7 +253,9 @@ class XGBoost(Fixtures):
             vector = {"multi_strategy": "multi_output_tree"}
             self.add("vector-targets.json", vector, amounts)
             self.add("vector-flags.ubj", vector | {"objective": "binary:logistic"}, flags)
-            self.add("vector.json", vector | {"objective": "multi:softprob", "num_class": 3}, CLASSES)
+            self.add(
+                "vector.json", vector | {"objective": "multi:softprob", "num_class": 3}, CLASSES
+            )
 
 
 def live_nodes(tree: Json, node: int) -> list[int]:

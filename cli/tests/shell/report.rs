@@ -32,8 +32,15 @@ fn contents<'a>(page: &'a str, name: &str) -> Vec<&'a str> {
 
 #[test]
 fn each_kind_of_model_gets_its_pictures() {
-    let classes = ["Learning curve", "ROC curve", "Calibration"];
-    let residuals = ["Learning curve", "Actual against predicted", "Residuals", "SHAP summary"];
+    let classes = ["Learning curve", "ROC curve", "Lift", "Calibration"];
+    let residuals = [
+        "Learning curve",
+        "Calibration",
+        "Lift",
+        "Actual against predicted",
+        "Residuals",
+        "SHAP summary",
+    ];
     let plain = ["Learning curve", "SHAP summary"];
     for (label, arguments, figures) in [
         ("y > 90", "", [&classes[..], &["SHAP summary"]].concat()),
@@ -43,7 +50,7 @@ fn each_kind_of_model_gets_its_pictures() {
         (
             "y",
             ", objective => 'reg:quantileerror', quantile_alpha => [0.1, 0.9]",
-            vec!["Learning curve", "p10", "p90"],
+            vec!["Learning curve", "Calibration", "p10", "p90"],
         ),
         ("y + 1", ", objective => 'survival:cox'", plain.to_vec()),
         ("y / 70", ", objective => 'rank:ndcg', group_column => 'kind'", plain.to_vec()),
@@ -55,6 +62,7 @@ fn each_kind_of_model_gets_its_pictures() {
         let captions = contents(&page, "figcaption");
         assert_eq!(captions[..figures.len()], figures, "{label}{arguments}");
         assert!(captions[figures.len()..].contains(&"day"), "{captions:?}");
+        assert!(captions.contains(&"Dependence on day"), "{captions:?}");
         assert!(!contents(&page, "dd").is_empty() && !page.contains("NaN"), "{label}{arguments}");
     }
 }
@@ -68,8 +76,9 @@ fn the_metrics_and_the_order_of_features_are_the_models() {
          SELECT * FROM gbdt_train('m', t, label => y, rounds => 1, eta => 1, lambda => 0, max_depth => 1)",
     );
     assert!(page.contains("<dt>rmse</dt>\n<dd>1.000</dd>"), "{:?}", contents(&page, "dl"));
-    assert_eq!(contents(&page, "figcaption")[3..], ["SHAP summary", "big"]);
-    assert_eq!(contents(&page, "figure")[4].matches("<circle").count(), 40);
+    assert!(page.contains("1.000</dd>\n<dd class=\"remark\">a constant: 50.01</dd>"));
+    assert_eq!(contents(&page, "figcaption")[5..], ["SHAP summary", "big", "Dependence on big"]);
+    assert_eq!(contents(&page, "figure")[6].matches("<circle").count(), 40);
 }
 
 #[test]
@@ -91,9 +100,12 @@ fn names_and_values_stay_text() {
         );
         assert!(!page.contains("<b>"));
         assert_eq!(contents(&page, "h1"), ["m&lt;b&gt;&amp;amp;'\""]);
-        assert_eq!(contents(&page, "figcaption").last(), Some(&"x&lt;b&gt;&amp;amp;'\""));
+        assert_eq!(
+            contents(&page, "figcaption").last(),
+            Some(&"Dependence on x&lt;b&gt;&amp;amp;'\"")
+        );
         assert!(page.contains("2&lt;b&gt;&amp;amp;&apos;&quot;"));
-        assert_eq!(contents(&page, "figcaption").len(), if label.contains("odd") { 7 } else { 5 });
+        assert_eq!(contents(&page, "figcaption").len(), if label.contains("odd") { 9 } else { 8 });
     }
 }
 
@@ -118,6 +130,7 @@ fn the_model_is_a_stored_version_or_a_file() {
 
     let unlabelled = page(&["report", "m.gbdt", "new.csv"]);
     assert!(unlabelled.contains("The report has no metrics"));
+    assert_eq!(contents(&unlabelled, "h2")[0], "Drift");
     assert_eq!(contents(&unlabelled, "figcaption")[..2], ["Learning curve", "SHAP summary"]);
 
     for (arguments, cause) in [
@@ -125,9 +138,55 @@ fn the_model_is_a_stored_version_or_a_file() {
         (&["report", "n", "t.csv", "--models", "store"], "the models are m"),
         (&["report", "m.gbdt", "absent.csv"], "absent.csv"),
         (&["report", "m.gbdt", "t.csv", "--label", "absent"], "'absent'"),
+        (&["report", "m.gbdt", "t.csv", "--by", "absent"], "'absent'"),
         (&["report", "m.gbdt", "t.csv", "-o", "t.csv"], "would overwrite t.csv"),
     ] {
         let outcome = run(arguments);
         assert!(!outcome.succeeded && outcome.stderr.contains(cause), "{}", outcome.stderr);
+    }
+}
+
+#[test]
+fn a_reviewer_sees_the_threshold_segments_drift_and_how_the_model_was_made() {
+    let folder = tempfile::tempdir().unwrap();
+    let script = format!(
+        "{ROWS} SELECT * FROM gbdt_train('m', t, label => y > 90, rounds => 5, threshold => 0.3, monotone_constraints => {{x: 1}});
+         SELECT * FROM gbdt_alias('m', 'prod'); SELECT checksum FROM gbdt_models();
+         CREATE TABLE later AS SELECT * REPLACE (x + 100 AS x) FROM t"
+    );
+    let arguments =
+        ["-c", &script, "report", "m@prod", "later", "--by", "kind", "-o", "page [1].html"];
+    let run = gbdt_in(folder.path(), "", &arguments);
+    assert!(run.succeeded, "{}", run.stderr);
+    let page = fs::read_to_string(folder.path().join("page [1].html")).unwrap();
+    assert_eq!(
+        contents(&page, "h2")[..4],
+        ["How well it fits", "Its decisions", "By kind", "Drift"]
+    );
+    for text in [
+        "The threshold is 0.3",
+        "<dt>recall</dt>",
+        "<td>b</td>\n<td>100</td>",
+        "<td>x</td>\n<td>yes</td>",
+        "<th>trained</th>",
+        r#"{"x":1}"#,
+    ] {
+        assert!(page.contains(text), "{text}");
+    }
+    let checksum = page.split("<th>checksum</th>\n<td>").nth(1).unwrap();
+    assert!(run.stdout.contains(&checksum[..16]));
+}
+
+#[test]
+fn models_of_several_targets_and_of_groups_have_reports() {
+    for (arguments, text) in [
+        ("label => [y > 90, y > 60]", "actual y &gt; 60"),
+        ("label => [y, x]", "For each output"),
+        ("label => y, partition_by => kind", "<td>a: "),
+    ] {
+        let page = page_after(&format!(
+            "{ROWS} SELECT * FROM gbdt_train('m', t, {arguments}, rounds => 3)"
+        ));
+        assert!(page.contains(text) && page.contains("SHAP value"), "{arguments}");
     }
 }

@@ -108,3 +108,17 @@ fn training_shows_its_progress_and_an_interrupt_cancels_only_it() {
     terminal.enter("SELECT count(*) + 100 AS models FROM gbdt_models();");
     terminal.wait_for("| 100 ");
 }
+
+#[test]
+fn the_prompt_has_help_completes_names_and_turns_a_wide_row() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut terminal = Terminal::open(folder.path(), folder.path());
+    terminal.enter("\\h gbdt_train");
+    terminal.wait_for("Trains a model, and keeps it under a name.");
+    terminal.wait_for("early_stopping_rounds: Stops training");
+    let long = "a_model_with_a_name_that_makes_its_row_too_wide_for_the_terminal";
+    terminal.enter(&format!("SELECT * FROM gbdt_tra\t('{long}', (SELECT value x, value y FROM range(9)), label => y, round\t7);"));
+    terminal.wait_for("| rounds           | 7 ");
+    terminal.enter("SELECT max(round) AS last, 1 AS one, 2 AS two FROM gbdt_history('a_mo\t');");
+    terminal.wait_for("| 7    | 1   | 2   |");
+}

@@ -15,6 +15,7 @@ from . import _cuda, _native
 if TYPE_CHECKING:
     from ._estimators import GBDTClassifier, GBDTRanker, GBDTRegressor
     from ._model import Model, load
+    from ._page import Report
     from ._reporting import GBDTWarning, Progress
     from ._training import Dataset, cv, train
 
@@ -26,6 +27,7 @@ __all__ = [
     "GBDTWarning",
     "Model",
     "Progress",
+    "Report",
     "cv",
     "load",
     "train",
@@ -36,6 +38,7 @@ __version__ = _native.VERSION
 _MODULES = {
     "_estimators": ("GBDTClassifier", "GBDTRanker", "GBDTRegressor"),
     "_model": ("Model", "load"),
+    "_page": ("Report",),
     "_reporting": ("GBDTWarning", "Progress"),
     "_training": ("Dataset", "cv", "train"),
 }

@@ -1,7 +1,9 @@
 """A trained or imported model."""
 
 import json
+import pathlib
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime, timezone
 from functools import cached_property
 from os import PathLike
 from typing import Any, Literal
@@ -11,14 +13,19 @@ import pyarrow as pa
 
 from . import _columns, _functions, _gpu, _native, _results, _shap
 from ._matrices import Features
+from ._page import Report
 from ._reporting import warn
 from ._rows import Rows, is_array
 
 Path = str | PathLike[str]
+Names = str | Sequence[str] | None
 Direction = Literal["both", "up", "down"]
 
 # The options of scoring, as `Model.predict` describes them.
 SCORING = ("rounds", "threshold", "unseen", "offset", "device")
+
+# The columns besides the label that say what happened.
+ROLES = ("weight", "group", "event", "label_upper")
 
 
 class Model:
@@ -29,14 +36,17 @@ class Model:
     in the input's kind of frame.
     """
 
-    def __init__(self, native: _native.Model) -> None:
+    def __init__(self, native: _native.Model, origin: dict[str, Any] | None = None) -> None:
         self._native = native
+        # The date and the warnings of its training or its file, which a report shows.
+        self._origin = origin or {}
         facts = native.summary()
         self._facts = facts
         self._features = Features(facts["features"], facts["sources"], facts["are_numeric"])
         self._keys: dict[str, str] = dict(facts["keys"])
         self.objective: str = facts["objective"]
         self.label: str | list[str] | None = facts["labels"] or facts["label"]
+        self.threshold: float | None = facts["threshold"]
         self.rounds: int = facts["rounds"]
         self.best_round: int | None = facts["best_round"]
         self.metric: str | None = facts["metric"]
@@ -70,10 +80,14 @@ class Model:
         """A hash of the model's file, as SQL shows it."""
         return self._native.checksum()
 
-    def predict(self, data: Any, *, all_classes: bool = False, **options: Any) -> Any:
+    def predict(
+        self, data: Any, *, all_classes: bool = False, coverage: float | None = None, **options: Any
+    ) -> Any:
         """`prediction`, for a classifier `probability`, and `raw_score`, for each row.
 
         A dict of single values is one row, and gives a dict. `all_classes` adds `probabilities`.
+        `coverage`, such as 0.9, adds `prediction_lower` and `prediction_upper`, or a classifier's
+        `prediction_set`, which hold the label of that share of new rows.
         A CuPy or PyTorch matrix on a GPU gives a dict of such arrays.
         The options, which the other methods take too, are:
 
@@ -83,15 +97,17 @@ class Model:
         - `offset`: a column, an array or a number, in place of the offset column of training.
         - `device`: "auto", "cpu" or "cuda".
         """
+        own: dict[str, Any] = {"all_classes": all_classes, "coverage": coverage}
         if isinstance(data, dict):
-            if not (options or all_classes) and (results := self._row_scorer.predict(data)):
+            is_plain = not (options or all_classes) and coverage is None
+            if is_plain and (results := self._row_scorer.predict(data)):
                 return results
             if self._is_one_row(data):
                 table = Rows.of([data]).table()
-                return self.predict(table, all_classes=all_classes, **options).to_pylist()[0]
-        rows, scorer = self._scorer("predict", data, options, all_classes=all_classes)
-        if self._keys:
-            # The arrays that scoring fills have no NULL for a group without a model.
+                return self.predict(table, **own, **options).to_pylist()[0]
+        rows, scorer = self._scorer("predict", data, options, **own)
+        if self._keys or coverage is not None:
+            # The arrays that scoring fills have no intervals, and no NULL for a group.
             return _row_results(scorer, rows)
         is_one = self._facts["labels"] is None
         if rows.gpu and is_one and rows.gpu.gives_results() and scorer.is_beside(rows.gpu.native):
@@ -110,15 +126,19 @@ class Model:
         output: Any = None,
         method: Literal["shap", "interventional", "approximate"] | None = None,
         background: Any = None,
+        groups: Mapping[str, str | Sequence[str]] | None = None,
         **options: Any,
     ) -> Any:
         """What each feature contributed: a row for each input row, output and feature.
 
         `input_row` is the row's position. `top_k` keeps the largest contributions, `direction`
         those of one sign, and `output` those of one class or quantile. With `background` rows, the
-        SHAP values are interventional.
+        SHAP values are interventional. `groups` names reason codes, each with the features that it
+        adds up before they are ranked.
         """
-        own = {"top_k": top_k, "direction": direction, "output": _text(output), "method": method}
+        own: dict[str, Any] = {"top_k": top_k, "direction": direction, "method": method}
+        own["output"] = _text(output)
+        own["groups"] = [(code, _names(members)) for code, members in (groups or {}).items()]
         if background is not None:
             own["background"] = Rows.of(background, self._features).table()
         return self._score("explain", data, options, **own)
@@ -154,31 +174,75 @@ class Model:
         data: Any,
         label: Any = None,
         *,
-        metrics: str | Sequence[str] | None = None,
-        by: str | Sequence[str] | None = None,
-        weight: Any = None,
-        group: Any = None,
-        event: Any = None,
-        label_upper: Any = None,
+        metrics: Names = None,
+        by: Names = None,
         **options: Any,
     ) -> Any:
         """A row for each metric, and for each value of the columns `by`.
 
-        The label and the other roles are the columns of training, unless a name or an array is
-        given. `weight=1` makes every row count the same.
+        The label, `weight`, `group`, `event` and `label_upper` are the columns of training, unless
+        a name or an array is given. `weight=1` makes every row count the same.
         """
-        rows, options = self._with_offset(self._rows(data, options), options)
-        rows, labels = rows.with_labels(label, prefix="__")
-        if labels is None and is_array(label):
-            rows, label = rows.with_column("__label", label), "__label"
-        options["label"] = labels or (None if label is None else [str(label)])
-        roles = {"group": group, "event": event, "label_upper": label_upper}
-        for role, given in (roles | {"weight": weight}).items():
-            if is_array(given):
-                rows, given = rows.with_column(f"__{role}", given), f"__{role}"
-            options[role] = given if given is None or role == "weight" else str(given)
-        options |= {"metrics": _names(metrics), "by": _names(by), "expected_rows": rows.count()}
-        return rows.summary(self._native.evaluate(rows.pieces(), options))
+        return self._judge("evaluate", data, label, by, options, metrics=_names(metrics))
+
+    def confusion(self, data: Any, label: Any = None, *, by: Names = None, **options: Any) -> Any:
+        """A row for each pair of a class and a predicted class. The options are `evaluate`'s."""
+        return self._judge("confusion", data, label, by, options)
+
+    def roc(self, data: Any, label: Any = None, *, by: Names = None, **options: Any) -> Any:
+        """The rates and counts at each threshold. The options are `evaluate`'s."""
+        return self._judge("roc", data, label, by, options)
+
+    def calibration(
+        self,
+        data: Any,
+        label: Any = None,
+        *,
+        by: Names = None,
+        buckets: int | None = None,
+        strategy: Literal["uniform", "quantile"] | None = None,
+        **options: Any,
+    ) -> Any:
+        """What was predicted and observed, in buckets. The options are `evaluate`'s."""
+        own = {"buckets": buckets, "strategy": strategy}
+        return self._judge("calibration", data, label, by, options, **own)
+
+    def drift(self, data: Any, *, by: Names = None, baseline: Any = None) -> Any:
+        """How far each feature has moved from training's rows, or from those of `baseline`."""
+        own = {"by": _names(by), "baseline": self._table(baseline)}
+        rows = Rows.of(data, self._features)
+        return rows.summary(self._native.judge("drift", rows.pieces(), own))
+
+    def dependence(self, data: Any, feature: Any, *, each_row: bool = False, **options: Any) -> Any:
+        """The mean prediction, had every row each value of one feature, or of a list of two.
+
+        With `each_row`, every row has its own curve. A matrix's feature may be its position.
+        """
+        rows, options = self._with_offset(Rows.of(data, self._features), options)
+        varied = feature if isinstance(feature, list | tuple) else [feature]
+        options |= {"features": list(map(rows.column_name, varied)), "each_row": each_row}
+        return rows.summary(self._native.judge("dependence", rows.pieces(), options))
+
+    def report(
+        self,
+        data: Any,
+        label: Any = None,
+        *,
+        by: Names = None,
+        baseline: Any = None,
+        title: str | None = None,
+        **options: Any,
+    ) -> Report:
+        """A reviewer's page about the model on these rows. The options are `evaluate`'s.
+
+        A notebook shows it inline, and its `save` writes it.
+        """
+        rows, options = self._labelled(data, label, options)
+        options |= self._origin | {"by": _names(by), "baseline": self._table(baseline)}
+        options["title"] = title or f"The model of {self.label or 'an unnamed label'}"
+        page, warnings = self._native.report(rows.pieces(), options)
+        warn(warnings)
+        return Report(page)
 
     def importance(self, data: Any = None, **options: Any) -> Any:
         """A row for each feature, with its `total_gain`, `total_cover` and `splits`.
@@ -237,8 +301,8 @@ class Model:
         """Writes the model in our format, which keeps everything."""
         self.export(path, "gbdt")
 
-    def export(self, path: Path, format: Literal["gbdt", "xgboost"] | None = None) -> None:
-        """Writes the model, as XGBoost's if the path ends in `.json`. Warns of what is lost."""
+    def export(self, path: Path, format: Literal["gbdt", "xgboost", "onnx"] | None = None) -> None:
+        """Writes the model: XGBoost's for `.json`, ONNX for `.onnx`. Warns of what is lost."""
         warn(self._native.export(path, format))
 
     def to_bytes(self) -> bytes:
@@ -280,6 +344,32 @@ class Model:
         if is_array(options.get("offset")):
             return rows.with_column("__offset", options["offset"]), options | {"offset": "__offset"}
         return rows, dict(options)
+
+    def _labelled(
+        self, data: Any, label: Any, options: dict[str, Any]
+    ) -> tuple[Rows, dict[str, Any]]:
+        """The rows and `options`, with a column for each role that is given as values."""
+        roles = {role: options.pop(role, None) for role in ROLES}
+        rows, options = self._with_offset(Rows.of(data, self._features), options)
+        rows, labels = rows.with_labels(label, prefix="__")
+        if labels is None and is_array(label):
+            rows, label = rows.with_column("__label", label), "__label"
+        options["label"] = labels or (None if label is None else [str(label)])
+        for role, given in roles.items():
+            if is_array(given):
+                rows, given = rows.with_column(f"__{role}", given), f"__{role}"
+            options[role] = given if given is None or role == "weight" else str(given)
+        return rows, options | {"expected_rows": rows.count()}
+
+    def _judge(
+        self, job: str, data: Any, label: Any, by: Names, options: dict[str, Any], **own: Any
+    ) -> Any:
+        rows, options = self._labelled(self._rows(data, options), label, options)
+        options |= own | {"by": _names(by)}
+        return rows.summary(self._native.judge(job, rows.pieces(), options))
+
+    def _table(self, data: Any) -> pa.Table | None:
+        return None if data is None else Rows.of(data, self._features).table()
 
     def _scorer(
         self, job: str, data: Any, options: dict[str, Any], **own: Any
@@ -335,7 +425,8 @@ def load(
     }
     native, warnings = _native.Model.load(path, options)
     warn(warnings)
-    return Model(native)
+    saved = datetime.fromtimestamp(pathlib.Path(path).stat().st_mtime, timezone.utc)
+    return Model(native, {"date": ("saved", saved), "warnings": warnings})
 
 
 def _row_results(scorer: _native.Scorer, rows: Rows) -> Any:

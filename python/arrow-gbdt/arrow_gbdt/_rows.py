@@ -87,11 +87,17 @@ class Rows:
 
     def names_columns(self, argument: Any) -> bool:
         """Whether `argument` is a list of columns' names, and not of a value for each row."""
-        if not isinstance(argument, list | tuple) or not all(isinstance(it, str) for it in argument):
+        if not isinstance(argument, list | tuple) or not all(
+            isinstance(it, str) for it in argument
+        ):
             return False
-        return bool(argument) and (
-            set(argument) <= set(self.schema.names) or self.count() not in (None, len(argument))
-        ) and any(name in self.schema.names for name in argument)
+        return (
+            bool(argument)
+            and (
+                set(argument) <= set(self.schema.names) or self.count() not in (None, len(argument))
+            )
+            and any(name in self.schema.names for name in argument)
+        )
 
     def with_labels(self, label: Any, prefix: str = "") -> tuple["Rows", list[str] | None]:
         """With the columns of several labels, and their names; `None` if `label` is just one.
@@ -100,7 +106,8 @@ class Rows:
         """
         if self.names_columns(label):
             return self, list(label)
-        if len(shape := getattr(label, "shape", ())) != 2 or shape[1] < 2:
+        shape: tuple[int, ...] = getattr(label, "shape", ())
+        if len(shape) != 2 or shape[1] < 2:
             return self, None
         if isinstance(label, pa.Table):
             columns = dict(zip(label.column_names, label.columns, strict=True))

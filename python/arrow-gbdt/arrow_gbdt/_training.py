@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import datetime, timedelta, timezone
 from typing import Any
 
 import numpy as np
@@ -246,7 +246,7 @@ def train(
             rows, (candidates, _) = call.rows, call.candidates(grid)
             native, warnings = _native.train(rows.pieces(), rows.schema, candidates, given)
     warn(warnings)
-    return Model(native)
+    return Model(native, {"date": ("trained", datetime.now(timezone.utc)), "warnings": warnings})
 
 
 def cv(
@@ -255,7 +255,7 @@ def cv(
     *,
     grid: Grid | None = None,
     metrics: str | Sequence[str] | None = None,
-    threshold: float | None = None,
+    by: str | Sequence[str] | None = None,
     horizon: Any = None,
     gap: Any = None,
     callbacks: Iterable[Callback] = (),
@@ -265,11 +265,16 @@ def cv(
     """Cross-validates what `train` would give: a row for each candidate, fold and metric.
 
     It takes `train`'s arguments and those of `gbdt_cv`: `folds` (5 by default), `fold_by`,
-    `order_by`, and with that `horizon` and `gap`, which are numbers or time spans.
+    `order_by`, and with that `horizon` and `gap`, which are numbers or time spans. With
+    `by`, each fold is measured for each value of those columns.
     """
     call = _Call.read(data, label, parameters)
     given = call.given | {name: call.parameters.pop(name, None) for name in FOLDS}
-    given |= {"threshold": threshold, "horizon": _span(horizon), "gap": _span(gap)}
+    given |= {
+        "by": [by] if isinstance(by, str) else by,
+        "horizon": _span(horizon),
+        "gap": _span(gap),
+    }
     given["metrics"] = [metrics] if isinstance(metrics, str) else metrics
     rows, (candidates, texts) = call.rows, call.candidates(grid)
     with watchers(callbacks, progress) as reporting:

@@ -5,6 +5,7 @@ mod arrays;
 mod callbacks;
 mod errors;
 mod job;
+mod judging;
 mod model;
 mod row;
 mod scoring;

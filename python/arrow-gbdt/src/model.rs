@@ -8,11 +8,11 @@ use arrow_gbdt::internal::{
 use arrow_gbdt::{Format, ImportOptions};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{PyDict, PyIterator};
 
 use crate::arguments::Arguments;
 use crate::errors::OrRaise;
-use crate::tables;
+use crate::{judging, tables};
 
 #[pyclass(frozen)]
 pub struct Model(pub arrow_gbdt::Model);
@@ -85,6 +85,7 @@ impl Model {
         facts.set_item("train_score", model.train_score())?;
         facts.set_item("validation_score", model.validation_score())?;
         facts.set_item("constant_score", model.constant_score())?;
+        facts.set_item("threshold", model.threshold())?;
         facts.set_item("parameters", model.parameters())?;
         Ok(facts)
     }
@@ -115,11 +116,24 @@ impl Model {
         tables::of_batch(py, py.detach(|| make(&self.0)).or_raise()?)
     }
 
-    fn evaluate<'py>(
+    /// The table of the SQL function that `job` names, on the rows of `input`.
+    fn judge<'py>(
         &self,
-        input: Bound<'py, pyo3::types::PyIterator>,
+        job: &str,
+        input: Bound<'py, PyIterator>,
         options: &Bound<'py, PyDict>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        crate::scoring::evaluate(&self.0, input, &Arguments::new(options)?)
+        tables::of_batch(
+            options.py(),
+            judging::table(&self.0, job, input, &Arguments::new(options)?)?,
+        )
+    }
+
+    fn report(
+        &self,
+        input: Bound<PyIterator>,
+        options: &Bound<PyDict>,
+    ) -> PyResult<(String, Vec<String>)> {
+        judging::report(&self.0, input, &Arguments::new(options)?)
     }
 }

@@ -34,7 +34,7 @@ impl RowScorer {
                 && !model.has_targets()
                 && model.partition_columns().is_empty();
         let scorer = py.detach(|| is_plain.then(|| model.row_scorer(Unseen::Missing)).transpose());
-        let results = ResultColumn::of_predictions(model, false).or_raise()?;
+        let results = ResultColumn::of_predictions(model, false, None).or_raise()?;
         Ok(Self {
             scorer: scorer.or_raise()?.map(Mutex::new),
             columns: model

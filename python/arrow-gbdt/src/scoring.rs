@@ -1,4 +1,4 @@
-//! Predictions, explanations and metrics of tables.
+//! Predictions and explanations of tables.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -9,14 +9,11 @@ use arrow_gbdt::internal::{
     Entries, ModelNames, NamedResults, Predictions, ResultColumn, ScoredRows, find_output,
     map_scores, predict_on_gpu, score_pairs,
 };
-use arrow_gbdt::{
-    Cancel, EvalMetric, EvalOptions, EvalRequest, EvalWeight, Importance, Offset, Result,
-    ScoreColumn, ScoreOptions, Unseen,
-};
+use arrow_gbdt::{Cancel, Importance, Offset, Result, ScoreColumn, ScoreOptions, Unseen};
 use arrow_pyarrow::PyArrowType;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyIterator};
+use pyo3::types::PyDict;
 
 use crate::arguments::Arguments;
 use crate::arrays::{Destination, GpuMatrix};
@@ -27,7 +24,7 @@ use crate::tables;
 
 /// A column's name, or a number that stands for every row's value.
 #[derive(FromPyObject)]
-enum ColumnOrNumber {
+pub enum ColumnOrNumber {
     Column(String),
     Number(f64),
 }
@@ -44,12 +41,14 @@ pub struct Scorer {
     importance: Mutex<Importance>,
 }
 
-fn options(model: &arrow_gbdt::Model, given: &Arguments) -> PyResult<ScoreOptions> {
+pub fn options(model: &arrow_gbdt::Model, given: &Arguments) -> PyResult<ScoreOptions> {
     let mut options = ScoreOptions::default();
     options.device = given.parsed("device")?.unwrap_or_default();
     options.expected_rows = given.optional(&["expected_rows"])?;
     (options.rounds, options.threshold) =
         (given.optional(&["rounds"])?, given.optional(&["threshold"])?);
+    options.coverage = given.optional(&["coverage"])?;
+    options.groups = given.optional(&["groups"])?.unwrap_or_default();
     options.unseen = given.parsed::<Unseen>("unseen")?.unwrap_or_default();
     options.offset = match given.optional(&["offset"])? {
         None => Offset::AsTrained,
@@ -81,7 +80,10 @@ impl Scorer {
         let (mut options, all_classes) =
             (options(model, &given)?, given.optional(&["all_classes"])?);
         let (results, entries) = match job {
-            "predict" => (ResultColumn::of_predictions(model, all_classes == Some(true)), None),
+            "predict" => (
+                ResultColumn::of_predictions(model, all_classes == Some(true), options.coverage),
+                None,
+            ),
             "explain" => (ResultColumn::of_reasons(model), Some(ScoreColumn::Reasons)),
             "interactions" => {
                 (Ok(ResultColumn::of_interactions()), Some(ScoreColumn::TopInteractions))
@@ -100,7 +102,7 @@ impl Scorer {
             Ok(Field::new(name, result.data_type(&scorer.schema())?, true))
         };
         let fields = results.iter().map(field).collect::<Result<Vec<_>>>().or_raise()?;
-        let (schema, names) = (Arc::new(Schema::new(fields)), ModelNames::new(model));
+        let (schema, names) = (Arc::new(Schema::new(fields)), ModelNames::new(&scorer));
         let (has_entries, importance) = (entries.is_some(), Mutex::default());
         Ok(Self { scorer, results, has_entries, names, schema, cancel, importance })
     }
@@ -218,38 +220,4 @@ impl Scorer {
         let columns = self.results.iter().map(|(result, _)| scored.result(result));
         Ok(RecordBatch::try_new(self.schema.clone(), columns.collect::<Result<_>>()?)?)
     }
-}
-
-/// Reads the argument `metrics`. The list is empty if it is not given.
-pub fn metrics(given: &Arguments) -> PyResult<Vec<EvalMetric>> {
-    let names: Vec<String> = given.optional(&["metrics"])?.unwrap_or_default();
-    names.iter().map(|name| name.parse()).collect::<Result<_>>().or_raise()
-}
-
-pub fn evaluate<'py>(
-    model: &arrow_gbdt::Model,
-    input: Bound<'py, PyIterator>,
-    given: &Arguments,
-) -> PyResult<Bound<'py, PyAny>> {
-    let (py, mut wanted) = (input.py(), EvalOptions::default());
-    wanted.request = EvalRequest::Metrics {
-        by: given.optional(&["by"])?.unwrap_or_default(),
-        metrics: metrics(given)?,
-    };
-    wanted.scoring = options(model, given)?;
-    let columns = &mut wanted.label_columns;
-    (columns.labels, columns.group) =
-        (given.optional(&["label"])?.unwrap_or_default(), given.optional(&["group"])?);
-    (columns.event, columns.label_upper) =
-        (given.optional(&["event"])?, given.optional(&["label_upper"])?);
-    columns.weight = match given.optional(&["weight"])? {
-        None => EvalWeight::AsTrained,
-        Some(ColumnOrNumber::Column(name)) => EvalWeight::Column(name),
-        Some(ColumnOrNumber::Number(1.0)) => EvalWeight::Equal,
-        Some(_) => {
-            return Err(PyValueError::new_err("weight must be a column, or 1 for equal weights"));
-        }
-    };
-    let job = Job { input: Some(input), on_tick: None, cancel: wanted.scoring.cancel.clone() };
-    tables::of_batch(py, job.run(py, |input| model.evaluate(input, wanted))?)
 }

@@ -13,7 +13,7 @@ use crate::arguments::Arguments;
 use crate::callbacks::{Objective, Watchers};
 use crate::errors::{OrRaise, carried};
 use crate::model::Model;
-use crate::{scoring, tables};
+use crate::{judging, tables};
 
 /// A model, and the warnings of its training.
 type Trained = (Model, Vec<String>);
@@ -113,12 +113,12 @@ pub fn cross_validate<'py>(
     let span = |name| PyResult::Ok(given.optional::<Span>(&[name])?.map(TimeSpan::from));
     (folds.by, folds.horizon, folds.gap) =
         (given.optional(&["fold_by"])?, span("horizon")?, span("gap")?);
-    let (metrics, threshold) = (scoring::metrics(&given)?, given.optional(&["threshold"])?);
+    let (metrics, by) = (judging::metrics(&given)?, given.optional(&["by"])?.unwrap_or_default());
     let setup = Setup::new(&candidates, &given)?;
     let (trainer, cancel) = (setup.watched_trainer(), setup.cancel.clone());
     let all = CrossValidation::new(setup.candidates, folds, &schema.0).or_raise()?;
     let table =
-        py.detach(|| CvTable::new(&all, &schema.0, descriptions, metrics, threshold)).or_raise()?;
+        py.detach(|| CvTable::new(&all, &schema.0, descriptions, metrics, by)).or_raise()?;
     let fitted = setup.watchers.run(py, (Some(input), setup.cancel), |input| {
         trainer.cross_validate(&all, input, |fold| table.rows(&fold, &cancel))
     })?;

@@ -67,7 +67,7 @@ class Context:
         return self._native.put_model(name, model.to_bytes())
 
     def get_model(self, name: str) -> Model:
-        """The current version of `name`, or the one that it pins, as "late@2" does."""
+        """The current version of `name`, or the one that it pins, as in "late@2" or "late@prod"."""
         return Model.from_bytes(self._native.get_model(name))
 
     def drop_model(self, name: str) -> None:

@@ -34,7 +34,8 @@ pub struct Call<'a> {
     pub function: &'static str,
     context: &'a mut dyn RelationPlannerContext,
     unread: Vec<(String, Argument)>,
-    known: Vec<&'static str>,
+    /// The names of each argument that has been asked for.
+    pub known: Vec<Vec<&'static str>>,
 }
 
 /// An argument that has not been read yet.
@@ -154,7 +155,7 @@ impl<'a> Call<'a> {
         read: impl Fn(&mut Self) -> Result<T>,
     ) -> Result<Vec<T>> {
         let mut names = picks.iter().flatten().map(|(name, _)| name.as_str());
-        if let Some(name) = names.find(|name| self.known.contains(name)) {
+        if let Some(name) = names.find(|name| self.known.iter().any(|known| known.contains(name))) {
             return Err(
                 self.error(format!("the grid cannot vary {name}, only training's parameters"))
             );
@@ -310,7 +311,7 @@ impl<'a> Call<'a> {
     /// Refuses any argument that has not been read.
     pub fn finish(&self) -> Result<()> {
         let Some((name, _)) = self.unread.first() else { return Ok(()) };
-        let hint = suggestion(name, self.known.iter().copied());
+        let hint = suggestion(name, self.known.iter().flatten().copied());
         Err(self.error(format!("unknown argument '{name}'{hint}")))
     }
 
@@ -325,7 +326,7 @@ impl<'a> Call<'a> {
     }
 
     fn take(&mut self, names: &[&'static str]) -> Result<Option<(String, Argument)>> {
-        self.known.extend(names);
+        self.known.push(names.to_vec());
         let mut given: Vec<_> =
             self.unread.extract_if(.., |(name, _)| names.contains(&name.as_str())).collect();
         match &given[..] {

@@ -32,6 +32,8 @@ pub struct Expressions {
     pub columns: Vec<String>,
     /// The input's columns from which the label is computed.
     label_sources: Vec<String>,
+    /// Those of `columns` that only divide a result into segments.
+    pub segments: Vec<String>,
 }
 
 impl Expressions {
@@ -75,11 +77,12 @@ impl Expressions {
                 "the input has a column named '{text}' already: write that in quotes"
             );
         }
+        self.segments.extend((name == "by").then(|| text.clone()));
         self.columns.push(text.clone());
         with_column(input, value, &text)
     }
 
-    /// Keeps the columns from which the label is computed out of the features of `params`, which may
+    /// Keeps the columns from which the label is computed, and computed segments, out of the features of `params`, which may
     /// continue `init_model`.
     pub fn hide_label(
         &self,
@@ -98,7 +101,7 @@ impl Expressions {
             }
         }
         if params.features.is_none() {
-            params.exclude.extend(self.label_sources.iter().cloned());
+            params.exclude.extend(self.label_sources.iter().chain(&self.segments).cloned());
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! A model's file, at a local path or in an object store that the session has registered.
+//! A model's file or report, at a local path or in an object store that the session has registered.
 
 use std::sync::Arc;
 

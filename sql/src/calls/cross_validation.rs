@@ -24,7 +24,8 @@ pub struct CrossValidationCall {
     pub parameters: Vec<String>,
     /// The input's columns.
     pub columns: Schema,
-    pub threshold: Option<f64>,
+    /// The columns for each value of which a fold is measured.
+    pub by: Vec<String>,
     function: &'static str,
     resources: Resources,
 }
@@ -41,14 +42,15 @@ impl CrossValidationCall {
         }
         let mut folds = Folds::new(call.optional(&["folds", "nfold", "n_splits"])?.unwrap_or(5));
         folds.by = call.optional(&["fold_by"])?;
+        folds.computed.clone_from(&computed.segments);
         (folds.horizon, folds.gap) = (call.optional(&["horizon"])?, call.optional(&["gap"])?);
-        let (threshold, resources) = (call.optional(&["threshold"])?, Resources::read(call)?);
+        let (by, resources) = (call.optional(&["by"])?.unwrap_or_default(), Resources::read(call)?);
         let ((mut candidates, parameters), columns) = (grid::read(call)?, final_schema(&input)?);
         candidates.iter_mut().try_for_each(|params| computed.hide_label(params, &input, None))?;
         let all =
             CrossValidation::new(candidates, folds, &columns).map_err(|why| call.error(why))?;
         let function = call.function;
-        Ok((Self { all, parameters, columns, function, threshold, resources }, input))
+        Ok((Self { all, parameters, columns, function, by, resources }, input))
     }
 
     /// Trains every candidate on every fold, and gives the rows that `results` makes of each.

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use arrow_gbdt::internal::{Evaluator, ResultColumn, expression_columns};
-use arrow_gbdt::{EvalMetric, EvalRequest, EvalWeight, LabelColumns};
+use arrow_gbdt::{EvalMetric, EvalOptions, EvalRequest, EvalWeight, LabelColumns};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::{Column, Result, ScalarValue};
@@ -34,10 +34,12 @@ pub fn plan(
     let input = call.as_trained(input, &all_fields(model.model()))?;
     let (input, _) = call.compute_arguments(input)?;
     let input = call.recompute(input, expression_columns(model.model()))?;
-    let ((request, threshold), label_columns) = (request(call)?, label_columns(call)?);
+    let ((request, threshold), mut options) = (request(call)?, EvalOptions::default());
+    (options.request, options.label_columns) = (request, label_columns(call)?);
+    call.read(&["by"], &mut options.by)?;
     let mut score_request = score::request(call)?;
     score_request.options.threshold = threshold;
-    let by = request.by().len();
+    let by = options.by.len();
     let prefix = if by > 0 { call.optional(&["prefix"])? } else { None };
     call.finish()?;
     if picks_by_drawn_column(&input)? {
@@ -47,8 +49,7 @@ pub fn plan(
         ));
     }
 
-    let evaluator =
-        Evaluator::new(model.model(), &final_schema(&input)?, &label_columns, request.clone());
+    let evaluator = Evaluator::new(model.model(), &final_schema(&input)?, &options);
     let evaluator = evaluator.map_err(|why| call.error(why))?;
     let mut result_columns = Vec::new();
     for column in Evaluator::scores(model.model()) {
@@ -69,20 +70,20 @@ pub fn plan(
 
     let result = evaluator.schema();
     let (kept, mut results) = (&result.fields()[..by], result.fields()[by..].to_vec());
-    if matches!(request, EvalRequest::Metrics { .. }) {
+    if matches!(options.request, EvalRequest::Metrics(_)) {
         results.push(Arc::new(Field::new("model_version", DataType::Int64, true)));
     }
     let task = EvaluateTask {
         schema: rename_results(call, kept, &results, prefix)?,
         labels: evaluator.input_columns().len(),
         planned: (model.clone(), result),
-        label_columns,
-        request,
+        options,
     };
     call.task(task, Some(model), vec![scored?.build()?])
 }
 
-fn label_columns(call: &mut Call) -> Result<LabelColumns> {
+/// Reads the arguments that say what happened.
+pub fn label_columns(call: &mut Call) -> Result<LabelColumns> {
     let mut columns = LabelColumns::default();
     columns.labels = call.optional(&["label"])?.unwrap_or_default();
     columns.weight =
@@ -109,8 +110,7 @@ struct EvaluateTask {
     labels: usize,
     /// The model when the call was planned, and the schema of its evaluation.
     planned: (ModelRef, SchemaRef),
-    label_columns: LabelColumns,
-    request: EvalRequest,
+    options: EvalOptions,
 }
 
 impl Task for EvaluateTask {
@@ -123,8 +123,7 @@ impl Task for EvaluateTask {
         let columns = input.schema();
         let labels = Schema::new(&columns.fields()[..self.labels]);
         let scores: Vec<usize> = (self.labels..columns.fields().len()).collect();
-        let evaluator =
-            Evaluator::new(&job.entry()?.model, &labels, &self.label_columns, self.request.clone());
+        let evaluator = Evaluator::new(&job.entry()?.model, &labels, &self.options);
         let mut evaluator = evaluator.executing()?;
         if evaluator.schema() != self.planned.1 {
             return Err(changed_schema(&self.planned.0));
@@ -136,7 +135,7 @@ impl Task for EvaluateTask {
         let result =
             job.metrics.time("evaluating_time", || evaluator.finish(&job.cancel)).executing()?;
         let (mut columns, rows) = (result.columns().to_vec(), result.num_rows());
-        if matches!(self.request, EvalRequest::Metrics { .. }) {
+        if matches!(self.options.request, EvalRequest::Metrics(_)) {
             columns.push(ScalarValue::from(job.entry()?.version as i64).to_array_of_size(rows)?);
         }
         Ok(vec![batch_of(&self.schema, columns, rows)?])

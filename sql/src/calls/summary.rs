@@ -45,6 +45,14 @@ impl<'a> ModelRows<'a> {
             .text("warnings", |entry| warnings(&entry.origin.warnings))
     }
 
+    /// The columns that a function which writes a file returns.
+    pub fn of_file(entries: &'a [Arc<Entry>], path: &str, bytes: usize, lost: &[String]) -> Self {
+        Self::new(entries)
+            .text("path", |_| Some(path.to_owned()))
+            .count("bytes", |_| Some(bytes as u64))
+            .text("warnings", |_| warnings(lost))
+    }
+
     pub fn column(mut self, name: &'static str, values: ArrayRef) -> Self {
         self.columns.push((name, values));
         self

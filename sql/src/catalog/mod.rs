@@ -1,7 +1,9 @@
 //! Models, by name and version.
 
+mod aliases;
 mod folder_name;
 mod memory;
+mod name;
 mod store;
 
 use std::collections::BTreeMap;
@@ -18,37 +20,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::suggestion;
 use memory::MemoryBackend;
+use name::Version;
+pub use name::{ModelName, check_alias};
 use store::StoreBackend;
-
-/// A model's name as a query gives it: `late`, for the current version, or `late@2`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Hash)]
-pub struct ModelName {
-    pub name: String,
-    pub version: Option<u64>,
-}
-
-impl ModelName {
-    pub fn parse(text: &str) -> Result<Self> {
-        let (name, version) = match text.split_once('@') {
-            None => (text, None),
-            Some((name, version)) => match version.parse() {
-                Ok(version) => (name, Some(version)),
-                Err(_) => return plan_err!("in model name '{text}', a version must follow the @"),
-            },
-        };
-        if name.is_empty() {
-            return plan_err!("a model's name cannot be empty");
-        }
-        Ok(Self { name: name.to_owned(), version })
-    }
-}
-
-impl fmt::Display for ModelName {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.name)?;
-        self.version.map_or(Ok(()), |version| write!(f, "@{version}"))
-    }
-}
 
 /// One version of a model.
 pub struct Entry {
@@ -88,6 +62,20 @@ trait CatalogBackend: fmt::Debug + Send + Sync {
     fn create(&self, entry: Entry) -> Result<Option<Arc<Entry>>>;
     /// Removes a version, and leaves its number taken.
     fn erase(&self, name: &str, version: u64) -> Result<()>;
+    /// The aliases of `name`.
+    fn aliases(&self, name: &str) -> Result<Vec<String>>;
+    /// The version that an alias stands for.
+    fn alias(&self, name: &str, alias: &str) -> Result<Option<u64>>;
+    /// Sets, moves or, without a version, deletes an alias.
+    fn write_alias(&self, name: &str, alias: &str, version: Option<u64>) -> Result<()>;
+}
+
+/// What a drop allows.
+#[derive(Clone, Copy, Default)]
+pub struct Dropping {
+    pub missing_ok: bool,
+    /// Whether a version may go with its aliases.
+    pub force: bool,
 }
 
 /// A session's models, by name and version. Clones share them. On a store, every method blocks.
@@ -127,6 +115,13 @@ impl Catalog {
             }
         }
         Ok(entries)
+    }
+
+    /// The name of each model that has a version.
+    pub fn names(&self) -> Result<Vec<String>> {
+        let mut names = self.0.names()?;
+        names.retain(|name| self.live(name).is_ok_and(|live| !live.is_empty()));
+        Ok(names)
     }
 
     /// The number that [`Catalog::put`] would give, as things stand.
@@ -172,13 +167,23 @@ impl Catalog {
     }
 
     /// The versions that [`Catalog::remove`] would remove: the one that `name` pins, or else all.
-    pub fn removable(&self, name: &ModelName, missing_ok: bool) -> Result<Vec<u64>> {
+    pub fn removable(
+        &self,
+        name: &ModelName,
+        Dropping { missing_ok, force }: Dropping,
+    ) -> Result<Vec<u64>> {
         let versions = self.meant_by(name)?;
-        if versions.is_empty() && !missing_ok { Err(self.not_found(name)?) } else { Ok(versions) }
+        if versions.is_empty() && !missing_ok {
+            return Err(self.not_found(name)?);
+        }
+        self.dropped_aliases(&name.name, &versions, force).map(|_| versions)
     }
 
-    pub fn remove(&self, name: &ModelName, missing_ok: bool) -> Result<Vec<u64>> {
-        let versions = self.removable(name, missing_ok)?;
+    pub fn remove(&self, name: &ModelName, dropping: Dropping) -> Result<Vec<u64>> {
+        let versions = self.removable(name, dropping)?;
+        for alias in self.dropped_aliases(&name.name, &versions, dropping.force)? {
+            self.0.write_alias(&name.name, &alias, None)?;
+        }
         versions.iter().try_for_each(|&version| self.0.erase(&name.name, version))?;
         Ok(versions)
     }
@@ -189,19 +194,27 @@ impl Catalog {
     }
 
     fn meant_by(&self, name: &ModelName) -> Result<Vec<u64>> {
-        let mut versions = self.live(&name.name)?;
-        versions.retain(|&version| name.version.is_none_or(|pinned| pinned == version));
-        Ok(versions)
+        let pinned = match &name.version {
+            None => return self.live(&name.name),
+            Some(Version::Number(number)) => Some(*number),
+            Some(Version::Alias(alias)) => self.0.alias(&name.name, alias)?,
+        };
+        Ok(self.live(&name.name)?.into_iter().filter(|&version| pinned == Some(version)).collect())
     }
 
     fn not_found(&self, name: &ModelName) -> Result<DataFusionError> {
-        let hint = match self.live(&name.name)?.last() {
-            Some(current) => format!("; its current version is {current}"),
-            None => {
-                let mut names = self.0.names()?;
-                names.retain(|name| self.live(name).is_ok_and(|live| !live.is_empty()));
-                suggestion(&name.name, names.iter().map(String::as_str))
-            }
+        let hint = match (self.live(&name.name)?.last(), &name.version) {
+            (Some(_), Some(Version::Alias(alias))) => match &self.aliases(&name.name)? {
+                all if let Some(version) = all.get(alias) => {
+                    format!("; its version, {version}, was dropped")
+                }
+                all => format!(
+                    "; it has no such alias{}",
+                    suggestion(alias, all.keys().map(String::as_str))
+                ),
+            },
+            (Some(current), _) => format!("; its current version is {current}"),
+            (None, _) => suggestion(&name.name, self.names()?.iter().map(String::as_str)),
         };
         Ok(plan_datafusion_err!("model '{name}' not found{hint}"))
     }

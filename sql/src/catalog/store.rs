@@ -6,6 +6,8 @@
 //!
 //! `2.json` is written after the model and deleted before it. So if it is there and the model is
 //! not, the store is damaged.
+//!
+//! `late/prod.alias` holds the number of the version that `late@prod` means, and is replaced whole.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
@@ -22,6 +24,8 @@ use crate::files;
 
 /// How many loaded versions are kept, so that a query need not read and prepare its model again.
 const MOST_LOADED: usize = 64;
+
+const ALIAS_ENDING: &str = ".alias";
 
 /// The models under one folder of an object store.
 #[derive(Debug)]
@@ -89,6 +93,10 @@ impl StoreBackend {
             return Ok(whole);
         }
         Ok(nested.into_iter().fold(self.folder.clone(), Path::join))
+    }
+
+    fn alias_file(&self, name: &str, alias: &str) -> Result<Path> {
+        Ok(self.folder_of(name)?.join(folder_name::escape(alias) + ALIAS_ENDING))
     }
 
     /// Adds the names of the models under `folder`, whose escaped names begin with `start`.
@@ -277,6 +285,30 @@ impl CatalogBackend for StoreBackend {
         // The version's writer may have added its origin meanwhile.
         self.delete_origin(&files)?;
         self.make_durable(&files.model)
+    }
+
+    fn aliases(&self, name: &str) -> Result<Vec<String>> {
+        let alias = |file: &ObjectMeta| {
+            folder_name::unescape(file.location.filename()?.strip_suffix(ALIAS_ENDING)?)
+        };
+        Ok(self.list(&self.folder_of(name)?)?.objects.iter().filter_map(alias).collect())
+    }
+
+    fn alias(&self, name: &str, alias: &str) -> Result<Option<u64>> {
+        let path = self.alias_file(name, alias)?;
+        let damaged =
+            |_| exec_datafusion_err!("'{path}' is damaged: set the alias again, with gbdt_alias");
+        self.get(&path)?.map(|bytes| serde_json::from_slice(&bytes).map_err(damaged)).transpose()
+    }
+
+    fn write_alias(&self, name: &str, alias: &str, version: Option<u64>) -> Result<()> {
+        self.request(&self.alias_file(name, alias)?, |store, path| async move {
+            let Some(version) = version else {
+                return if_present(store.delete(&path).await).map(drop);
+            };
+            files::overwrite(&store, &path, version.to_string().into_bytes().into()).await?;
+            files::make_durable(&store, &path).await
+        })
     }
 }
 

@@ -8,6 +8,7 @@ use crate::calls::evaluate;
 pub(super) const FUNCTION: Function = Function {
     name: "gbdt_calibration",
     positional: &["model", "input"],
+    named: "by buckets strategy prefix label weight group event label_upper rounds unseen offset device",
     has_side_effect: false,
     plan: |call| {
         let count = call.optional(&["buckets"])?.unwrap_or(10);

@@ -16,6 +16,7 @@ use crate::plan::task::{Job, Task};
 pub(super) const FUNCTION: Function = Function {
     name: "gbdt_cv",
     positional: &["input"],
+    named: "by folds fold_by horizon gap grid metrics device memory_limit nthread ...",
     has_side_effect: false,
     plan,
     summary: "Cross-validates one or many sets of parameters, and keeps no model.",
@@ -41,7 +42,7 @@ would give, so without `rounds` each fold has a whole search.
 | `order_by` | the folds roll forward along this column, and each is trained on earlier rows only |
 | `horizon`, `gap` | with `order_by`: how long a fold lasts, and how long before it training's rows end |
 | `grid` | a struct of lists, of which every combination is a candidate, or a list of such structs; at most 10,000 candidates |
-| `metrics`, `threshold` | as for [`gbdt_evaluate`](#gbdt_evaluate); the default metrics are those of `eval_metric`, if it is given |
+| `metrics`, `by` | as for [`gbdt_evaluate`](#gbdt_evaluate), so the `by` columns come first; the default metrics are those of `eval_metric`, if it is given |
 
 The result has a row for each candidate, fold and metric:
 
@@ -57,8 +58,8 @@ The result has a row for each candidate, fold and metric:
 fn plan(call: &mut Call) -> Result<LogicalPlan> {
     let metrics = evaluate::metrics(call)?;
     let (folds, input) = CrossValidationCall::read(call)?;
-    let CrossValidationCall { all, columns, parameters, threshold, .. } = &folds;
-    let table = CvTable::new(all, columns, parameters.clone(), metrics, *threshold);
+    let CrossValidationCall { all, columns, parameters, by, .. } = &folds;
+    let table = CvTable::new(all, columns, parameters.clone(), metrics, by.clone());
     let table = table.map_err(|why| call.error(why))?;
     call.task(CvTask { folds, table }, None, vec![input])
 }

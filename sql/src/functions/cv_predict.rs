@@ -21,6 +21,7 @@ use crate::plan::task::{Job, Task};
 pub(super) const FUNCTION: Function = Function {
     name: "gbdt_cv_predict",
     positional: &["input"],
+    named: "all_classes prefix by folds fold_by horizon gap grid metrics device memory_limit nthread ...",
     has_side_effect: false,
     plan,
     summary: "Scores each row with a model that was trained without it.",
@@ -34,7 +35,7 @@ FROM gbdt_cv_predict(flights, label => 'is_late', exclude => ['flight_id'], roun
 WHERE NOT is_late ORDER BY probability DESC LIMIT 5;
 ```
 
-It takes [`gbdt_cv`](#gbdt_cv)'s arguments, makes the same folds, and ignores `metrics`. The result has a row for each
+It takes [`gbdt_cv`](#gbdt_cv)'s arguments, makes the same folds, and ignores `metrics` and `by`. The result has a row for each
 candidate and each row that is in a fold: the input's columns, `candidate`, `fold`, and those of
 [`gbdt_predict`](#gbdt_predict), whose `all_classes` and `prefix` it takes too. `model_version` is NULL.
 
@@ -47,7 +48,7 @@ fn plan(call: &mut Call) -> Result<LogicalPlan> {
     let (all_classes, prefix) = (call.flag("all_classes")?, call.optional(&["prefix"])?);
     let (folds, input) = CrossValidationCall::read(call)?;
     let blank = blank_model(&folds.all.candidates()[0], &folds.columns).planning()?;
-    let scores = result_schema(&blank, &options(&folds, &blank, all_classes));
+    let scores = result_schema(&blank, &options(&blank, all_classes));
     let scores = scores.map_err(|why| call.error(why))?;
 
     let count = |name| Arc::new(Field::new(name, DataType::Int64, true));
@@ -57,14 +58,14 @@ fn plan(call: &mut Call) -> Result<LogicalPlan> {
     call.task(CvPredictTask { schema, scores, folds, all_classes }, None, vec![input])
 }
 
-fn options(folds: &CrossValidationCall, model: &Model, all_classes: bool) -> ScoreOptions {
+fn options(model: &Model, all_classes: bool) -> ScoreOptions {
     let columns = [
         Some(ScoreColumn::Prediction),
         model.classes().map(|_| ScoreColumn::Probability),
         all_classes.then_some(ScoreColumn::Probabilities),
         Some(ScoreColumn::RawScore),
     ];
-    let mut options = fold_scoring(folds.threshold);
+    let mut options = fold_scoring();
     options.columns.extend(columns.into_iter().flatten());
     options
 }
@@ -101,7 +102,7 @@ impl Task for CvPredictTask {
 
     fn run(&self, job: Job) -> Result<Vec<RecordBatch>> {
         self.folds.run(job, |fold, job| {
-            let mut options = options(&self.folds, &fold.model, self.all_classes);
+            let mut options = options(&fold.model, self.all_classes);
             options.cancel = job.cancel.clone();
             let scorer = fold.model.scorer(fold.rows[0].schema(), options).executing()?;
             let scored = scorer.score_stream(&fold.rows).map(Phase::executing);

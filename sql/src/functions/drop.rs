@@ -10,12 +10,13 @@ use datafusion::logical_expr::LogicalPlan;
 use super::Function;
 use crate::arguments::Call;
 use crate::calls::summary::ModelRows;
-use crate::catalog::ModelName;
+use crate::catalog::{Dropping, ModelName};
 use crate::plan::task::{Job, Task};
 
 pub(super) const FUNCTION: Function = Function {
     name: "gbdt_drop",
     positional: &["model"],
+    named: "missing_ok force",
     has_side_effect: true,
     plan,
     summary: "Removes one version of a model, or all of them.",
@@ -28,20 +29,22 @@ SELECT * FROM gbdt_drop('restored@1');
 SELECT * FROM gbdt_drop('from_xgboost');
 ```
 
-A name without a version removes every version; `missing_ok => true` allows there to be none. The result has the
+A name without a version removes every version; `missing_ok => true` allows there to be none. A version that has an
+[alias](#gbdt_alias) is refused, unless `force => true` removes both. The result has the
 `model` and `version` of each that was removed.
 ";
 
 fn plan(call: &mut Call) -> Result<LogicalPlan> {
-    let (name, missing_ok) = (call.model_name()?, call.flag("missing_ok")?);
+    let name = call.model_name()?;
+    let dropping = Dropping { missing_ok: call.flag("missing_ok")?, force: call.flag("force")? };
     call.finish()?;
-    call.catalog.removable(&name, missing_ok)?;
-    call.task(DropTask { name, missing_ok }, None, Vec::new())
+    call.catalog.removable(&name, dropping)?;
+    call.task(DropTask { name, dropping }, None, Vec::new())
 }
 
 struct DropTask {
     name: ModelName,
-    missing_ok: bool,
+    dropping: Dropping,
 }
 
 impl Task for DropTask {
@@ -54,7 +57,7 @@ impl Task for DropTask {
     }
 
     fn run(&self, job: Job) -> Result<Vec<RecordBatch>> {
-        let versions = job.settings()?.catalog.remove(&self.name, self.missing_ok)?;
+        let versions = job.settings()?.catalog.remove(&self.name, self.dropping)?;
         let names = StringArray::from(vec![self.name.name.as_str(); versions.len()]);
         let versions = Int64Array::from_iter_values(versions.into_iter().map(u64::cast_signed));
         Ok(vec![RecordBatch::try_new(self.schema(), vec![Arc::new(names), Arc::new(versions)])?])

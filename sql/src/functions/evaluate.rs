@@ -11,6 +11,7 @@ use crate::calls::evaluate;
 pub(super) const FUNCTION: Function = Function {
     name: "gbdt_evaluate",
     positional: &["model", "input"],
+    named: "by metrics threshold prefix label weight group event label_upper rounds unseen offset device",
     has_side_effect: false,
     plan,
     summary: "Measures a model on rows whose labels are known, overall or by segment.",
@@ -41,7 +42,6 @@ The result has the `by` columns, and then:
 
 fn plan(call: &mut Call) -> Result<LogicalPlan> {
     evaluate::plan(call, |call| {
-        let (by, metrics) = (call.optional(&["by"])?.unwrap_or_default(), evaluate::metrics(call)?);
-        Ok((EvalRequest::Metrics { by, metrics }, call.optional(&["threshold"])?))
+        Ok((EvalRequest::Metrics(evaluate::metrics(call)?), call.optional(&["threshold"])?))
     })
 }

@@ -7,12 +7,14 @@ use datafusion::logical_expr::LogicalPlan;
 
 use super::Function;
 use crate::arguments::Call;
+use crate::arguments::value::ByName;
 use crate::calls::score::ScoreCall;
 use crate::error::Phase;
 
 pub(super) const FUNCTION: Function = Function {
     name: "gbdt_explain",
     positional: &["model", "input"],
+    named: "top_k direction output groups method background threshold prefix rounds unseen offset device",
     has_side_effect: false,
     plan,
     summary: "Says what each feature contributed to each prediction.",
@@ -26,6 +28,9 @@ SELECT flight_id, feature, feature_value, contribution FROM gbdt_explain('late',
 SELECT feature, avg(contribution) AS against_january
 FROM gbdt_explain('late', schedule, background => (SELECT * FROM flights WHERE month = 1 LIMIT 50))
 GROUP BY feature;
+
+SELECT flight_id, feature AS reason
+FROM gbdt_explain('late', schedule, top_k => 1, direction => 'up', groups => {route: [origin, dest, distance], date: [month, day]});
 ```
 
 A feature's *contribution* is how far it moved the row's raw score from the *baseline*, which is the score of an average row.
@@ -48,12 +53,15 @@ The result has a row for each input row, output and feature: the input's columns
 | `background` | a relation: the rows that interventional SHAP compares with |
 | `top_k` | keeps only this many of the largest contributions, for each row and output |
 | `direction` | `'up'` keeps only the contributions that raise the score, and `'down'` those that lower it, so a row may have fewer than `top_k`, or none |
+| `groups` | reason codes: a struct of lists of features, or of columns for all their features. Each is added up before the ranking, and has no value. Other features stand for themselves |
 | `output` | explains only this output |
 ";
 
 fn plan(call: &mut Call) -> Result<LogicalPlan> {
     let mut score = ScoreCall::read(call)?;
     score.read_ranking(call, ScoreColumn::Reasons)?;
+    let groups = call.optional(&["groups"])?;
+    score.request.options.groups = groups.map_or(Vec::new(), |ByName(groups)| groups);
     score.background = call.relation("background")?;
     let method = &mut score.request.options.method;
     match (*method, score.background.is_some()) {

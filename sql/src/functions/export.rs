@@ -1,7 +1,5 @@
 //! The table function `gbdt_export`.
 
-use std::sync::Arc;
-
 use arrow_gbdt::Format;
 use arrow_gbdt::internal::format_for;
 use datafusion::arrow::array::RecordBatch;
@@ -12,17 +10,18 @@ use datafusion::logical_expr::LogicalPlan;
 use super::Function;
 use crate::arguments::Call;
 use crate::arguments::model_file::ModelFile;
-use crate::calls::summary::{ModelRows, warnings};
-use crate::catalog::{Entry, ModelName};
+use crate::calls::summary::ModelRows;
+use crate::catalog::ModelName;
 use crate::error::Phase;
 use crate::plan::task::{Job, Task};
 
 pub(super) const FUNCTION: Function = Function {
     name: "gbdt_export",
     positional: &["model", "path"],
+    named: "format replace",
     has_side_effect: true,
     plan,
-    summary: "Writes a model to a file, in our format or XGBoost's.",
+    summary: "Writes a model to a file, in our format, XGBoost's or ONNX.",
     details: DETAILS,
 };
 
@@ -30,6 +29,7 @@ const DETAILS: &str = r"
 ```sql
 SELECT * FROM gbdt_export('late', 'late.gbdt');
 SELECT warnings FROM gbdt_export('late', 'late.json', format => 'xgboost');
+SELECT bytes FROM gbdt_export('late', 'late.onnx');
 ```
 
 The path is local, or a URL of an object store that the session has registered. The result is `model`, `version`,
@@ -37,10 +37,10 @@ The path is local, or a URL of an object store that the session has registered. 
 
 | argument | meaning |
 |---|---|
-| `format` | `'gbdt'`, which keeps everything, or [`'xgboost'`](models.md#export-to-xgboost), the default for a path that ends in `.json` |
+| `format` | `'gbdt'`, which keeps everything; [`'xgboost'`](models.md#export-to-xgboost), the default for a path that ends in `.json`; or [`'onnx'`](models.md#export-to-onnx), that for `.onnx` |
 | `replace` | `true` overwrites a file |
 
-Our format is never written under another's ending, such as `.onnx`, `.txt` or `.pkl`: that is an error.
+Our format is never written under another's ending, such as `.txt` or `.pkl`: that is an error.
 ";
 
 fn plan(call: &mut Call) -> Result<LogicalPlan> {
@@ -59,18 +59,9 @@ struct ExportTask {
     replace: bool,
 }
 
-impl ExportTask {
-    fn rows<'a>(&self, entries: &'a [Arc<Entry>], bytes: usize, lost: &[String]) -> ModelRows<'a> {
-        ModelRows::new(entries)
-            .text("path", |_| Some(self.file.path.clone()))
-            .count("bytes", |_| Some(bytes as u64))
-            .text("warnings", |_| warnings(lost))
-    }
-}
-
 impl Task for ExportTask {
     fn schema(&self) -> SchemaRef {
-        self.rows(&[], 0, &[]).schema()
+        ModelRows::of_file(&[], &self.file.path, 0, &[]).schema()
     }
 
     fn acts_on(&self) -> Option<&ModelName> {
@@ -82,6 +73,6 @@ impl Task for ExportTask {
         let size = exported.bytes.len();
         self.file.write(&job.context, exported.bytes, self.replace)?;
         job.warn(&exported.warnings);
-        self.rows(job.model.as_slice(), size, &exported.warnings).finish()
+        ModelRows::of_file(job.model.as_slice(), &self.file.path, size, &exported.warnings).finish()
     }
 }

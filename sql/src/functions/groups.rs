@@ -11,6 +11,7 @@ use crate::calls::model_table;
 pub(super) const FUNCTION: Function = Function {
     name: "gbdt_groups",
     positional: &["model"],
+    named: "",
     has_side_effect: false,
     plan,
     summary: "Lists the groups of a model that was trained with `partition_by`.",

@@ -8,6 +8,7 @@ use crate::calls::model_table;
 pub(super) const FUNCTION: Function = Function {
     name: "gbdt_history",
     positional: &["model"],
+    named: "",
     has_side_effect: false,
     plan: |call| model_table::plan(call, Model::history_table),
     summary: "Gives the metrics after each round of training.",

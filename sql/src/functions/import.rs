@@ -18,6 +18,7 @@ use crate::plan::task::{Job, Task};
 pub(super) const FUNCTION: Function = Function {
     name: "gbdt_import",
     positional: &["model", "path"],
+    named: "replace features categories classes missing rounds label offset",
     has_side_effect: true,
     plan,
     summary: "Reads a model from a file of ours, XGBoost's or LightGBM's.",

@@ -19,6 +19,7 @@ use crate::scoring::ScoreRequest;
 pub(super) const FUNCTION: Function = Function {
     name: "gbdt_importance",
     positional: &["model", "input"],
+    named: "rounds unseen offset device",
     has_side_effect: false,
     plan,
     summary: "Says how much each feature matters.",

@@ -12,6 +12,7 @@ use crate::calls::score::ScoreCall;
 pub(super) const FUNCTION: Function = Function {
     name: "gbdt_interactions",
     positional: &["model", "input"],
+    named: "top_k direction output method prefix rounds unseen offset device",
     has_side_effect: false,
     plan,
     summary: "Says what each pair of features contributed to each prediction.",

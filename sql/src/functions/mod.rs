@@ -1,9 +1,12 @@
 //! The table functions, one to a file.
 
+mod alias;
 mod calibration;
 mod confusion;
 mod cv;
 mod cv_predict;
+mod dependence;
+mod drift;
 mod drop;
 mod evaluate;
 mod explain;
@@ -16,6 +19,7 @@ mod importance;
 mod interactions;
 mod models;
 mod predict;
+mod report;
 mod roc;
 mod train;
 mod trees;
@@ -31,6 +35,8 @@ pub struct Function {
     pub name: &'static str,
     /// The arguments that may be given without their names.
     pub positional: &'static [&'static str],
+    /// The other arguments, between spaces, for the prompt to complete. `...` stands for training's parameters.
+    pub named: &'static str,
     /// Whether the function changes the catalog or touches a file.
     pub has_side_effect: bool,
     /// Reads the arguments of a call, and plans it.
@@ -56,12 +62,16 @@ pub const FUNCTIONS: &[Function] = &[
     cv::FUNCTION,
     cv_predict::FUNCTION,
     importance::FUNCTION,
+    dependence::FUNCTION,
+    drift::FUNCTION,
+    report::FUNCTION,
     models::FUNCTION,
     groups::FUNCTION,
     features::FUNCTION,
     history::FUNCTION,
     trials::FUNCTION,
     trees::FUNCTION,
+    alias::FUNCTION,
     export::FUNCTION,
     import::FUNCTION,
     drop::FUNCTION,

@@ -12,6 +12,7 @@ use crate::error::Phase;
 pub(super) const FUNCTION: Function = Function {
     name: "gbdt_predict",
     positional: &["model", "input"],
+    named: "coverage threshold all_classes prefix rounds unseen offset device",
     has_side_effect: false,
     plan,
     summary: "Adds a prediction to each row.",
@@ -21,6 +22,7 @@ pub(super) const FUNCTION: Function = Function {
 const DETAILS: &str = r"
 ```sql
 SELECT flight_id, prediction, probability FROM gbdt_predict('late', schedule, threshold => 0.3);
+SELECT flight_id, prediction_set FROM gbdt_predict('late', schedule, coverage => 0.9);
 ```
 
 The result has the input's columns, and then:
@@ -29,6 +31,8 @@ The result has the input's columns, and then:
 |---|---|
 | `prediction` | for a classifier, a class in the label's own type; for Cox, a hazard ratio; for AFT, a time |
 | `probability` | classifiers only: that of the positive class or, with more than two classes, of the predicted one |
+| `prediction_lower`, `prediction_upper` | with `coverage => 0.9`: an [interval](intervals.md) that holds the label of that share of new rows |
+| `prediction_set` | for a classifier, in their place: a list of classes that does so |
 | `probabilities` | with `all_classes => true`: a list of `{class, probability, raw_score}` |
 | `raw_score` | the score before the link function, of the same class as `probability` |
 | `model_version` | the version that scored the row |
@@ -40,7 +44,7 @@ These arguments serve `gbdt_explain` and `gbdt_interactions` too:
 | argument | meaning |
 |---|---|
 | `rounds` | uses only the trees of this many first rounds |
-| `threshold` | with two classes, the least probability that predicts the positive one (not for interactions) |
+| `threshold` | with two classes, the least probability that predicts the positive one; by default [training's](parameters.md#objectives). Not for interactions |
 | `unseen` | what a category that training did not see is: `'missing'` (the default) or an `'error'`. Likewise, a group without a model gives NULL or an error |
 | `offset` | another column, or a number such as `0`, in place of the offset column of training |
 | `prefix` | goes before each result column's name; needed when the input has a column of that name |
@@ -50,6 +54,8 @@ These arguments serve `gbdt_explain` and `gbdt_interactions` too:
 fn plan(call: &mut Call) -> Result<LogicalPlan> {
     let mut score = ScoreCall::read(call)?;
     score.read_threshold(call)?;
-    let results = ResultColumn::of_predictions(score.model.model(), call.flag("all_classes")?);
+    let (all_classes, coverage) = (call.flag("all_classes")?, call.optional(&["coverage"])?);
+    score.request.options.coverage = coverage;
+    let results = ResultColumn::of_predictions(score.model.model(), all_classes, coverage);
     score.plan(call, results.planning()?)
 }

@@ -31,6 +31,7 @@ use crate::plan::task::{Job, Task};
 pub(super) const FUNCTION: Function = Function {
     name: "gbdt_train",
     positional: &["model", "input"],
+    named: "grid init_model replace device memory_limit nthread ...",
     has_side_effect: true,
     plan,
     summary: "Trains a model, and keeps it under a name.",

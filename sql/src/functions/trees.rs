@@ -8,6 +8,7 @@ use crate::calls::model_table;
 pub(super) const FUNCTION: Function = Function {
     name: "gbdt_trees",
     positional: &["model"],
+    named: "",
     has_side_effect: false,
     plan: |call| model_table::plan(call, Model::trees_table),
     summary: "Lists the nodes of every tree.",

@@ -10,6 +10,7 @@ use datafusion::sql::sqlparser::ast::TableFactor;
 use crate::arguments::Call;
 use crate::error::suggestion;
 use crate::functions::FUNCTIONS;
+use crate::reference::argument_names;
 use crate::settings::Settings;
 
 /// Plans the calls of our table functions. They cannot be DataFusion's own kind, which gets neither
@@ -42,6 +43,12 @@ impl RelationPlanner for TableFunctions {
         let arguments = arguments.args.clone();
         let mut call = Call::new(function.name, function.positional, arguments, context)?;
         let mut plan = (function.plan)(&mut call)?;
+        if cfg!(debug_assertions) {
+            let listed = [&argument_names(&name), function.positional].concat();
+            let unlisted =
+                call.known.iter().find(|names| !names.iter().any(|it| listed.contains(it)));
+            assert_eq!(unlisted, None, "{name} must list every argument that it reads");
+        }
         if alias.is_none() {
             plan = LogicalPlanBuilder::from(plan).alias(function.name)?.build()?;
         }

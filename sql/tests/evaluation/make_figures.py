@@ -233,7 +233,10 @@ def class_tables(s: Scored, arguments: str) -> Iterator[Query]:
     for k, p in classes.items():
         fpr, tpr, cuts = sk.roc_curve(s.y == k, p, sample_weight=s.w, drop_intermediate=False)
         precision = sk.precision_recall_curve(s.y == k, p, sample_weight=s.w)[0][-2::-1]
-        points = zip(["inf", *cuts[1:]], tpr, fpr, [None, *precision], strict=True)
+        weights = np.ones(len(p)) if s.w is None else s.w
+        own, other = weights[s.y == k].sum(), weights[s.y != k].sum()
+        counts = [tpr * own, fpr * other, (1 - tpr) * own, (1 - fpr) * other]
+        points = zip(["inf", *cuts[1:]], tpr, fpr, [None, *precision], *counts, strict=True)
         curves += [[k, *point] for point in points]
     yield f"SELECT * FROM gbdt_roc({arguments})", curves
 

@@ -38,6 +38,8 @@ scripts!(
     derived,
     expressions,
     groups,
+    review,
+    aliases,
     warnings,
     joins,
     side_effects,

@@ -265,3 +265,24 @@ async fn brackets_in_a_path_are_no_pattern() {
     session.run(&format!("SELECT * FROM gbdt_import('n', '{}')", file.display())).await;
     assert_eq!(fs::read(file).unwrap(), fs::read(store.join("n/1.gbdt")).unwrap());
 }
+
+#[tokio::test]
+async fn another_session_follows_an_alias_and_cannot_drop_its_version() {
+    let folder = tempfile::tempdir().unwrap();
+    let (writer, reader) = (session_on(folder.path()).await, session_on(folder.path()).await);
+    let trees = "SELECT max(cardinality(gbdt_leaves('m@Prod', *))) FROM points";
+    for rounds in [1, 5] {
+        writer.run(&train("m", rounds)).await;
+    }
+    for (version, expected) in [(2, "5"), (1, "1")] {
+        writer.run(&format!("SELECT * FROM gbdt_alias('m@{version}', 'Prod')")).await;
+        assert_eq!(reader.run(trees).await, expected);
+    }
+    assert!(reader.error("SELECT * FROM gbdt_drop('m')").await.contains("has the alias 'Prod'"));
+    assert_eq!(reader.run("SELECT version, aliases FROM gbdt_models()").await, "1 Prod\n2 NULL");
+
+    fs::write(folder.path().join("m/=50rod.alias"), "").unwrap();
+    assert!(reader.error(trees).await.contains("set the alias again"));
+    writer.run("SELECT * FROM gbdt_alias('m', 'Prod')").await;
+    assert_eq!(reader.run(trees).await, "5");
+}

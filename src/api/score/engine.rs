@@ -57,8 +57,10 @@ impl ChunkScorer {
     ) -> Result<Self> {
         use ScoreColumn::*;
         let forest = prepared.forest()?.clone();
-        let values = request.has(&[Contributions, Interactions]);
         let ranks = request.has(&[Reasons, TopInteractions]);
+        // The host ranks reason codes, from all the values.
+        let is_coded = ranks && request.codes.is_some();
+        let values = is_coded || request.has(&[Contributions, Interactions]);
         let explains = values || ranks || request.has(&[Baseline]);
         let explanation = explains.then(|| explanation(prepared, request, options)).transpose()?;
         let means = match explanation.as_ref().map(|explanation| &explanation.algorithm) {
@@ -71,6 +73,7 @@ impl ChunkScorer {
                 Probability,
                 RawScore,
                 Probabilities,
+                Interval,
                 RawScores,
                 Responses,
             ]),
@@ -78,7 +81,7 @@ impl ChunkScorer {
                 .then(|| prepared.ensemble().objective.link()),
             leaves: request.has(&[Leaves]),
             values,
-            top: explanation.as_ref().filter(|_| ranks).map(|explanation| TopK {
+            top: explanation.as_ref().filter(|_| ranks && !is_coded).map(|explanation| TopK {
                 count: request.top_k.min(explanation.cells()),
                 direction: request.direction,
             }),
@@ -123,7 +126,7 @@ impl ChunkScorer {
         score: impl Fn(Range<usize>) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
         let (rows, mut chunk_limits) = (input.len(), self.backend.chunk_limits(wanted));
-        if wanted.top.is_some() {
+        if self.ranking_bytes > 0 && !wanted.magnitudes {
             chunk_limits.most_rows =
                 (CALL_BYTES / self.ranking_bytes.max(1)).clamp(1, chunk_limits.most_rows);
         }

@@ -1,11 +1,16 @@
 //! Prediction and explanation.
 
+pub(crate) mod dependence;
+pub(crate) mod drift;
 mod engine;
+mod grid;
 pub(crate) mod importance;
 mod input;
+mod intervals;
 pub(crate) mod on_gpu;
 pub(crate) mod options;
 mod rankings;
+mod reason_codes;
 pub(crate) mod request;
 mod results;
 mod router;
@@ -30,7 +35,7 @@ use super::train::IntoBatch;
 use crate::data::bind::{Binding, Unseen};
 use crate::data::table::FeatureTable;
 use crate::error::Result;
-use crate::parallel::get_or_make;
+use crate::parallel::{self, get_or_make};
 use crate::score::PreparedModel;
 use engine::ChunkScorer;
 use input::{BatchRows, OffsetColumn, slice};
@@ -132,7 +137,10 @@ impl Scorer {
     /// The results of the rows of `batches`, in order. A large batch may give several batches of
     /// results; none of these is empty, or has rows of two input batches.
     pub fn score_batches(&self, batches: &[RecordBatch]) -> Result<Vec<RecordBatch>> {
-        Ok(self.score_slices(batches)?.map(|(_, results)| results).collect())
+        // The slices of the input are dropped by the threads that made them.
+        let chunks =
+            self.map_scored(batches, |_, slices, results| Ok(divided(&results, &slices)))?;
+        Ok(chunks.into_iter().flatten().collect())
     }
 
     /// Scores a stream of any length in bounded memory. Each item is a slice of the input, and its
@@ -184,13 +192,8 @@ impl Scorer {
         batches: &[RecordBatch],
     ) -> Result<impl Iterator<Item = (RecordBatch, RecordBatch)> + use<>> {
         let chunks = self.map_scored(batches, |_, slices, results| {
-            let mut start = 0;
-            let pair = |input: RecordBatch| {
-                let results = slice(&results, start, input.num_rows());
-                start += input.num_rows();
-                (input, results)
-            };
-            Ok(slices.into_iter().map(pair).collect::<Vec<_>>())
+            let results = divided(&results, &slices);
+            Ok(slices.into_iter().zip(results))
         })?;
         Ok(chunks.into_iter().flatten())
     }
@@ -221,9 +224,26 @@ impl Scorer {
             let slices = rows.slices(range.clone());
             let (table, offsets) = self.read(engine, &slices)?;
             let scores = engine.backend.score(&table, offsets.as_deref(), &engine.wanted)?;
-            let results = results::assemble(self, engine, table.rows, offsets.as_deref(), scores)?;
+            let results = results::assemble(self, engine, &table, offsets.as_deref(), scores)?;
             each(range.start, slices, results)
         })
+    }
+
+    /// `work(group, its scorer, its rows)` for each model that has rows in `batches`: one, unless there are
+    /// groups. It also gives the batch and the position of each of those rows.
+    fn map_models<T: Send>(
+        &self,
+        batches: &[RecordBatch],
+        work: impl Fn(usize, &Self, &[RecordBatch]) -> Result<T> + Sync,
+    ) -> Result<(Vec<T>, Vec<[u32; 2]>)> {
+        if let Some(router) = &self.router {
+            return router.map_groups(batches, work);
+        }
+        let of_batch =
+            |(at, it): (u32, &RecordBatch)| (0..it.num_rows() as u32).map(move |row| [at, row]);
+        let places = Vec::from_iter((0..).zip(batches).flat_map(of_batch));
+        let result = (!places.is_empty()).then(|| parallel::install(|| work(0, self, batches)));
+        Ok((Vec::from_iter(result.transpose()?), places))
     }
 
     /// A chunk's features, and any offsets.
@@ -251,6 +271,16 @@ impl Scorer {
             ChunkScorer::new(&self.prepared, &self.request, &self.options, rows)
         })
     }
+}
+
+/// The `results` of each of the `slices` that they are of.
+fn divided(results: &RecordBatch, slices: &[RecordBatch]) -> Vec<RecordBatch> {
+    let mut end = 0;
+    let own = |input: &RecordBatch| {
+        end += input.num_rows();
+        slice(results, end - input.num_rows(), input.num_rows())
+    };
+    slices.iter().map(own).collect()
 }
 
 /// [`Scorer::batch_rows`], for an input that is all in memory already.

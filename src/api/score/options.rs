@@ -22,6 +22,9 @@ pub enum ScoreColumn {
     /// `probability`, for classifiers: that of the positive class, or with more than two classes,
     /// of the predicted one.
     Probability,
+    /// `prediction_lower` and `prediction_upper`, between which the label lies with the probability
+    /// [`ScoreOptions::coverage`]. For a classifier, `prediction_set`: a `List` of the classes that has it so.
+    Interval,
     /// `raw_score`: the score before the link function, of the same class as `probability`. Several
     /// quantiles are a column each: `raw_score_p10`.
     RawScore,
@@ -72,7 +75,7 @@ pub enum Offset {
 #[non_exhaustive]
 pub struct ScoreOptions {
     /// The results, in order; only these are computed. If empty: `Prediction`, for a classifier
-    /// `Probability`, and `RawScore`.
+    /// `Probability`, with a coverage `Interval`, and `RawScore`.
     pub columns: Vec<ScoreColumn>,
     /// Where to score. It is chosen once, when the scorer is first used.
     #[serde(skip)]
@@ -83,8 +86,10 @@ pub struct ScoreOptions {
     /// Uses the trees of this many rounds only.
     pub rounds: Option<usize>,
     /// With two classes, the positive one is predicted when its probability is at least this. By
-    /// default, when it is over a half.
+    /// default it is training's threshold, or else any probability over a half.
     pub threshold: Option<f64>,
+    /// The share of new rows whose label is to be in their [`ScoreColumn::Interval`].
+    pub coverage: Option<f64>,
     /// What a category that training did not see does.
     pub unseen: Unseen,
     /// What is added to every raw score.
@@ -99,11 +104,17 @@ pub struct ScoreOptions {
     pub top_k: Option<usize>,
     /// The sign of the reasons or top interactions that are kept.
     pub direction: Direction,
+    /// Reason codes, each with the features or columns whose contributions it adds up before the reasons are
+    /// ranked. They are numbered after the features.
+    pub groups: Vec<(String, Vec<String>)>,
     /// Explains only this output.
     pub output: Option<usize>,
     /// Stops scoring from another thread.
     #[serde(skip)]
     pub cancel: Cancel,
+    /// Whether the model is one group's, whose whole model has checked the coverage.
+    #[serde(skip)]
+    pub(crate) is_of_group: bool,
 }
 
 impl ScoreOptions {

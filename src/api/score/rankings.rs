@@ -9,25 +9,37 @@ use super::engine::ChunkScorer;
 use super::results::floats;
 use crate::backend::score::Algorithm;
 use crate::score::shap::method::Direction;
-use crate::score::shap::top_k::RankedCell;
+use crate::score::shap::top_k::{RankedCell, TopK};
 
-/// The length of each row's list, and the columns of their entries.
+/// The length of each row's list, and the columns of their entries. The back end has `ranked` the cells
+/// or, for reason codes, given all their `values`.
 pub(super) fn rankings(
     scorer: &Scorer,
     engine: &ChunkScorer,
     rows: usize,
     ranked: &[RankedCell],
+    values: &[f64],
 ) -> (Vec<usize>, Vec<ArrayRef>) {
     let (request, features) = (&scorer.request, scorer.prepared.ensemble().features.len() as u32);
-    // A feature is written as its pair with itself.
-    let pair_of = |cell: u64| match engine.job.explanation.as_ref().map(|what| &what.algorithm) {
-        Some(Algorithm::Interactions { pairs, .. }) => pairs.features[cell as usize],
-        _ => [engine.job.forest.coding.features[cell as usize]; 2].into(),
+    let explanation = engine.job.explanation.as_ref().expect("a ranking is of an explanation");
+    let (used, codes) = (&engine.job.forest.coding.features[..], request.codes.as_ref());
+    let of_codes = codes.map(|codes| {
+        let top = TopK { count: request.top_k, direction: request.direction };
+        codes.rank(top, (explanation, used), rows, values)
+    });
+    let (ranked, count) = match &of_codes {
+        Some(ranked) => (&ranked[..], request.top_k),
+        None => (ranked, engine.wanted.top.map_or(0, |top| top.count)),
     };
-    let all_pairs = (0..features).flat_map(|first| {
+    // A feature is written as its pair with itself.
+    let pair_of = |cell: u64| match &explanation.algorithm {
+        Algorithm::Interactions { pairs, .. } => pairs.features[cell as usize],
+        _ => [codes.map_or(used, |codes| &codes.items)[cell as usize]; 2].into(),
+    };
+    let all = codes.iter().flat_map(|codes| codes.items.iter().copied());
+    let all_pairs = all.chain((0..features).filter(|_| codes.is_none())).flat_map(|first| {
         (first..if request.pairs { features } else { first + 1 }).map(move |second| (first, second))
     });
-    let count = engine.wanted.top.map_or(0, |top| top.count);
     let mut lengths = Vec::with_capacity(rows);
     let [mut outputs, mut firsts, mut seconds] = [(); 3].map(|()| Vec::with_capacity(ranked.len()));
     let (mut values, mut taken) = (Vec::with_capacity(ranked.len()), Vec::new());

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 
+use super::intervals;
 use super::options::{Offset, ScoreColumn, ScoreOptions};
+use super::reason_codes::ReasonCodes;
 use crate::api::model::Model;
 use crate::error::{Result, bail};
 use crate::model::Ensemble;
@@ -34,6 +36,7 @@ pub(super) struct Request {
     pub items: usize,
     /// The most of them in a ranking.
     pub top_k: usize,
+    pub codes: Option<ReasonCodes>,
     pub direction: Direction,
     pub threshold: Option<f64>,
 }
@@ -47,15 +50,27 @@ impl Request {
     pub fn new(ensemble: &Ensemble, options: &ScoreOptions) -> Result<Self> {
         use ScoreColumn::*;
         check_ranges(ensemble, options)?;
-        let columns = match (options.columns.is_empty(), ensemble.classifies()) {
-            (true, true) => vec![Prediction, Probability, RawScore],
-            (true, false) => vec![Prediction, RawScore],
-            (false, _) => options.columns.clone(),
-        };
+        let mut columns = options.columns.clone();
+        if columns.is_empty() {
+            let more = [
+                ensemble.classifies().then_some(Probability),
+                options.coverage.and(Some(Interval)),
+            ];
+            columns = [Prediction]
+                .into_iter()
+                .chain(more.into_iter().flatten())
+                .chain([RawScore])
+                .collect();
+        }
+        if options.coverage.is_some() || columns.contains(&Interval) {
+            intervals::check(ensemble, options)?;
+        }
         let pairs = columns.contains(&Interactions) || columns.contains(&TopInteractions);
         let features = columns.contains(&Contributions) || columns.contains(&Reasons);
         let count = ensemble.features.len();
         let items = if pairs { triangle(count) } else { count };
+        let codes = ReasonCodes::new(&ensemble.features, &options.groups, pairs)?;
+        let ranked = codes.as_ref().map_or(items, |codes| codes.items.len());
         let trees = |model: &Ensemble| {
             let asked = options.rounds.map(|rounds| rounds.saturating_mul(model.trees_per_round));
             asked.unwrap_or(usize::MAX).min(model.trees.len())
@@ -68,9 +83,10 @@ impl Request {
             pairs,
             outputs: options.output.map_or(0..ensemble.outputs(), |output| output..output + 1),
             items,
-            top_k: options.top_k.map_or(items, |top_k| top_k.min(items)),
+            top_k: options.top_k.map_or(ranked, |top_k| top_k.min(ranked)),
+            codes,
             direction: options.direction,
-            threshold: options.threshold,
+            threshold: options.threshold.or(ensemble.record.threshold),
         };
         let mut fields = Vec::new();
         for (position, column) in request.columns.iter().enumerate() {
@@ -90,13 +106,8 @@ impl Request {
 
     fn fields(&self, ensemble: &Ensemble, column: ScoreColumn) -> Result<Vec<Field>> {
         let class = ensemble.label.classes.as_ref().map(|classes| classes.data_type().clone());
-        let has_one = class.is_some() || ensemble.outputs() == 1 && ensemble.targets.is_empty();
-        let by_output = |name: &str| match has_one {
-            true => vec![float(name)],
-            false => {
-                ensemble.output_names().iter().map(|it| float(&format!("{name}_{it}"))).collect()
-            }
-        };
+        let by_output =
+            |stem| Vec::from_iter(ensemble.result_names(stem).iter().map(|it| float(it)));
         let by_explained = |name, data_type| match self.outputs.len() {
             1 => field(name, data_type),
             outputs => fixed_list(name, data_type, outputs),
@@ -122,6 +133,7 @@ impl Request {
                 Parameter,
                 "each of several labels has its own probability, so there is no list of all classes"
             ),
+            (ScoreColumn::Interval, _) => return Ok(intervals::fields(ensemble)),
             (ScoreColumn::RawScore, _) => return Ok(by_output("raw_score")),
             (ScoreColumn::Probability, _) | (ScoreColumn::Probabilities, None) => bail!(
                 Parameter,
@@ -183,14 +195,7 @@ fn check_ranges(ensemble: &Ensemble, options: &ScoreOptions) -> Result<()> {
     if options.top_k == Some(0) {
         bail!(Parameter, "top_k must be at least 1");
     }
-    if let Some(threshold) = options.threshold {
-        if ensemble.labels()[0].classes.as_ref().is_none_or(|classes| classes.len() != 2) {
-            bail!(Parameter, "threshold is only for a classifier with two classes");
-        }
-        if !(0.0..=1.0).contains(&threshold) {
-            bail!(Parameter, "threshold is a probability, from 0 to 1, not {threshold}");
-        }
-    }
+    options.threshold.map_or(Ok(()), |it| ensemble.labels()[0].check_threshold(it))?;
     match options.offset {
         Offset::Constant(offset) if !offset.is_finite() => {
             bail!(Parameter, "offset must be a finite number, not {offset}")

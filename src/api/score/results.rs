@@ -12,22 +12,25 @@ use arrow::datatypes::DataType;
 
 use super::Scorer;
 use super::engine::ChunkScorer;
+use super::intervals;
 use super::options::ScoreColumn;
 use super::rankings::rankings;
 use crate::backend::floats::Floats;
 use crate::backend::score::Scores;
+use crate::data::table::FeatureTable;
 use crate::error::Result;
+use crate::model::label::{predicted_class, shown_output};
 use crate::numeric::simd::vectorised;
 use crate::objective::Link;
 
 pub(super) fn assemble(
     scorer: &Scorer,
     engine: &ChunkScorer,
-    rows: usize,
+    table: &FeatureTable,
     offsets: Option<&[f64]>,
     scores: Scores,
 ) -> Result<RecordBatch> {
-    let (request, ensemble) = (&scorer.request, scorer.prepared.ensemble());
+    let (request, ensemble, rows) = (&scorer.request, scorer.prepared.ensemble(), table.rows);
     let predictions = Predictions::new(scorer, engine, scores.raw, scores.linked);
     let (values, leaves) = (ScalarBuffer::from(scores.values), Int32Array::from(scores.leaves));
     let mut arrays: Vec<ArrayRef> = Vec::new();
@@ -60,6 +63,15 @@ pub(super) fn assemble(
                 let classes = classes.as_ref().expect("the request has checked for a classifier");
                 arrays.push(predictions.every_class(data_type, classes)?)
             }
+            (ScoreColumn::Interval, _) => {
+                let coverage = scorer.options.coverage.expect("the request has checked for one");
+                arrays.extend(intervals::columns(
+                    ensemble,
+                    coverage,
+                    table,
+                    &predictions.responses,
+                )?)
+            }
             (ScoreColumn::RawScores, _) => arrays.push(by_row(floats(predictions.raw.clone()))?),
             (ScoreColumn::Responses, _) => {
                 arrays.push(by_row(floats(predictions.responses.clone()))?)
@@ -75,7 +87,7 @@ pub(super) fn assemble(
             }
             (ScoreColumn::Interactions, _) => arrays.push(by_row(floats(values.clone()))?),
             (ScoreColumn::Reasons | ScoreColumn::TopInteractions, _) => {
-                let (lengths, columns) = rankings(scorer, engine, rows, &scores.top);
+                let (lengths, columns) = rankings(scorer, engine, rows, &scores.top, &values);
                 arrays.push(records(data_type, OffsetBuffer::from_lengths(lengths), columns)?)
             }
         }
@@ -99,7 +111,7 @@ impl Predictions {
             let raw = ScalarBuffer::from(raw);
             return Self { responses: raw.clone(), raw, outputs };
         }
-        let responds = request.has(&[Prediction, Probability, Probabilities, Responses])
+        let responds = request.has(&[Prediction, Probability, Probabilities, Interval, Responses])
             || link == Link::Softmax && request.has(&[RawScore]);
         let mut responses = match (responds, engine.wanted.link.is_none()) {
             (true, true) => {
@@ -165,29 +177,8 @@ impl Predictions {
     }
 }
 
-/// The position of the class that is predicted from a row's `responses`.
-#[inline]
-pub(super) fn predicted_class(responses: &[f64], threshold: Option<f64>) -> usize {
-    match (threshold, responses) {
-        (Some(threshold), [.., positive]) => usize::from(*positive >= threshold),
-        (None, [positive]) => usize::from(*positive > 0.5),
-        _ => likeliest(responses),
-    }
-}
-
-/// The output whose scores a classifier shows: the positive class or, with more than two, the likeliest.
-pub(super) fn shown_output(responses: &[f64]) -> usize {
-    if responses.len() <= 2 { responses.len() - 1 } else { likeliest(responses) }
-}
-
-/// The first of the largest.
-fn likeliest(probabilities: &[f64]) -> usize {
-    (1..probabilities.len())
-        .fold(0, |best, k| if probabilities[k] > probabilities[best] { k } else { best })
-}
-
 vectorised!(
-    fn apply_link(link: Link, outputs: usize, scores: &mut [f64]) {
+    pub(super) fn apply_link(link: Link, outputs: usize, scores: &mut [f64]) {
         link.apply_to_rows(outputs, scores);
     }
 );

@@ -46,6 +46,7 @@ impl Router {
     ) -> Result<Option<Self>> {
         let Some(partition) = &model.ensemble().partition else { return Ok(None) };
         let count = partition.models.len();
+        options.is_of_group = true;
         options.expected_rows = options.expected_rows.map(|rows| rows.div_ceil(count));
         Ok(Some(Self {
             model: model.clone(),
@@ -161,7 +162,7 @@ impl Router {
 /// The result of a row without a model. Its ranking has one entry, so that it is not lost.
 fn absent(name: &str, data_type: &DataType) -> ArrayRef {
     match data_type {
-        DataType::List(item) if name != "probabilities" => {
+        DataType::List(item) if matches!(name, "reasons" | "top_interactions") => {
             let (offsets, entry) =
                 (OffsetBuffer::from_lengths([1]), new_null_array(item.data_type(), 1));
             Arc::new(ListArray::new(item.clone(), offsets, entry, None))

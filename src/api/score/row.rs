@@ -3,13 +3,13 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::results::{predicted_class, shown_output};
 use super::row_values::{RowReader, Value};
 use crate::api::model::Model;
 use crate::cpu::score::predict::row::{add_leaves, answers};
 use crate::data::bind::Unseen;
 use crate::error::{Result, bail};
 use crate::labels::exposure;
+use crate::model::label::{predicted_class, shown_output};
 use crate::score::forest::Forest;
 
 /// Predicts single rows on the calling thread. It allocates only for a text that is longer than any before.
@@ -97,7 +97,10 @@ pub fn predict_row(scorer: &mut RowScorer, row: &[Value]) -> Result<(Option<usiz
     ensemble.objective.link().apply(responses);
     let shown = shown_output(responses);
     Ok(match ensemble.label.classes {
-        Some(_) => (Some(predicted_class(responses, None)), vec![responses[shown], raw[shown]]),
+        Some(_) => (
+            Some(predicted_class(responses, ensemble.record.threshold)),
+            vec![responses[shown], raw[shown]],
+        ),
         None => (None, [&responses[..], &raw].concat()),
     })
 }

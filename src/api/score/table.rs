@@ -74,14 +74,26 @@ impl ResultColumn {
     /// The result columns that the scorer's `column` stands for in `model`, with the scorer's
     /// names.
     pub fn scores(model: &Model, column: ScoreColumn) -> Result<NamedResults> {
-        let schema = result_schema(model, &ScoreOptions::new([column]))?;
+        Self::covering(model, column, None)
+    }
+
+    fn covering(model: &Model, column: ScoreColumn, coverage: Option<f64>) -> Result<NamedResults> {
+        let schema =
+            result_schema(model, &ScoreOptions { coverage, ..ScoreOptions::new([column]) })?;
         let names = schema.fields().iter().map(|field| field.name());
         Ok(names.map(|name| (Self::Score(column, name.clone()), name.clone())).collect())
     }
 
     /// The columns of a prediction. With `all_classes`, they have each class's probability.
-    pub fn of_predictions(model: &Model, all_classes: bool) -> Result<NamedResults> {
+    pub fn of_predictions(
+        model: &Model,
+        all_classes: bool,
+        coverage: Option<f64>,
+    ) -> Result<NamedResults> {
         let mut results = Self::of_answers(model)?;
+        if coverage.is_some() {
+            results.extend(Self::covering(model, ScoreColumn::Interval, coverage)?);
+        }
         if all_classes {
             results.extend(Self::scores(model, ScoreColumn::Probabilities)?);
         }
@@ -251,9 +263,12 @@ impl ScoredRows<'_> {
 }
 
 impl ModelNames {
-    pub fn new(model: &Model) -> Self {
+    pub fn new(scorer: &Scorer) -> Self {
+        let (model, groups) = (scorer.prepared.ensemble(), &scorer.options.groups);
+        let features =
+            model.features.iter().map(|it| &it.name).chain(groups.iter().map(|it| &it.0));
         Self {
-            features: StringArray::from_iter_values(model.feature_names()),
+            features: StringArray::from_iter_values(Vec::from_iter(features)),
             outputs: model.output_names().into(),
         }
     }

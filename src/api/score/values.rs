@@ -10,7 +10,6 @@ use arrow::util::display::{ArrayFormatter, FormatOptions};
 
 use super::Scorer;
 use crate::data::fields::{LeafArray, ValueKind, decoded};
-use crate::data::table::FeatureTable;
 use crate::data::uuids::{self, UUID};
 use crate::error::Result;
 
@@ -41,9 +40,14 @@ pub fn feature_values(
     for (row, feature) in
         rows.iter().zip(features).map(|(&row, &feature)| (row as usize, feature as usize))
     {
-        let described = &scorer.prepared.ensemble().features[feature];
+        let Some(described) = scorer.prepared.ensemble().features.get(feature) else {
+            // A group of features has no one value.
+            texts.append_null();
+            numbers.append_null();
+            continue;
+        };
         let numeric = described.categories().is_none();
-        let number = Some(value(&table, row, feature)).filter(|value| numeric && !value.is_nan());
+        let number = Some(table.value(row, feature)).filter(|value| numeric && !value.is_nan());
         numbers.append_option(number);
         match (&formatters[feature], number) {
             (Some((_, nulls, cells)), _)
@@ -119,17 +123,4 @@ fn has_one_spelling(number: f64, digits: u32) -> bool {
     let is_whole = |number: f64| number == number as i64 as f64;
     let scaled = number * f64::from(1 << (digits + 4));
     number.abs() < 1e7 && (is_whole(number) || number.abs() > 1e-4 && !is_whole(scaled))
-}
-
-fn value(table: &FeatureTable, row: usize, feature: usize) -> f64 {
-    let mut value = [f64::NAN];
-    if let Some(column) = &table.dense[feature] {
-        column.read(row, &mut value);
-    } else if let Some(sparse) = &table.sparse {
-        let (start, end) = (sparse.offsets[row], sparse.offsets[row + 1]);
-        if let Ok(entry) = sparse.features[start..end].binary_search(&(feature as u32)) {
-            value[0] = sparse.values[start + entry];
-        }
-    }
-    value[0]
 }

@@ -11,6 +11,9 @@ use crate::error::{Error, Result};
 use crate::memory::Memory;
 use crate::parallel::try_map;
 
+/// Above every code, and exact as an `f32`.
+pub(crate) const UNSEEN_CODE: u32 = 1 << 24;
+
 /// The code of each value of one categorical feature.
 #[derive(Debug)]
 pub(crate) struct CategoryEncoder {
@@ -33,6 +36,12 @@ impl CategoryEncoder {
     pub fn of_counted(feature: &Feature, categories: &Categories) -> Self {
         let other = Some(categories.common.len() as u32);
         Self { other, ..Self::listing(feature, &categories.common, &[], Unseen::Missing) }
+    }
+
+    /// The encoder that gives [`UNSEEN_CODE`] to what training did not see.
+    pub fn marking_unseen(feature: &Feature, categories: &Categories) -> Self {
+        let encoder = Self::new(feature, categories, Unseen::Missing);
+        Self { other: encoder.other.or(Some(UNSEEN_CODE)), ..encoder }
     }
 
     fn listing(feature: &Feature, common: &[String], rare: &[String], unseen: Unseen) -> Self {

@@ -14,7 +14,9 @@ use crate::data::feature::{
 };
 use crate::data::limits::MAX_FEATURES;
 use crate::error::Result;
+use crate::model::conformal::Conformal;
 use crate::model::label::Label;
+use crate::model::profile::Profile;
 use crate::model::search::SearchRecord;
 use crate::model::targets::Target;
 use crate::model::tree::Tree;
@@ -177,6 +179,12 @@ struct StoredTraining {
     constant_score: Option<JsonFloat>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     search: Option<SearchRecord>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    threshold: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    profile: Option<Profile>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    conformal: Option<Conformal>,
 }
 
 impl StoredTraining {
@@ -193,6 +201,9 @@ impl StoredTraining {
             validation_cut,
             constant_score,
             search,
+            threshold,
+            profile,
+            conformal,
         } = record.clone();
         let curve = |curve: Curve| (curve.dataset, curve.metric, convert(&curve.values));
         let history = history.into_iter().map(curve).collect();
@@ -208,6 +219,9 @@ impl StoredTraining {
             validation_cut,
             constant_score: constant_score.map(JsonFloat::from),
             search,
+            threshold,
+            profile: profile.map(Arc::unwrap_or_clone),
+            conformal,
         }
     }
 
@@ -224,6 +238,9 @@ impl StoredTraining {
             validation_cut,
             constant_score,
             search,
+            threshold,
+            profile,
+            conformal,
         } = self;
         let curve = |(dataset, metric, values): (_, _, Vec<JsonFloat>)| Curve {
             dataset,
@@ -243,6 +260,9 @@ impl StoredTraining {
             validation_cut,
             constant_score: constant_score.map(f64::from),
             search,
+            threshold,
+            profile: profile.map(Arc::new),
+            conformal,
         }
     }
 }

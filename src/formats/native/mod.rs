@@ -56,7 +56,8 @@ pub(crate) fn model_checksum(ensemble: &Ensemble) -> u64 {
 /// The first version that holds all of the model, so that older releases read what they can score.
 fn version_for(ensemble: &Ensemble) -> u32 {
     let derives = |it: &Feature| it.part.is_derived() || it.source.is_dates_as_text();
-    let is_plain = !ensemble.is_exposure && ensemble.targets.is_empty();
+    let is_plain =
+        !ensemble.is_exposure && ensemble.targets.is_empty() && ensemble.record.threshold.is_none();
     if is_plain && !ensemble.features.iter().any(derives) { 1 } else { 2 }
 }
 

@@ -6,10 +6,11 @@ use super::categories::CategoryCodes;
 use super::document::{Booster, Document, Flag, Forest, JsonF32, Learner, Parameters, XgbTree};
 use super::objective;
 use super::thresholds::{self, Spacing};
-use crate::data::feature::{ColumnPart, Feature};
+use crate::data::feature::Feature;
 use crate::data::fields::ValueKind;
 use crate::data::names::list;
 use crate::error::{Result, bail};
+use crate::formats::refuse_unsupported;
 use crate::model::Ensemble;
 use crate::model::tree::{NodeKind, Rule, Tree};
 use crate::objective::Objective;
@@ -21,10 +22,7 @@ const NO_PARENT: i32 = i32::MAX;
 
 /// The model as XGBoost's JSON, and what that could not keep.
 pub(crate) fn write(ensemble: &Ensemble) -> Result<(Vec<u8>, Vec<String>)> {
-    if let Some(key) = ensemble.key_columns().next() {
-        bail!(Format, "XGBoost's file holds one model, and this has one for each value of '{key}'");
-    }
-    refuse_derived(&ensemble.features)?;
+    refuse_unsupported(ensemble, "XGBoost", |_| false)?;
     let mut warnings = Vec::new();
     let (objective, outputs) = (&ensemble.objective, ensemble.outputs());
     let coding = CategoryCodes::new(&ensemble.features)?;
@@ -78,20 +76,6 @@ pub(crate) fn write(ensemble: &Ensemble) -> Result<(Vec<u8>, Vec<String>)> {
     };
     let bytes = serde_json::to_vec(&Document { learner, version: VERSION });
     Ok((bytes.expect("its maps have text keys"), warnings))
-}
-
-fn refuse_derived(features: &[Feature]) -> Result<()> {
-    let Some(feature) = features.iter().find(|it| it.part.is_derived()) else { return Ok(()) };
-    let (name, column) = (&feature.name, &feature.source.column);
-    let remedy = match feature.part {
-        ColumnPart::Calendar(..) => "train with calendar set to false",
-        ColumnPart::Rank(_) => "train on the categories' ranks as numbers",
-        _ => "train without that column",
-    };
-    bail!(
-        Format,
-        "XGBoost cannot compute the feature '{name}' from the column '{column}': {remedy}"
-    )
 }
 
 /// The `base_score`, and what the leaves of each output's first tree must add to it.
@@ -297,6 +281,10 @@ fn warn_of_label(ensemble: &Ensemble, warnings: &mut Vec<String>) {
         warnings.push(format!(
             "XGBoost predicts the codes 0, 1, ... in place of the classes {classes}"
         ));
+    }
+    if let Some(threshold) = ensemble.record.threshold {
+        warnings
+            .push(format!("XGBoost keeps no threshold: compare its probability with {threshold}"));
     }
     if let Some(offset) = &ensemble.offset {
         let what = if ensemble.is_exposure { "logarithm of the exposure" } else { "offset" };

@@ -18,8 +18,7 @@ fn evaluation_takes_the_models_weights_unless_it_is_told_otherwise() {
     for (weight, expected) in [(EvalWeight::AsTrained, weighted), (EvalWeight::Equal, mean(errors))]
     {
         let mut options = EvalOptions::default();
-        options.request =
-            EvalRequest::Metrics { by: vec![], metrics: vec!["mae".parse().unwrap()] };
+        options.request = EvalRequest::Metrics(vec!["mae".parse().unwrap()]);
         options.label_columns.weight = weight;
         let table = trained.model.evaluate([unseen.slice(0, 70), unseen.slice(70, 130)], options);
         assert_close(&column(&table.unwrap(), "value"), &[expected], 1e-6);

@@ -107,10 +107,8 @@ fn a_group_that_fails_is_reported_and_has_no_results() {
     assert!(error.to_string().contains("is Utf8, and was Int32 in training"), "{error}");
 
     let mut options = EvalOptions::default();
-    options.request = EvalRequest::Metrics {
-        by: vec!["store".into()],
-        metrics: vec!["logloss".parse().unwrap()],
-    };
+    options.request = EvalRequest::Metrics(vec!["logloss".parse().unwrap()]);
+    options.by = vec!["store".into()];
     let metrics = model.evaluate([&data], options).unwrap();
     assert_eq!(cells(&metrics, "store"), ["0", "2", ""]);
     let expected = column(&groups, "train_score").into_iter().filter(|it| !it.is_nan());

@@ -57,7 +57,9 @@ struct OpenScorer {
 
 /// Rows that have been scored, in three batches of equal length.
 struct ScoredBatch {
+    /// The columns that are passed on.
     input: RecordBatch,
+    /// Those that the model read, if their values are shown.
     features: RecordBatch,
     scores: RecordBatch,
 }
@@ -171,12 +173,7 @@ impl ScoreState {
                 _ => scorer.batch_rows(),
             };
             let (device, batch_rows) = (scorer.device().executing()?, batch_rows.executing()?);
-            Ok(OpenScorer {
-                names: ModelNames::new(scoring.model.model()),
-                scorer,
-                device,
-                batch_rows,
-            })
+            Ok(OpenScorer { names: ModelNames::new(&scorer), scorer, device, batch_rows })
         })
         .await
     }
@@ -188,21 +185,31 @@ impl ScoreState {
         batches: Vec<RecordBatch>,
     ) -> impl FnOnce() -> Result<Vec<ScoredBatch>> + use<> {
         let (offered, schema) = (self.offered.clone(), Arc::clone(&self.offered_schema));
-        let needs_scores = self.node.scoring.needs_scores();
+        let (kept, needs_scores) = (self.kept.clone(), self.node.scoring.needs_scores());
+        let shows_values = self.node.scoring.request.entries.is_some();
+        // Each copy of a batch touches every array, which for a wide table rivals scoring it on a GPU.
         move || {
-            let features = batches.iter().map(|batch| {
-                if batch.schema_ref().fields() == schema.fields() {
-                    return Ok(batch.clone());
-                }
+            let offer = |batch: &RecordBatch| {
                 let columns = offered.iter().map(|&i| Arc::clone(batch.column(i))).collect();
                 batch_of(&schema, columns, batch.num_rows())
-            });
-            let features = features.collect::<Result<Vec<_>>>()?;
-            let scores = match needs_scores {
-                true => engine.scorer.score_batches(&features).executing()?,
-                false => features.clone(),
             };
-            Ok(pair(batches, features, scores))
+            let is_as_offered =
+                batches.iter().all(|it| it.schema_ref().fields() == schema.fields());
+            let copies: Option<Vec<_>> =
+                (!is_as_offered).then(|| batches.iter().map(offer).collect()).transpose()?;
+            let features = copies.as_ref().unwrap_or(&batches);
+            let narrowed = |columns: &[usize]| {
+                batches.iter().map(|it| it.project(columns)).collect::<Result<Vec<_>, _>>()
+            };
+            let scores = match needs_scores {
+                true => engine.scorer.score_batches(features).executing()?,
+                false => narrowed(&[])?,
+            };
+            Ok(pair(
+                narrowed(&kept)?,
+                if shows_values { features.clone() } else { narrowed(&[])? },
+                scores,
+            ))
         }
     }
 
@@ -268,7 +275,7 @@ impl ScoreState {
             first_row,
             values: Default::default(),
         };
-        let kept = self.kept.iter().map(|&i| piece.input.column(i).slice(rows.start, rows.len()));
+        let kept = piece.input.columns().iter().map(|column| column.slice(rows.start, rows.len()));
         let kept = kept.map(|column| scored.spread(&column));
         let results = scoring.results.iter().map(|(result, _)| scored.result(result));
         let columns = kept.chain(results).map(Phase::executing).collect::<Result<_>>()?;

@@ -1,5 +1,6 @@
 //! Following each row's own path through the trees.
 
+pub(crate) mod dependence;
 pub(crate) mod row;
 mod sliced;
 

@@ -11,15 +11,20 @@ use crate::score::tiles::{TILE_ROWS, Tile};
 /// of eight sets gives a byte for each row, in order.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C, align(64))]
-struct RowSet([u64; BYTES / 8]);
+pub(super) struct RowSet(pub [u64; BYTES / 8]);
 
 const BYTES: usize = TILE_ROWS / 8;
 
 impl RowSet {
     const ALL: Self = Self([u64::MAX; BYTES / 8]);
 
+    /// The position of a `row` among the bits of a set, counting through its words.
+    pub fn bit_of(row: usize) -> usize {
+        row % BYTES * 8 + row / BYTES
+    }
+
     #[inline(always)]
-    fn with(mut self, other: Self, combine: impl Fn(u64, u64) -> u64) -> Self {
+    pub fn with(mut self, other: Self, combine: impl Fn(u64, u64) -> u64) -> Self {
         for word in 0..BYTES / 8 {
             self.0[word] = combine(self.0[word], other.0[word]);
         }
@@ -27,14 +32,14 @@ impl RowSet {
     }
 
     #[inline(always)]
-    fn or(self, other: Self) -> Self {
+    pub fn or(self, other: Self) -> Self {
         self.with(other, |a, b| a | b)
     }
 }
 
 pub(super) struct Router<'a> {
     pub sliced: &'a SlicedForest,
-    table: Vec<RowSet>,
+    pub table: Vec<RowSet>,
     /// By node of the tree at hand: the rows that come there.
     reached: Box<[RowSet; 2 * PATHS]>,
 }
@@ -51,11 +56,12 @@ impl<'a> Router<'a> {
         let sliced = forest.sliced();
         let combined =
             2 * sliced.slot_entries() + 5 * sliced.splits.len() + 2 * sliced.members.len();
-        (scattered + combined < followed).then(|| Self {
-            sliced,
-            table: bytemuck::zeroed_vec(sliced.slot_entries() + PATHS),
-            reached: bytemuck::zeroed_box(),
-        })
+        (scattered + combined < followed).then(|| Self::of(sliced))
+    }
+
+    pub fn of(sliced: &'a SlicedForest) -> Self {
+        let table = bytemuck::zeroed_vec(sliced.slot_entries() + PATHS);
+        Self { sliced, table, reached: bytemuck::zeroed_box() }
     }
 }
 

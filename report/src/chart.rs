@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use datafusion::common::{DataFusionError, Result};
+use arrow_gbdt::{Error, Result};
 use plotters::coord::ranged1d::{DefaultFormatting, KeyPointHint};
 use plotters::coord::types::RangedCoordf64;
 use plotters::prelude::*;
@@ -132,7 +132,8 @@ pub fn short(name: &str) -> String {
 pub fn draw(size: (u32, u32), x: &Axis, y: &Axis, marks: Vec<ChartMark>) -> Result<Svg> {
     let mut markup = String::new();
     let area = SVGBackend::with_string(&mut markup, (size.0 * UNITS, size.1 * UNITS));
-    paint(area.into_drawing_area(), x, y, marks).map_err(DataFusionError::External)?;
+    paint(area.into_drawing_area(), x, y, marks)
+        .map_err(|why| Error::Data(format!("cannot draw a chart: {why}")))?;
     Ok(Svg(markup))
 }
 

@@ -1,56 +1,85 @@
 //! Why the model predicts what it does: the SHAP summary, and how each top feature acts.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
-use datafusion::common::Result;
+use arrow_gbdt::arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray};
+use arrow_gbdt::internal::feature_values;
+use arrow_gbdt::{Importance, Result, ScoreColumn};
 use plotters::style::RGBColor;
 
-use super::chart::{Axis, ChartMark, GREY, PALETTE, Point, SMALL, draw};
-use super::html::{self, Html};
-use super::query::{TextRow, groups, literal};
-use super::sample::SAMPLE_ROWS;
-use super::{PREFIX, ReportSubject, SAMPLE};
+use crate::chart::{Axis, ChartMark, GREY, PALETTE, Point, SMALL, draw};
+use crate::html::{self, Html};
+use crate::rows::{TextRow, groups, rows};
+use crate::sample::SAMPLE_ROWS;
+use crate::{Subject, dependence};
 
 const SUMMARY_FEATURES: usize = 12;
 const DEPENDENCE_FEATURES: usize = 6;
-const CATEGORIES: usize = 12;
+pub const CATEGORIES: usize = 12;
 
 const LOW: RGBColor = RGBColor(30, 130, 240);
 const HIGH: RGBColor = RGBColor(240, 30, 90);
 const CATEGORY: RGBColor = RGBColor(25, 158, 115);
 const MISSING: &str = "missing";
 
-pub async fn sections(subject: &ReportSubject<'_>) -> Result<Html> {
-    let model = &subject.model;
-    let top = subject
-        .rows(&format!(
-            "SELECT feature FROM gbdt_importance({model}, {SAMPLE}) WHERE mean_abs_shap > 0
-             ORDER BY mean_abs_shap DESC, feature LIMIT {SUMMARY_FEATURES}"
-        ))
-        .await?;
-    let features: Vec<_> = top.iter().map(|row| row.text("feature")).collect();
-    if features.is_empty() {
+/// The features with the largest contributions in the sample, the largest first.
+fn top_features(Subject { model, options, measured }: &Subject) -> Result<Vec<usize>> {
+    let (sample, mut importance) = (&measured.sample.rows, Importance::default());
+    let scorer = model.scorer(sample.schema(), options.scores([ScoreColumn::Contributions]))?;
+    scorer.add_importance(std::slice::from_ref(sample), &mut importance)?;
+    let mut sizes = Vec::from_iter(
+        importance.means().into_iter().flatten().enumerate().filter(|it| it.1 > 0.0),
+    );
+    sizes.sort_by(|a, b| b.1.total_cmp(&a.1));
+    Ok(sizes.into_iter().take(SUMMARY_FEATURES).map(|(id, _)| id).collect())
+}
+
+/// A row for each of the `top` features, each output that has a colour, and each row of the sample.
+fn contributions(
+    Subject { model, options, measured }: &Subject,
+    top: &[usize],
+) -> Result<Vec<TextRow>> {
+    // With many outputs, fewer rows keep the page small.
+    let count = measured.sample.rows.num_rows().min(SAMPLE_ROWS / model.outputs().min(3));
+    let (sample, names) =
+        (measured.sample.rows.slice(0, count), Vec::from_iter(model.feature_names()));
+    let repeated = |text: &str| Arc::new(StringArray::from(vec![text; count])) as ArrayRef;
+    let (positions, mut all) = (Vec::from_iter(0..count as u32), Vec::new());
+    for (output, name) in model.output_names().iter().enumerate().take(PALETTE.len()) {
+        let mut wanted = options.scores([ScoreColumn::Contributions]);
+        wanted.output = Some(output);
+        let scorer = model.scorer(sample.schema(), wanted)?;
+        let scores = scorer.score(&sample)?;
+        let scores = scores.column(0).as_struct();
+        for &id in top {
+            let (texts, numbers) =
+                feature_values(&scorer, &sample, &positions, &vec![id as u32; count])?;
+            let table = RecordBatch::try_from_iter([
+                ("output", repeated(name)),
+                ("feature", repeated(names[id])),
+                ("feature_value", Arc::new(texts)),
+                ("feature_number", Arc::new(numbers)),
+                ("contribution", scores.column(id).clone()),
+            ])?;
+            // A row's group may have no model.
+            all.extend(
+                (0..).zip(rows(&table)?).filter(|(at, _)| scores.is_valid(*at)).map(|it| it.1),
+            );
+        }
+    }
+    Ok(all)
+}
+
+pub fn sections(subject: &Subject) -> Result<Html> {
+    let (top, names) = (top_features(subject)?, Vec::from_iter(subject.model.feature_names()));
+    let (features, rows) =
+        (Vec::from_iter(top.iter().map(|&id| names[id])), contributions(subject, &top)?);
+    if rows.is_empty() {
         return Ok(html::warning("No feature has any effect: the model predicts a constant."));
     }
-    let listed = features.iter().map(|name| literal(name)).collect::<Vec<_>>().join(", ");
-    // With many outputs, fewer rows keep the page small.
-    let outputs = format!("SELECT DISTINCT output FROM gbdt_trees({model})");
-    let outputs = subject.rows(&outputs).await?.len();
-    let limit = SAMPLE_ROWS / outputs.clamp(1, 3);
-    let rows = subject
-        .rows(&format!(
-            "SELECT {PREFIX}output AS output, {PREFIX}feature AS feature,
-                    {PREFIX}feature_value AS value, {PREFIX}feature_number AS number,
-                    {PREFIX}contribution AS contribution
-             FROM gbdt_explain({model}, {SAMPLE}, prefix => '{PREFIX}')
-             WHERE {PREFIX}draw < {limit} AND {PREFIX}feature IN ({listed})
-             ORDER BY {PREFIX}draw, output"
-        ))
-        .await?;
-    let mut shown = groups(&rows, "output");
-    shown.truncate(PALETTE.len());
-
-    let unit = match subject.summary.text("objective") {
+    let (outputs, shown) = (subject.model.outputs(), groups(&rows, "output"));
+    let unit = match subject.model.objective().to_string().as_str() {
         "binary:logistic" | "reg:logistic" => "log-odds",
         "count:poisson" | "reg:gamma" | "reg:tweedie" | "survival:cox" | "survival:aft" => {
             "the logarithm of the prediction"
@@ -73,10 +102,12 @@ pub async fn sections(subject: &ReportSubject<'_>) -> Result<Html> {
             html::grid(figures.collect::<Result<Vec<_>>>()?)
         }
     };
-    let each = features.iter().take(DEPENDENCE_FEATURES).map(|name| dependence(name, &shown));
+    let features = &features[..features.len().min(DEPENDENCE_FEATURES)];
+    let each = features.iter().map(|name| scatter(name, &shown));
     Ok(Html::from_iter([
         html::section("What drives the predictions", [html::note(&about), summaries]),
         html::section("How the top features act", [html::grid(each.collect::<Result<Vec<_>>>()?)]),
+        dependence::section(subject, features)?,
     ]))
 }
 
@@ -85,10 +116,12 @@ fn summary(title: &str, width: u32, features: &[&str], rows: &[&TextRow]) -> Res
     let mut marks = vec![ChartMark::Guide((0.0, 0.6), (0.0, 0.4 - features.len() as f64))];
     for (line, feature) in features.iter().enumerate() {
         let rows: Vec<_> = rows.iter().filter(|row| row.text("feature") == *feature).collect();
-        let mut numbers: Vec<_> = rows.iter().filter_map(|row| row.number("number")).collect();
+        let mut numbers: Vec<_> =
+            rows.iter().filter_map(|row| row.number("feature_number")).collect();
         numbers.sort_by(f64::total_cmp);
         numbers.dedup();
-        let colour = |row: &TextRow| match (row.number("number"), row.get("value")) {
+        let colour = |row: &TextRow| match (row.number("feature_number"), row.get("feature_value"))
+        {
             // By rank, so that an outlier does not take the whole scale.
             (Some(number), _) => {
                 let rank = numbers.partition_point(|&other| other < number);
@@ -106,26 +139,27 @@ fn summary(title: &str, width: u32, features: &[&str], rows: &[&TextRow]) -> Res
     Ok(html::figure(title, chart, html::legend(legend)))
 }
 
-fn dependence(feature: &str, outputs: &[(&str, Vec<&TextRow>)]) -> Result<Html> {
+fn scatter(feature: &str, outputs: &[(&str, Vec<&TextRow>)]) -> Result<Html> {
     let rows = outputs.iter().flat_map(|(_, rows)| rows).copied();
     let rows: Vec<_> = rows.filter(|row| row.text("feature") == feature).collect();
     let colours = || outputs.iter().map(|(output, _)| *output).zip(PALETTE);
     let colour =
         |row: &TextRow| colours().find(|c| c.0 == row.text("output")).map_or(GREY, |c| c.1);
     let shap = shap_axis(rows.iter().copied());
-    let is_number = |row: &&TextRow| {
-        row.number("number").is_some() && !matches!(row.text("value"), "true" | "false")
-    };
-    let chart = if rows.iter().any(is_number) {
+    let chart = if rows.iter().copied().any(is_number) {
         let (x, missing) = value_axis(&rows);
         let dots = rows.iter().filter_map(|row| {
-            let at = if row.get("value").is_none() { missing } else { row.number("number") };
+            let at = if row.get("feature_value").is_none() {
+                missing
+            } else {
+                row.number("feature_number")
+            };
             Some(((at?, contribution(row)), colour(row)))
         });
         let zero = ChartMark::Guide((x.range.start, 0.0), (x.range.end, 0.0));
         draw(SMALL, &x, &shap, vec![zero, ChartMark::Cloud(dots.collect())])?
     } else {
-        let mut categories = groups(rows.iter().copied(), "value");
+        let mut categories = groups(rows.iter().copied(), "feature_value");
         let mut x = shap;
         if categories.len() > CATEGORIES {
             x.title += &format!(", for the {CATEGORIES} commonest");
@@ -138,7 +172,7 @@ fn dependence(feature: &str, outputs: &[(&str, Vec<&TextRow>)]) -> Result<Html> 
         };
         categories.sort_by(|a, b| mean(&b.1).total_cmp(&mean(&a.1)));
         let y = Axis::of_names(
-            categories.iter().map(|(_, rows)| rows[0].get("value").unwrap_or(MISSING)),
+            categories.iter().map(|(_, rows)| rows[0].get("feature_value").unwrap_or(MISSING)),
         );
         let mut marks = vec![ChartMark::Guide((0.0, y.range.start), (0.0, y.range.end))];
         marks.extend(categories.iter().enumerate().map(|(line, (_, rows))| {
@@ -150,9 +184,16 @@ fn dependence(feature: &str, outputs: &[(&str, Vec<&TextRow>)]) -> Result<Html> 
     Ok(html::figure(feature, chart, legend))
 }
 
+pub fn is_number(row: &TextRow) -> bool {
+    row.number("feature_number").is_some() && !matches!(row.text("feature_value"), "true" | "false")
+}
+
 /// The axis of a numeric feature, and the place on it for missing values if there are any.
-fn value_axis(rows: &[&TextRow]) -> (Axis, Option<f64>) {
-    let known = || rows.iter().filter_map(|row| Some((row.number("number")?, row.text("value"))));
+pub fn value_axis(rows: &[&TextRow]) -> (Axis, Option<f64>) {
+    let known = || {
+        rows.iter()
+            .filter_map(|row| Some((row.number("feature_number")?, row.text("feature_value"))))
+    };
     let mut axis = Axis::over("value", known().map(|(number, _)| number));
     let span = axis.range.end - axis.range.start;
     // Dates and times are microseconds, so their ticks are values from the input.
@@ -165,8 +206,10 @@ fn value_axis(rows: &[&TextRow]) -> (Axis, Option<f64>) {
         });
         axis.ticks = ticks.collect();
     }
-    let missing =
-        rows.iter().any(|row| row.get("value").is_none()).then_some(axis.range.start - 0.16 * span);
+    let missing = rows
+        .iter()
+        .any(|row| row.get("feature_value").is_none())
+        .then_some(axis.range.start - 0.16 * span);
     if let Some(at) = missing {
         axis.range.start = at - 0.06 * span;
         axis.ticks.push((at, MISSING.into()));

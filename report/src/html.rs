@@ -1,8 +1,9 @@
 //! The page's markup. Text gets into it only through [`Html::text`], or a chart.
 
+use arrow_gbdt::Result;
 use plotters::style::RGBColor;
 
-use super::chart::Svg;
+use crate::chart::{Axis, ChartMark, PALETTE, Point, SMALL, Svg, draw};
 
 #[derive(Default)]
 pub struct Html(String);
@@ -63,9 +64,40 @@ pub fn legend<'a>(entries: impl IntoIterator<Item = (&'a str, RGBColor)>) -> Htm
     entries.into_iter().map(entry).collect::<Html>().inside("div class=\"legend\"")
 }
 
-pub fn tiles<'a>(values: impl IntoIterator<Item = (&'a str, String)>) -> Html {
-    let tile = |(name, value): (&str, String)| {
-        Html::from_iter([Html::text(name).inside("dt"), Html::text(&value).inside("dd")])
+/// A figure of a line for each of `curves`, as far as there are colours.
+pub fn lines(
+    title: &str,
+    (x, y): (&Axis, &Axis),
+    guide: Option<ChartMark>,
+    curves: &[(&str, Vec<Point>)],
+) -> Result<Html> {
+    let mut marks = Vec::from_iter(guide);
+    for ((_, points), colour) in curves.iter().zip(PALETTE) {
+        marks.push(ChartMark::Line(points.clone(), colour));
+        marks.extend((points.len() <= 12).then(|| ChartMark::Markers(points.clone(), colour)));
+    }
+    let title = match curves.len() {
+        all if all > PALETTE.len() => format!("{title}, for {} of {all} outputs", PALETTE.len()),
+        _ => title.into(),
+    };
+    let names = curves.iter().map(|(name, _)| *name).filter(|_| curves.len() > 1);
+    Ok(figure(&title, draw(SMALL, x, y, marks)?, legend(names.zip(PALETTE))))
+}
+
+/// The axes, with these titles, that span `curves`.
+pub fn axes(titles: [&str; 2], curves: &[(&str, Vec<Point>)]) -> (Axis, Axis) {
+    let all = || curves.iter().take(PALETTE.len()).flat_map(|(_, points)| points);
+    (Axis::over(titles[0], all().map(|it| it.0)), Axis::over(titles[1], all().map(|it| it.1)))
+}
+
+/// Tiles, each of a name, a value, and a remark on that.
+pub fn tiles<'a>(values: impl IntoIterator<Item = (&'a str, String, String)>) -> Html {
+    let tile = |(name, value, remark): (&str, String, String)| {
+        let parts = [(name, "dt"), (&value, "dd"), (&remark, "dd class=\"remark\"")];
+        parts
+            .into_iter()
+            .map(|(text, tag)| Html::text(text).inside(tag))
+            .collect::<Html>()
             .inside("div")
     };
     values.into_iter().map(tile).collect::<Html>().inside("dl")
@@ -78,4 +110,13 @@ pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> Html {
         cells.iter().map(|cell| Html::text(cell).inside(tag)).collect::<Html>().inside("tr")
     };
     rows.into_iter().enumerate().map(row).collect::<Html>().inside("table")
+}
+
+/// A table of names, each beside its value.
+pub fn facts(facts: impl IntoIterator<Item = (String, String)>) -> Html {
+    let row = |(name, value): (String, String)| {
+        Html::from_iter([Html::text(&name).inside("th"), Html::text(&value).inside("td")])
+            .inside("tr")
+    };
+    facts.into_iter().map(row).collect::<Html>().inside("table class=\"facts\"")
 }
