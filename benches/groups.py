@@ -75,7 +75,7 @@ def main() -> None:
     args = parser.parse_args()
     some = generate(args.peer_groups, args.rows)
     peer = [run_lightgbm(*some, threads) for threads in (0, 1)]
-    print("| groups | training | prediction | peak MiB | LightGBM, all cores | one | times the faster |")
+    print("| groups | training | prediction | peak MiB | LightGBM, all cores | one | ratio |")
     print("|--:|--:|--:|--:|--:|--:|--:|")
     for groups in args.groups:
         ours = run_gbdt(args.binary, *generate(groups, args.rows))

@@ -48,7 +48,7 @@ def literal(value: float | str) -> str:
 
 def training(run: Run, rounds: int) -> str:
     """The statement that trains on the table `t`."""
-    arguments = run.parameters()
+    arguments = {key: value for key, value in run.parameters().items() if key != "num_class"}
     arguments |= {"label": "y", "rounds": rounds, "replace": True}
     named = ", ".join(f"{key} => {literal(value)}" for key, value in arguments.items())
     return f"SELECT * FROM gbdt_train('bench', t, {named})"
