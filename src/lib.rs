@@ -20,6 +20,8 @@ mod collective;
 
 mod memory;
 
+mod sort;
+
 mod data;
 
 mod objective;
@@ -128,19 +130,23 @@ pub mod internal {
     };
     pub use crate::api::score::values::feature_values;
     pub use crate::api::score::{batch_rows_in_memory, map_scores, score_pairs};
-    pub use crate::api::shards::{ShardRequest, Shards, coordinate};
+    pub use crate::api::shards::{
+        Checkpoint, ShardReport, ShardRequest, ShardSummary, Shards, Transport, coordinate,
+        coordinate_folds,
+    };
     pub use crate::api::sources::{
         SourceKind, expression_columns, feature_sources, has_categories, key_sources,
         with_expression_columns,
     };
     pub use crate::api::train::{effective_params, peek_schema, with_budget, with_memory_pool};
     pub use crate::backend::train::Budget;
-    pub use crate::collective::Transport;
+    pub use crate::collective::Peers;
     pub use crate::cuda::matrix::MatrixLayout;
     pub use crate::cuda::runtime::set_python_packages;
     pub use crate::cuda::score::predictions::Predictions;
     pub use crate::data::names::{find_column, nearest};
     pub use crate::formats::check_size as check_file_size;
+    pub use crate::labels::partition_key::ShardKeys;
     pub use crate::memory::MemoryPool;
     pub use crate::parallel::PerProcess;
     pub use crate::params::foreign::FOREIGN_PARAMETERS;

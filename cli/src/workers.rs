@@ -35,7 +35,7 @@ pub struct ClusterOptions {
     #[arg(long, value_name = "PATH", global = true)]
     tls_authority: Option<PathBuf>,
 
-    /// Fails a query once a machine has been silent for this long [default: 30]
+    /// Takes a machine for lost once it has been silent for this long [default: 30]
     #[arg(long, value_name = "SECONDS", global = true, value_parser = value_parser!(u32).range(1..))]
     worker_timeout: Option<u32>,
 }

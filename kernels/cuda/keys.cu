@@ -4,7 +4,7 @@
 // from a counter in an open-addressing table that all pages share.
 #include "training.cuh"
 
-// It counts the hashes that are `part` modulo `parts`.
+// It counts the hashes that are `part` modulo `parts`. Without any capacity, rows get their bare hashes, for the host to number.
 struct Table {
   u64* hashes;
   u32* occurrences;
@@ -26,6 +26,10 @@ extern "C" __global__ void assign_keys(Page page, const DenseFeature* dense, u32
     }
   }
   const u64 hash = row_hash(bins, page.label(row), page.weight(row), page.use(row) != LEARN, extra ? extra[row] : 0);
+  if (table.capacity == 0) {
+    page.keys[row] = hash;
+    return;
+  }
   if ((u32)(hash >> 1) % table.parts != table.part) return;
   u64 place = __umul64hi(hash, table.capacity);
   for (;; place = place + 1 == table.capacity ? 0 : place + 1) {

@@ -10,6 +10,7 @@ use super::device::Device;
 use super::model::Model;
 use super::train::{CollectedInput, IntoBatch, Trainer, common_schema};
 use crate::backend::train::TrainingData;
+use crate::collective::Communicator;
 use crate::cv::CrossValidation;
 use crate::cv::run::{Fits, Fitted};
 use crate::data::fields::decoded;
@@ -87,18 +88,20 @@ impl Trainer {
             );
         }
         let (pool, input) = (Pool::new(self.threads)?, self.collect(batches)?);
-        pool.install(|| self.fit_folds(all, input, each))
+        pool.install(|| self.fit_folds(all, input, Communicator::default(), each))
     }
 
-    fn fit_folds<T: Send>(
+    /// Cross-validates one shard's input. A [`Fold`] has only this shard's rows.
+    pub(super) fn fit_folds<T: Send>(
         &self,
         all: &CrossValidation,
         CollectedInput { batches, leases: _leases, memory, _gpu }: CollectedInput,
+        communicator: Communicator,
         each: impl Fn(Fold) -> Result<T> + Sync,
     ) -> Result<CrossValidated<T>> {
         let (memory, cancel, mut warnings) = (&memory, &self.cancel, Vec::new());
         let setup = TrainSetup::new(common_schema(&batches)?);
-        let setup = TrainSetup { custom: self.custom.clone(), ..setup };
+        let setup = TrainSetup { custom: self.custom.clone(), communicator, ..setup };
         let plan = |params: &Params| TrainPlan::new(params.clone(), setup.clone(), false);
         let first = plan(&all.candidates()[0])?;
         let rows = first.usable_rows(batches, memory, &mut warnings)?;
@@ -112,8 +115,10 @@ impl Trainer {
             false => input.expected_seconds(&table),
         };
         let fits = all.fits() as f64;
+        // A shard may have no rows to learn from.
+        let device = if table.rows == 0 { Device::Cpu } else { self.device };
         let placement =
-            self.device.for_input(&setup.schema).place(cpu * fits, gpu * fits, &mut warnings)?;
+            device.for_input(&setup.schema).place(cpu * fits, gpu * fits, &mut warnings)?;
         let data = placement.quantise(&TrainingData {
             subsample: all.candidates().iter().map(Params::subsample).fold(0.0, f64::max),
             ..input.training_data(&table, self.budget, memory, cancel)

@@ -15,10 +15,12 @@ use arrow::datatypes::Schema;
 use super::booster::Trained;
 use super::device::Device;
 use super::model::Model;
+use super::shards::messages;
 use super::train::{CollectedInput, Trainer};
-use crate::collective::Communicator;
+use crate::collective::{Communicator, out_of_step};
 use crate::data::field_metadata::TEXT_FORMAT;
 use crate::error::{Error, Result, bail};
+use crate::formats::native;
 use crate::labels::grouped_rows::{GroupedRows, pick};
 use crate::labels::partition_key::{
     KeyIndex, Keys, PartitionKey, key_order, refuse_too_many, stored_type,
@@ -35,6 +37,9 @@ use crate::train::progress::{TotalProgress, counted_rounds};
 
 /// A group of fewer rows keeps few threads busy, and no GPU.
 const LARGE_ROWS: usize = 50_000;
+
+/// About what a training takes for each row, apart from its features.
+const ROW_BYTES: usize = 64;
 
 /// A thread gets this many runs of groups if there are enough, so that none waits long for the last.
 const RUNS_PER_THREAD: usize = 16;
@@ -78,10 +83,10 @@ impl Trainer {
     fn settled(
         &self,
         setup: &TrainSetup,
-        CollectedInput { batches, memory, .. }: &CollectedInput,
+        input @ CollectedInput { batches, memory, .. }: &CollectedInput,
     ) -> Result<(Self, Option<ArrayRef>, usize)> {
         if !self.params.labels.is_empty() {
-            let trainer = self.with_objective(&self.objective_of_targets(setup, batches)?)?;
+            let trainer = self.with_objective(&self.objective_of_targets(setup, input)?)?;
             let rounds = counted_rounds(&trainer.of_each_target(setup)?[0].plan(setup.clone())?);
             return Ok((trainer, None, rounds));
         }
@@ -194,11 +199,12 @@ impl Work<'_> {
     /// The result of each group.
     fn run(&self) -> Result<Vec<GroupResult>> {
         let (threads, all_rows) = (parallel::threads(), self.rows.places().len());
-        let limit = self.memory.gpu_limit(self.trainer.budget.memory_bytes).or(self.memory.limit());
+        let bytes = all_rows * (ROW_BYTES + 2 * self.setup.schema.fields().len());
+        let is_limited = self.memory.is_scarce(self.trainer.budget.memory_bytes, bytes);
         let is_large = |run: &Range<usize>| {
             let rows = self.rows.rows(run.start);
             // Each training plans for all of a limit.
-            rows > LARGE_ROWS && (limit.is_some() || 2 * threads * rows > all_rows)
+            rows > LARGE_ROWS && (is_limited || 2 * threads * rows > all_rows)
         };
         let (large, small): (Vec<_>, Vec<_>) =
             self.rows.runs(RUNS_PER_THREAD * threads).into_iter().partition(is_large);
@@ -207,7 +213,7 @@ impl Work<'_> {
 
         let device =
             if self.trainer.device == Device::Auto { Device::Cpu } else { self.trainer.device };
-        let is_limited_gpu = limit.is_some() && device != Device::Cpu;
+        let is_limited_gpu = is_limited && device != Device::Cpu;
         let (workers, next) =
             (small.len().min(if is_limited_gpu { 1 } else { threads }), AtomicUsize::new(0));
         let work = || {
@@ -255,6 +261,30 @@ impl Work<'_> {
 }
 
 impl TrainedGroups {
+    /// These groups, as they travel between machines.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let head = (&self.warnings, self.validation_rows, self.device.to_string(), self.seconds);
+        messages::write(&head, &native::write_groups(&self.partition))
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        let ((warnings, validation_rows, device, seconds), file): ((Vec<_>, _, String, _), _) =
+            messages::read(bytes)?;
+        let (partition, device) = (native::read_groups(file)?, device.parse()?);
+        let is_whole = warnings.len() == partition.models.len();
+        let groups = Self { partition, warnings, validation_rows, device, seconds };
+        is_whole.then_some(groups).ok_or_else(out_of_step)
+    }
+
+    /// These groups, with those of any other `shards`.
+    pub fn of_all(self, shards: &Communicator) -> Result<Self> {
+        if !shards.is_distributed() {
+            return Ok(self);
+        }
+        let all = shards.all_gather_values(&self.to_bytes())?;
+        Self::merge(all.iter().map(|bytes| Self::from_bytes(bytes)).collect::<Result<_>>()?)
+    }
+
     /// The groups of all the `shards`.
     pub fn merge(shards: Vec<Self>) -> Result<Self> {
         let parts = Vec::from_iter(shards.iter().map(|shard| &shard.partition.keys));

@@ -13,7 +13,7 @@ use crate::data::names::list;
 use crate::error::{Error, Result, bail};
 use crate::labels::classes::Labels;
 use crate::labels::roles::{Role, hide};
-use crate::labels::scan::Numbers;
+use crate::labels::scan::{self, Numbers};
 use crate::labels::targets::filter;
 use crate::model::Ensemble;
 use crate::model::targets::MAX_TARGETS;
@@ -58,14 +58,14 @@ impl Trainer {
     pub(super) fn objective_of_targets(
         &self,
         setup: &TrainSetup,
-        batches: &[RecordBatch],
+        CollectedInput { batches, memory, .. }: &CollectedInput,
     ) -> Result<Objective> {
         if let Some(objective) = &self.params.objective {
             return Ok(objective.clone());
         }
         let (mut classified, mut regressed) = (Vec::new(), Vec::new());
         for role in self.label_roles(setup)? {
-            let labels = Labels::read(&role, &setup.schema, batches, &setup.communicator)?;
+            let labels = Labels::read(&role, &setup.schema, batches, memory, &setup.communicator)?;
             match labels.infer_objective(&self.params)? {
                 Objective::Softmax => bail!(
                     Data,
@@ -98,10 +98,10 @@ impl Trainer {
         let (start, mut warnings) = (Instant::now(), Vec::new());
         let CollectedInput { batches, memory, .. } = &input;
         Pool::new(self.threads)?.install(|| {
-            let objective = self.objective_of_targets(&setup, batches)?;
+            let objective = self.objective_of_targets(&setup, &input)?;
             let trainers = self.with_objective(&objective)?.of_each_target(&setup)?;
             let plan = trainers[0].plan(setup.clone())?;
-            let used = self.used_rows(&setup, plan.roles.weight.as_ref(), batches)?;
+            let used = self.used_rows(&setup, plan.roles.weight.as_ref(), &input)?;
             let (rows, leases) = filter(batches, &used, memory)?;
             let features = Some(plan.discover(&rows, &mut warnings)?);
             drop((rows, leases));
@@ -142,18 +142,16 @@ impl Trainer {
         &self,
         setup: &TrainSetup,
         weight: Option<&Role>,
-        batches: &[RecordBatch],
+        CollectedInput { batches, memory, .. }: &CollectedInput,
     ) -> Result<Vec<bool>> {
         let mut used = vec![false; batches.iter().map(RecordBatch::num_rows).sum()];
         for role in self.label_roles(setup)? {
-            let labels = Labels::read(&role, &setup.schema, batches, &setup.communicator)?;
-            used.iter_mut()
-                .zip(labels.numbers.to_vec())
-                .for_each(|(used, it)| *used |= !it.is_nan());
+            let labels = Labels::read(&role, &setup.schema, batches, memory, &setup.communicator)?;
+            scan::update(&labels.numbers.column, &mut used, |used, it| *used |= !it.is_nan());
         }
         if let Some(role) = weight {
-            let weights = Numbers::read(role, batches)?.to_vec();
-            used.iter_mut().zip(weights).for_each(|(used, weight)| *used &= weight != 0.0);
+            let weights = Numbers::read(role, batches)?;
+            scan::update(&weights.column, &mut used, |used, weight| *used &= weight != 0.0);
         }
         Ok(used)
     }

@@ -108,6 +108,7 @@ impl Trainer {
 
     /// Bounds the memory of the device that trains; the model does not depend on it. Unless the
     /// device is set to CUDA, the input and the pages that do not fit in it go to temporary files.
+    /// Without it, the host's limit is what the process may still take.
     pub fn memory_limit(self, bytes: usize) -> Self {
         Self { budget: Budget { memory_bytes: Some(bytes), ..self.budget }, ..self }
     }
@@ -191,7 +192,8 @@ impl Trainer {
 
     /// Trains on `batches`, which all have the same schema.
     pub fn train(&self, batches: impl IntoIterator<Item: IntoBatch>) -> Result<Trained> {
-        self.train_shard(Communicator::default(), self.collect(batches)?)
+        let input = self.collect(batches)?;
+        self.train_with(self.setup_for(&input.batches, Communicator::default())?, input)
     }
 
     /// Reads and quantises `batches` once, for any number of trainings. Those do not search.
@@ -204,18 +206,11 @@ impl Trainer {
         Dataset::new(self, TrainSetup { searching: Searching::Never, ..setup }, input)
     }
 
-    /// Trains on one shard's `input`. It reaches any others through `communicator`.
-    pub(super) fn train_shard(
-        &self,
-        communicator: Communicator,
-        input: CollectedInput,
-    ) -> Result<Trained> {
-        self.train_with(self.setup_for(&input.batches, communicator)?, input)
-    }
-
+    /// Trains on one shard's `input`. It reaches any others through the communicator of `setup`.
     pub(super) fn train_with(&self, setup: TrainSetup, input: CollectedInput) -> Result<Trained> {
         if !self.params.partition_by.is_empty() {
-            return self.train_groups(setup, input)?.into_trained();
+            let shards = setup.communicator.clone();
+            return self.train_groups(setup, input)?.of_all(&shards)?.into_trained();
         }
         if !self.params.labels.is_empty() {
             return self.train_targets(setup, input);
@@ -251,11 +246,15 @@ impl Trainer {
         let batches = batches.into_iter().map(|batch| self.cancel.check().and(batch.into_batch()));
         let mut gpu = EarlyStart::new(self.device, &self.params);
         let batches = batches.inspect(|batch| batch.iter().for_each(|batch| gpu.count(batch)));
-        let on_host = !matches!(self.device, Device::Cuda(_));
-        let limit = self.budget.memory_bytes.filter(|_| on_host);
-        let memory = Memory::new(limit, self.pool.clone(), self.spill_folder.clone());
+        let memory = self.memory();
         let (batches, leases) = memory::batches::collect(batches, &memory)?;
         Ok(CollectedInput { batches, leases, memory, _gpu: Some(gpu) })
+    }
+
+    /// A new account of the host's memory.
+    pub(super) fn memory(&self) -> Memory {
+        let limit = self.budget.host_limit(!matches!(self.device, Device::Cuda(_)));
+        Memory::new(limit, self.pool.clone(), self.spill_folder.clone())
     }
 
     /// The setup of a training on one machine, without a validation relation.
@@ -264,8 +263,8 @@ impl Trainer {
             let (device, cancel) = (self.device, self.cancel.clone());
             InitModel {
                 model: model.ensemble().clone(),
-                raw_scores: Arc::new(move |batches, offset| {
-                    raw_scores(&model, batches, offset, device, &cancel)
+                raw_scores: Arc::new(move |batches, offset, out| {
+                    raw_scores(&model, batches, offset, device, &cancel, out)
                 }),
             }
         });
@@ -299,14 +298,15 @@ impl CollectedInput {
     }
 }
 
-/// The raw scores that `model` gives `batches`, with a row's adjacent.
+/// Fills `out` with the raw scores that `model` gives `batches`, with a row's adjacent.
 fn raw_scores(
     model: &Model,
     batches: &[RecordBatch],
     offset: Option<&Role>,
     device: Device,
     cancel: &Cancel,
-) -> Result<Vec<f64>> {
+    mut out: &mut [f64],
+) -> Result<()> {
     let options = ScoreOptions {
         device,
         offset: offset.map_or(Offset::AsTrained, |role| match role.is_exposure() {
@@ -316,12 +316,13 @@ fn raw_scores(
         cancel: cancel.clone(),
         ..ScoreOptions::new([ScoreColumn::RawScores])
     };
-    let mut scores = Vec::new();
-    for batch in model.scorer(batches[0].schema(), options)?.score_batches(batches)? {
-        let lists = batch.column(0).as_fixed_size_list();
-        scores.extend_from_slice(lists.values().as_primitive::<Float64Type>().values());
+    for scored in model.scorer(batches[0].schema(), options)?.score_stream(batches) {
+        let scored = scored?.1;
+        let lists = scored.column(0).as_fixed_size_list();
+        let scores = lists.values().as_primitive::<Float64Type>().values();
+        out.split_off_mut(..scores.len()).expect("each row has its place").copy_from_slice(scores);
     }
-    Ok(scores)
+    Ok(())
 }
 
 /// The schema of the first of `batches`, and all of them. One with another schema is an error.

@@ -3,7 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::rules::node::{GrownTree, NodeId};
+use rayon::prelude::*;
+
+use super::rules::node::{Frontier, GrownTree, NodeId};
 use super::rules::sampling::{Magnitudes, RowDraw};
 use super::rules::smoothing::SmoothedLoss;
 use super::rules::split::GrowRules;
@@ -17,11 +19,13 @@ use crate::data::table::FeatureTable;
 use crate::error::Result;
 use crate::job::{Cancel, Pending};
 use crate::labels::host::HostRows;
+use crate::labels::repeats::number_repeats;
 use crate::labels::subset::RowUse;
-use crate::memory::Memory;
+use crate::memory::{Limit, Memory, Stored};
 use crate::metric::listwise::ListwiseMetric;
 use crate::metric::terms::RowTerm;
 use crate::numeric::exact_sum::ExactSum;
+use crate::numeric::random::derive;
 use crate::objective::listwise::ListwiseLoss;
 use crate::objective::rows::{GradientPair, RowLoss};
 
@@ -84,6 +88,16 @@ pub struct Budget {
     pub resident_pages: Option<usize>,
     /// The number of trainings that a cross-validation runs at once.
     pub side_by_side: Option<usize>,
+    /// The bytes that the process may take, in place of what the system says.
+    pub process_bytes: Option<usize>,
+}
+
+impl Budget {
+    /// The limit of the host's memory, which `memory_bytes` is if the training is `on_host`.
+    pub(crate) fn host_limit(self, on_host: bool) -> Limit {
+        let given = self.memory_bytes.filter(|_| on_host);
+        given.map_or(Limit::OfProcess(self.process_bytes), Limit::Given)
+    }
 }
 
 /// The bins, labels and weights of an input, on one device. They never change, so any number of
@@ -130,12 +144,20 @@ pub(crate) trait RowStages {
     /// The shards whose rows count too in the cuts, the terms' sums and the trees.
     fn communicator(&self) -> &Communicator;
 
-    /// Gives each row the key of its random draws: a hash of its bins, label, weight and `extra`,
-    /// and of its occurrence number among the rows with that hash. Sampling rows needs them.
-    fn assign_keys(&mut self, extra: Option<&[u64]>) -> Result<()>;
+    /// Where the host keeps arrays of these rows.
+    fn memory(&self) -> &Memory;
+
+    /// Each row's hash of its bins, label, weight and `extra`, and of whether it is learned from.
+    fn row_hashes(&mut self, extra: Option<&[u64]>) -> Result<Stored<u64>>;
+
+    /// Gives each row the key of its random draws: its [hash](Self::row_hashes), with its occurrence
+    /// number among the rows of all shards that have that hash. Sampling rows needs them.
+    fn assign_keys(&mut self, extra: Option<&[u64]>) -> Result<()> {
+        assign_keys_on_host(self, extra)
+    }
 
     /// Each row's key.
-    fn keys(&mut self) -> Result<Vec<u64>>;
+    fn keys(&mut self) -> Result<Stored<u64>>;
 
     /// Gives the rows the keys that another training on the same data assigned.
     fn set_keys(&mut self, keys: &[u64]) -> Result<()>;
@@ -147,7 +169,7 @@ pub(crate) trait RowStages {
     fn set_margins(&mut self, intercepts: &[f64], base: Option<&[f64]>) -> Result<()>;
 
     /// Each row's raw score so far.
-    fn margins(&mut self) -> Result<Vec<f64>>;
+    fn margins(&mut self) -> Result<Stored<f64>>;
 
     /// One pass over the margins: sums each of `terms`, and takes the gradients of `loss`, which the
     /// next trees then fit.
@@ -181,8 +203,26 @@ pub(crate) trait RowStages {
         Ok(Pending::ready(Vec::new()))
     }
 
+    /// Whether the stages run on the host's threads, and no other training's run beside them.
+    fn has_the_threads(&self) -> bool {
+        false
+    }
+
     /// How many rounds the driver may enqueue beyond the one that it collects.
     fn rounds_ahead(&self) -> usize;
+}
+
+/// [`RowStages::assign_keys`], in which the host numbers the rows.
+pub(crate) fn assign_keys_on_host(
+    backend: &mut (impl RowStages + ?Sized),
+    extra: Option<&[u64]>,
+) -> Result<()> {
+    let mut keys = backend.row_hashes(extra)?;
+    let (shards, memory) = (backend.communicator(), backend.memory());
+    let is_repeat = number_repeats(&mut keys, |_, hash| [hash], shards, memory)?;
+    let firsts = keys.par_iter_mut().zip(is_repeat).with_min_len(1 << 14).filter(|it| !it.1);
+    firsts.for_each(|(key, _)| *key = derive(*key, 0));
+    backend.set_keys(&keys)
 }
 
 /// [`RowStages::evaluate_smoothed`], in which the host waits for the moments.
@@ -236,6 +276,20 @@ pub(crate) struct NodeBatch {
 }
 
 impl NodeBatch {
+    /// For each of the `shards`, the features of this batch whose histograms it sums and searches. A
+    /// shard has the same ones throughout a tree, and so has the parents that it subtracts from.
+    pub fn shares(&self, layout: &HistogramLayout, shards: usize) -> Vec<Range<usize>> {
+        let within = |position: usize| position.clamp(self.features.start, self.features.end);
+        layout.shares(shards).into_iter().map(|it| within(it.start)..within(it.end)).collect()
+    }
+
+    /// The cells of those [shares](Self::shares), within a slot.
+    pub fn cell_shares(&self, layout: &HistogramLayout, shards: usize) -> Vec<Range<usize>> {
+        let first = layout.cells(&self.features).start;
+        let shares = self.shares(layout, shards).into_iter().map(|share| layout.cells(&share));
+        shares.map(|cells| cells.start - first..cells.end - first).collect()
+    }
+
     /// The slots that are built from rows, each as large as the block of features. Histograms that are
     /// not kept take two slots a pair, from the first.
     pub fn built_slots(&self) -> Range<usize> {
@@ -269,13 +323,24 @@ pub(crate) trait TreeStages {
     /// Draws the rows, rounds their gradients, and makes the root the frontier.
     fn start_tree(&mut self, task: &TreeTask) -> Result<()>;
 
-    /// Builds each page's histograms and merges them. They are integers, so a back end that spans
-    /// workers adds theirs in the same way before it searches. One that holds every page may leave
-    /// the work to the search, and so do both while the cells are in its cache.
+    /// Builds each page's histograms and merges them. They are integers, so a shard adds the others' in
+    /// the same way, for its [share](NodeBatch::shares) of the features. A back end that holds every page
+    /// may leave the work to the search, and so do both while the cells are in its cache.
     fn build_histograms(&mut self, batch: &NodeBatch) -> Result<()>;
 
-    /// Each node adopts the batch's best split, unless it has a better one.
+    /// Takes the place of building and searching, in a tree whose splits are known.
+    fn skip_histograms(&mut self, _batch: &NodeBatch) -> Result<()> {
+        Ok(())
+    }
+
+    /// Each node adopts the batch's best split, unless it has a better one. A shard searches its share.
     fn search_splits(&mut self, batch: &NodeBatch) -> Result<()>;
+
+    /// The frontier, with the best splits so far.
+    fn frontier(&mut self) -> Result<Frontier>;
+
+    /// Replaces the frontier by what [`Self::frontier`] gave, with other splits.
+    fn set_frontier(&mut self, frontier: &Frontier) -> Result<()>;
 
     /// The gain of each frontier node's best split, or 0.
     fn gains(&mut self) -> Result<Vec<f64>>;

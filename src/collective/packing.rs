@@ -4,7 +4,9 @@
 //! largest needs. So an empty bin costs two bits, and a usual one about six bytes in place of
 //! sixteen. Blocks lie in segments, which threads work on side by side.
 
-use rayon::prelude::*;
+use bytes::Bytes;
+
+use crate::parallel;
 
 const BLOCK_WORDS: usize = 64;
 const SEGMENT_WORDS: usize = 1 << 13;
@@ -12,57 +14,70 @@ const SEGMENT_WORDS: usize = 1 << 13;
 /// Words are loaded and stored whole, so a segment ends with room for one.
 const WORD: usize = size_of::<u64>();
 
-/// `head`, the count of `words`, and then each segment after its length.
-pub(super) fn pack(head: &[u8], words: &[u64]) -> Vec<u8> {
-    let segments: Vec<_> = words.par_chunks(SEGMENT_WORDS).map(pack_segment).collect();
-    join(head, words.len(), &segments)
+/// About the cycles that a word takes to pack or to unpack.
+const WORD_CYCLES: usize = 3;
+
+/// The count of the words of `parts`, and then each of their segments after its length.
+pub(super) fn pack(parts: &[&[u64]]) -> Vec<u8> {
+    pack_each(&[parts.to_vec()]).remove(0)
 }
 
-/// `None` unless `bytes` hold as many words as `words` has room for.
-pub(super) fn unpack(bytes: &[u8], words: &mut [u64]) -> Option<()> {
-    let (_, segments) = split(bytes).filter(|(count, _)| *count == words.len())?;
-    words.par_chunks_mut(SEGMENT_WORDS).zip(segments).try_for_each(|(words, segment)| {
-        words.fill(0);
-        unpack_segment(segment, words, |_, word| word)
+/// [`pack`] for each of several `lists` of parts.
+pub(super) fn pack_each(lists: &[Vec<&[u64]>]) -> Vec<Vec<u8>> {
+    fn segments<'a>(parts: &[&'a [u64]]) -> impl Iterator<Item = &'a [u64]> {
+        parts.iter().flat_map(|part| part.chunks(SEGMENT_WORDS))
+    }
+    let count = |parts: &Vec<&[u64]>| parts.iter().map(|part| part.len()).sum::<usize>();
+    let cycles = WORD_CYCLES * lists.iter().map(count).sum::<usize>();
+    let packed = parallel::map(lists.iter().flat_map(|it| segments(it)), cycles, pack_segment);
+    let mut rest = &packed[..];
+    let own = lists.iter().flat_map(|it| rest.split_off(..segments(it).count()));
+    parallel::map(own.zip(lists), cycles / 8, |(segments, parts)| {
+        let length: usize = segments.iter().map(|segment| WORD + segment.len()).sum();
+        // With room for the mark that a message ends with.
+        let mut bytes = Vec::with_capacity(WORD + length + 1);
+        bytes.extend_from_slice(&(count(parts) as u64).to_le_bytes());
+        for segment in segments {
+            bytes.extend_from_slice(&(segment.len() as u64).to_le_bytes());
+            bytes.extend_from_slice(segment);
+        }
+        bytes
     })
 }
 
-/// Folds packed arrays of one length, word by word. Zero must change nothing in `fold`.
-pub(super) fn reduce(
-    parts: &[&[u8]],
-    fold: impl Fn(u64, u64) -> u64 + Copy + Sync,
-) -> Option<Vec<u8>> {
-    let parts = parts.iter().map(|part| split(part)).collect::<Option<Vec<_>>>()?;
-    let count = parts.first()?.0;
-    parts.iter().all(|part| part.0 == count).then_some(())?;
-    let segment = |place: usize| {
-        let mut words = vec![0; SEGMENT_WORDS.min(count - place * SEGMENT_WORDS)];
-        parts.iter().try_for_each(|part| unpack_segment(part.1[place], &mut words, fold))?;
-        Some(pack_segment(&words))
+/// The words that were packed as one part.
+pub(super) fn unpack(bytes: &Bytes) -> Option<Vec<u64>> {
+    let count = take_word(&mut &bytes[..])? as usize;
+    let mut words = vec![0; Some(count).filter(|count| count / BLOCK_WORDS < bytes.len())?];
+    fold_into(std::slice::from_ref(bytes), vec![&mut words], |_, word| word).map(|()| words)
+}
+
+/// Folds each of the packed `arrays` into `parts`, word by word. Zero must change nothing in `fold`. It
+/// gives `None` unless they were packed from parts of those lengths.
+pub(super) fn fold_into(
+    arrays: &[Bytes],
+    parts: Vec<&mut [u64]>,
+    fold: impl Fn(u64, u64) -> u64 + Copy + Send + Sync,
+) -> Option<()> {
+    let count: usize = parts.iter().map(|part| part.len()).sum();
+    let targets = Vec::from_iter(parts.into_iter().flat_map(|part| part.chunks_mut(SEGMENT_WORDS)));
+    let arrays = arrays.iter().map(|array| split(array, count, targets.len()));
+    let arrays = arrays.collect::<Option<Vec<_>>>()?;
+    let segment = |(place, words): (usize, &mut [u64])| {
+        arrays.iter().try_for_each(|array| unpack_segment(array[place], words, fold))
     };
-    let segments = (0..count.div_ceil(SEGMENT_WORDS)).into_par_iter().map(segment);
-    Some(join(&[], count, &segments.collect::<Option<Vec<_>>>()?))
+    let cycles = WORD_CYCLES * count * arrays.len();
+    parallel::map(targets.into_iter().enumerate(), cycles, segment).into_iter().collect()
 }
 
-fn join(head: &[u8], count: usize, segments: &[Vec<u8>]) -> Vec<u8> {
-    let length: usize = segments.iter().map(|segment| WORD + segment.len()).sum();
-    let mut bytes = Vec::with_capacity(head.len() + WORD + length);
-    bytes.extend_from_slice(head);
-    bytes.extend_from_slice(&(count as u64).to_le_bytes());
-    for segment in segments {
-        bytes.extend_from_slice(&(segment.len() as u64).to_le_bytes());
-        bytes.extend_from_slice(segment);
-    }
-    bytes
-}
-
-fn split(mut bytes: &[u8]) -> Option<(usize, Vec<&[u8]>)> {
-    let count = take_word(&mut bytes)? as usize;
+/// The `segments` of an array that must have `count` words.
+fn split(mut bytes: &[u8], count: usize, segments: usize) -> Option<Vec<&[u8]>> {
+    (take_word(&mut bytes)? == count as u64).then_some(())?;
     let segment = |_| {
         let length = take_word(&mut bytes)? as usize;
         bytes.split_off(..length)
     };
-    Some((count, (0..count.div_ceil(SEGMENT_WORDS)).map(segment).collect::<Option<_>>()?))
+    (0..segments).map(segment).collect()
 }
 
 fn take_word(bytes: &mut &[u8]) -> Option<u64> {
@@ -143,10 +158,11 @@ mod tests {
     fn packed_arrays_add_as_plain_ones_do() {
         for count in [1, 63, 64, 65, SEGMENT_WORDS, 2 * SEGMENT_WORDS + 7] {
             let [a, b] = [1, 2].map(|seed| words(count, seed));
-            let sum = reduce(&[&pack(&[], &a), &pack(&[], &b)], u64::wrapping_add).unwrap();
-            let mut found = vec![7; count];
-            unpack(&sum, &mut found).unwrap();
-            assert!(a.iter().zip(&b).map(|(a, b)| a.wrapping_add(*b)).eq(found));
+            let mut sum = unpack(&pack(&[&a]).into()).unwrap();
+            let (first, second) = sum.split_at_mut(count / 3);
+            let packed = pack(&[&b[..count / 3], &b[count / 3..]]).into();
+            fold_into(&[packed], vec![first, second], u64::wrapping_add).unwrap();
+            assert!(a.iter().zip(&b).map(|(a, b)| a.wrapping_add(*b)).eq(sum));
         }
     }
 
@@ -155,14 +171,13 @@ mod tests {
         let mut sparse = vec![0; SEGMENT_WORDS];
         sparse[100] = -300_i64 as u64;
         let (frame, widths) = (3 * WORD, SEGMENT_WORDS / BLOCK_WORDS);
-        assert_eq!(pack(&[], &sparse).len(), frame + widths + WORD + 2);
+        assert_eq!(pack(&[&sparse]).len(), frame + widths + WORD + 2);
     }
 
     #[test]
     fn another_length_or_a_cut_message_is_refused() {
-        let packed = pack(&[], &words(200, 1));
-        assert_eq!(unpack(&packed, &mut [0; 199]), None);
-        assert_eq!(reduce(&[&packed, &pack(&[], &words(201, 1))], u64::max), None);
-        assert!((0..packed.len()).all(|end| unpack(&packed[..end], &mut [0; 200]).is_none()));
+        let packed = [Bytes::from(pack(&[&words(200, 1)]))];
+        assert_eq!(fold_into(&packed, vec![&mut [0; 199]], u64::max), None);
+        assert!((0..packed[0].len()).all(|end| unpack(&packed[0].slice(..end)).is_none()));
     }
 }

@@ -251,8 +251,8 @@ impl DeviceMatrix for CudaMatrix {
 
     fn fetch(&self, rows: &RowNumbers, position: usize) -> Result<Column> {
         match Column::is_narrow_type(self.value_type()) {
-            true => self.fetch_as(rows, position).map(Column::from_f32),
-            false => self.fetch_as(rows, position).map(Column::from_f64),
+            true => self.fetch_as(rows, position).map(|it| Column::from_values::<f32>(it.into())),
+            false => self.fetch_as(rows, position).map(|it| Column::from_values::<f64>(it.into())),
         }
     }
 

@@ -6,9 +6,10 @@ pub(crate) mod run;
 mod shuffled;
 
 use arrow::datatypes::Schema;
+use serde::{Deserialize, Serialize};
 
 use crate::error::{Result, bail};
-use crate::labels::partition_key::PartitionKey;
+use crate::labels::partition_key::{PartitionKey, ShardKeys};
 use crate::labels::roles::{Role, hide};
 use crate::params::Params;
 use crate::train::plan::{TrainPlan, TrainSetup};
@@ -18,7 +19,7 @@ use rolling::TimeSpan;
 const VALIDATION_FRACTION: f64 = 0.1;
 
 /// How a cross-validation divides the rows. With [`Params::order_by`] the folds roll forward in time.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Folds {
     /// The number of folds.
@@ -43,7 +44,7 @@ impl Folds {
 
 /// Sets of parameters, to be tried on the same folds by
 /// [`Trainer::cross_validate`](crate::Trainer::cross_validate).
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CrossValidation {
     candidates: Vec<Params>,
     folds: Folds,
@@ -99,6 +100,15 @@ impl CrossValidation {
     /// The position of the column that orders the folds.
     pub fn order_column(&self, input: &Schema) -> Result<Option<usize>> {
         Ok(self.order_by(input)?.map(|role| role.position))
+    }
+
+    /// The columns whose equal values must be in one shard.
+    #[doc(hidden)]
+    pub fn shard_keys(&self) -> ShardKeys {
+        ShardKeys::of(&Params {
+            partition_by: self.partition_by.clone(),
+            ..self.candidates[0].clone()
+        })
     }
 
     /// The parameters of a candidate that trains on a fold's rows alone. Whatever it holds out of them

@@ -2,8 +2,10 @@
 
 use arrow::datatypes::{Date32Type, IntervalMonthDayNano};
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use super::Folds;
+use crate::collective::Communicator;
 use crate::data::fields::ValueKind;
 use crate::error::{Result, bail};
 use crate::labels::roles::Role;
@@ -12,13 +14,21 @@ use crate::labels::roles::Role;
 const DAY: f64 = 86_400e6;
 
 /// A distance between two values of `order_by`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum TimeSpan {
     /// A difference between numbers.
     Difference(f64),
     /// An interval between dates or times.
-    Interval(IntervalMonthDayNano),
+    Interval(#[serde(with = "IntervalParts")] IntervalMonthDayNano),
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "IntervalMonthDayNano")]
+struct IntervalParts {
+    months: i32,
+    days: i32,
+    nanoseconds: i64,
 }
 
 impl TimeSpan {
@@ -84,8 +94,13 @@ pub(super) struct Window {
 }
 
 /// The earliest first. `times` are those of the column `order`.
-pub(super) fn windows(folds: &Folds, order: &Role, times: &[f64]) -> Result<Vec<Window>> {
-    let mut sorted = times.to_vec();
+pub(super) fn windows(
+    folds: &Folds,
+    order: &Role,
+    times: &[f64],
+    shards: &Communicator,
+) -> Result<Vec<Window>> {
+    let mut sorted = shards.all_gather_values(times)?.concat();
     sorted.par_sort_unstable_by(f64::total_cmp);
     // Where each value but the least begins.
     let starts: Vec<usize> = (1..sorted.len()).filter(|&at| sorted[at - 1] < sorted[at]).collect();

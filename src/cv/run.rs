@@ -70,7 +70,10 @@ impl Fits<'_> {
         let (alone, shared): (Vec<_>, Vec<_>) = all.partition(|&(candidate, _)| {
             self.all.has_groups() || self.candidates[candidate].plan.has_folds()
         });
-        let width = side_by_side.unwrap_or_else(|| data.side_by_side()).min(shared.len()).max(1);
+        let width = match first.plan.setup.communicator.is_distributed() {
+            true => 1,
+            false => side_by_side.unwrap_or_else(|| data.side_by_side()).min(shared.len()).max(1),
+        };
         let results =
             interleave(&FitJobs { run: &run, data, fits: &shared, width }, shared.len(), width)?;
         let mut results: Vec<_> = shared.into_iter().zip(results).collect();
@@ -85,7 +88,7 @@ impl Fits<'_> {
 /// A cross-validation that has its folds.
 struct Run<'a, F> {
     fits: &'a Fits<'a>,
-    partition: Partition,
+    partition: Partition<'a>,
     progress: Arc<TotalProgress>,
     each: F,
 }

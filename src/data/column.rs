@@ -13,7 +13,7 @@ use super::feature::Sentinel;
 use super::fields::LeafArray;
 use super::matrix::MatrixPart;
 use crate::error::{Result, bail};
-use crate::memory::Memory;
+use crate::memory::{Memory, Stored};
 
 /// A type that values are read as: `f32` or `f64`.
 pub(crate) trait Float: Pod + Send + Sync + PartialOrd + Into<f64> {
@@ -140,12 +140,8 @@ impl Column {
         Ok(values)
     }
 
-    pub fn from_f32(values: Vec<f32>) -> Self {
-        Self::from_chunks([Chunk::from_vec(values)])
-    }
-
-    pub fn from_f64(values: Vec<f64>) -> Self {
-        Self::from_chunks([Chunk::from_vec(values)])
+    pub fn from_values<T: Float>(values: Stored<T>) -> Self {
+        Self::from_chunks([Chunk::from_buffer::<T>(values.into_buffer())])
     }
 
     /// A number from 0 to 255 for each byte of `values`.

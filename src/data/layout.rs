@@ -95,6 +95,22 @@ impl HistogramLayout {
         self.first_cells[positions.start] as usize..self.first_cells[positions.end] as usize
     }
 
+    /// Divides the features into `count` consecutive shares, with about as many cells in each.
+    pub fn shares(&self, count: usize) -> Vec<Range<usize>> {
+        let (cells, features) = (self.cells(&self.all()).len() as u64, self.features.len());
+        let middle =
+            |at: usize| (self.first_cells[at] as u64 + self.first_cells[at + 1] as u64) / 2;
+        let mut end = 0;
+        let share = |number: u64| {
+            let start = end;
+            while end < features && middle(end) * (count as u64) < number * cells {
+                end += 1;
+            }
+            start..end
+        };
+        (1..=count as u64).map(share).collect()
+    }
+
     /// Consecutive blocks of features, each of one feature or of at most `cells` cells.
     pub fn blocks(&self, cells: usize) -> Vec<Range<usize>> {
         let mut blocks = Vec::new();

@@ -164,7 +164,7 @@ impl FeatureTable {
             Arc::new(kept)
         });
         for (slot, values) in self.dense.iter_mut().zip(columns) {
-            *slot = values.map(Column::from_f64).or(slot.take());
+            *slot = values.map(|all: Vec<f64>| Column::from_values(all.into())).or(slot.take());
         }
     }
 }

@@ -8,6 +8,7 @@ use super::unsuited;
 use crate::collective::Communicator;
 use crate::error::{Result, bail};
 use crate::labels::ranks::weighted_quantiles;
+use crate::memory::Memory;
 use crate::model::Ensemble;
 use crate::model::tables::Table;
 use crate::objective::names::named;
@@ -91,6 +92,7 @@ impl Buckets {
                     Vec::from_iter(outcomes).into_par_iter(),
                     &levels[output..=output],
                     Communicator::LOCAL,
+                    &Memory::default(),
                 )?[0],
                 _ => weighted_mean(outcomes),
             };

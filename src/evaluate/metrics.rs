@@ -37,7 +37,7 @@ pub(super) fn table(
     {
         cancel.check()?;
         lines.extend(
-            readings(bound, &model.objective, segment).into_iter().map(|it| (bound.measure, it)),
+            readings(bound, &model.objective, segment)?.into_iter().map(|it| (bound.measure, it)),
         );
     }
     Table::new(lines)
@@ -48,24 +48,35 @@ pub(super) fn table(
         .finish()
 }
 
-fn readings(bound: &BoundEvalMetric, objective: &Objective, segment: &Segment) -> Vec<OutputValue> {
-    let each = of_each_output(bound, objective, segment);
+fn readings(
+    bound: &BoundEvalMetric,
+    objective: &Objective,
+    segment: &Segment,
+) -> Result<Vec<OutputValue>> {
+    let each = of_each_output(bound, objective, segment)?;
     if segment.outputs == 1 {
-        let value = each.first().copied().or_else(|| overall(bound, objective, segment, &each));
-        return Vec::from_iter(value.map(|value| (Some(0), value)));
+        let value = match each.first() {
+            Some(&value) => Some(value),
+            None => overall(bound, objective, segment, &each)?,
+        };
+        return Ok(Vec::from_iter(value.map(|value| (Some(0), value))));
     }
-    let all = overall(bound, objective, segment, &each).map(|value| (None, value));
-    all.into_iter().chain(each.iter().enumerate().map(|(k, &value)| (Some(k), value))).collect()
+    let all = overall(bound, objective, segment, &each)?.map(|value| (None, value));
+    Ok(all.into_iter().chain(each.iter().enumerate().map(|(k, &value)| (Some(k), value))).collect())
 }
 
 /// Empty for a metric that has only one value.
-fn of_each_output(bound: &BoundEvalMetric, objective: &Objective, segment: &Segment) -> Vec<f64> {
+fn of_each_output(
+    bound: &BoundEvalMetric,
+    objective: &Objective,
+    segment: &Segment,
+) -> Result<Vec<f64>> {
     let (sample, outputs) = (&segment.sample, 0..segment.outputs);
     let of_classes = |rate: fn(&ClassWeights) -> f64| {
         let tallies = ClassWeights::by_class(segment);
         outputs.clone().map(|output| rate(&tallies[segment.class_of(output)])).collect()
     };
-    match (bound.measure, &bound.source, objective) {
+    Ok(match (bound.measure, &bound.source, objective) {
         (EvalMetric::Precision, ..) => of_classes(ClassWeights::precision),
         (EvalMetric::Recall, ..) => of_classes(ClassWeights::recall),
         (EvalMetric::F1, ..) => of_classes(ClassWeights::f1),
@@ -86,10 +97,10 @@ fn of_each_output(bound: &BoundEvalMetric, objective: &Objective, segment: &Segm
         (_, Some(MetricSource::Listwise(ListwiseMetric::AreaUnderCurve(area))), _)
             if segment.outputs > 1 =>
         {
-            area.of_classes(sample, &segment.scores, segment.outputs)
+            area.of_classes(sample, &segment.scores)?
         }
         _ => Vec::new(),
-    }
+    })
 }
 
 /// `each` is the metric's value for each output.
@@ -98,14 +109,14 @@ fn overall(
     objective: &Objective,
     segment: &Segment,
     each: &[f64],
-) -> Option<f64> {
+) -> Result<Option<f64>> {
     let Segment { sample, scores, outputs, .. } = segment;
     let share_predicted = |rightly: bool| {
         let rows = sample.labels.iter().zip(&segment.predicted);
         let matches = rows.map(|(&label, &class)| f64::from((label == class as f64) == rightly));
         weighted_mean(matches.zip(sample.weights.iter().copied()))
     };
-    Some(match (bound.measure, &bound.source) {
+    Ok(Some(match (bound.measure, &bound.source) {
         // These follow the threshold of the predictions.
         (EvalMetric::Accuracy, _) => share_predicted(true),
         (EvalMetric::Watched(Metric::Error(0.5) | Metric::MultiError), _)
@@ -114,9 +125,9 @@ fn overall(
             share_predicted(false)
         }
         (_, Some(MetricSource::Listwise(ListwiseMetric::AreaUnderCurve(area)))) => {
-            area.of(sample, scores, |score| score)
+            area.of(sample, scores, |score| score)?
         }
-        (_, Some(MetricSource::Listwise(metric))) => metric.of(sample, scores),
+        (_, Some(MetricSource::Listwise(metric))) => metric.of(sample, scores)?,
         (EvalMetric::Watched(metric), Some(MetricSource::Term(term))) => {
             let of_output = |output| scores[output..].iter().step_by(*outputs).copied().collect();
             let margins: Vec<_> = (0..*outputs).map(of_output).collect();
@@ -162,7 +173,7 @@ fn overall(
         }
         (EvalMetric::PoissonDeviance, _) => mean(segment, 0, |y, p| deviance(y, p, 1.0)),
         (EvalMetric::TweedieDeviance, _) => {
-            let &Objective::Tweedie { variance_power } = objective else { return None };
+            let &Objective::Tweedie { variance_power } = objective else { return Ok(None) };
             mean(segment, 0, |y, p| deviance(y, p, variance_power))
         }
         (EvalMetric::Concordance, _) => {
@@ -170,8 +181,8 @@ fn overall(
             let sign = if *objective == Objective::Cox { 1.0 } else { -1.0 };
             concordance(sample, &Vec::from_iter(scores.iter().map(|score| sign * score)))
         }
-        _ => return None,
-    })
+        _ => return Ok(None),
+    }))
 }
 
 /// The area between the diagonal and the labels' Lorenz curve in the order of the predictions, over that in

@@ -20,6 +20,7 @@ use crate::job::Cancel;
 use crate::labels::classes::Labels;
 use crate::labels::roles::Roles;
 use crate::labels::scan::Numbers;
+use crate::memory::Memory;
 use crate::model::Ensemble;
 use crate::model::combined_tables::behind;
 use crate::params::{Params, check, record};
@@ -124,6 +125,7 @@ impl Evaluation {
             &evaluation.roles.label,
             &evaluation.schema,
             &[],
+            &Memory::default(),
             Communicator::LOCAL,
         )?)?;
         Ok(evaluation)
@@ -162,7 +164,7 @@ impl Evaluation {
         };
         let of_segment = |(number, own): (usize, &Vec<usize>)| {
             cancel.check()?;
-            Ok((number, table(rows.map(|rows| rows.segment(own.par_iter().copied())))?))
+            Ok((number, table(rows.map(|rows| rows.segment(own.clone())).transpose()?)?))
         };
         let mut tables = vec![(0, table(None)?)];
         tables.extend(

@@ -15,7 +15,7 @@ use crate::labels::roles::Role;
 use crate::labels::scan::Numbers;
 use crate::labels::subset::{RowUse, Subset};
 use crate::labels::targets::{Targets, UsableRows};
-use crate::memory::Memory;
+use crate::memory::{Memory, Stored};
 use crate::model::label::predicted_class;
 use crate::numeric::random::derive;
 use crate::objective::Objective;
@@ -27,13 +27,13 @@ use crate::train::intercept;
 pub(super) struct EvalRows<'a> {
     objective: &'a Objective,
     targets: Targets,
-    labels: Vec<f64>,
+    labels: Stored<f64>,
     /// The rows' weights in double precision, unlike those of `targets`.
-    weights: Option<Vec<f64>>,
+    weights: Option<Stored<f64>>,
     /// A row's are adjacent.
     scores: Vec<f64>,
     /// The position of the predicted class. Empty unless the model classifies.
-    predicted: Vec<f64>,
+    predicted: Stored<f64>,
     /// A hash of all the above.
     keys: Vec<u64>,
 }
@@ -77,7 +77,7 @@ impl<'a> EvalRows<'a> {
         }
         let mut predicted = match &model.label.classes {
             Some(classes) => class_positions(&batches, first_score + 1, classes)?,
-            None => Vec::new(),
+            None => Stored::default(),
         };
         if let Some(threshold) = evaluation.constant {
             let all = Subset { targets: &targets, uses: None, with_use: RowUse::Learn };
@@ -88,7 +88,8 @@ impl<'a> EvalRows<'a> {
         }
         let weights =
             roles.weight.as_ref().map(|role| Numbers::read(role, &batches)).transpose()?;
-        let (labels, weights) = (targets.labels.to_vec(), weights.map(|all| all.to_vec()));
+        let (labels, weights) =
+            (targets.labels.values(&memory)?, weights.map(|all| all.values(&memory)).transpose()?);
         let key = |(row, scores): (usize, &[f64])| {
             let others = [&weights, &targets.uppers].into_iter().flatten().map(|all| &all[row]);
             let values = scores.iter().chain([&labels[row]]).chain(others);
@@ -98,11 +99,11 @@ impl<'a> EvalRows<'a> {
         Ok((Self { objective, targets, labels, weights, scores, predicted, keys }, batches))
     }
 
-    pub fn segment(&self, rows: impl ParallelIterator<Item = usize>) -> Segment {
+    pub fn segment(&self, rows: Vec<usize>) -> Result<Segment> {
         let HostRows { mut sample, positions, .. } =
-            HostRows::of(rows.collect(), &self.targets, &self.labels, &self.keys, self.objective);
+            HostRows::of(rows.into(), &self.targets, &self.labels, &self.keys, self.objective)?;
         if let Some(weights) = &self.weights {
-            sample.weights = positions.iter().map(|&row| weights[row]).collect();
+            sample.weights = sample.memory.take(weights, &positions)?;
         }
         let outputs = self.scores.len() / self.labels.len();
         let of_row = |&row: &usize| &self.scores[row * outputs..][..outputs];
@@ -111,23 +112,30 @@ impl<'a> EvalRows<'a> {
         self.objective.link().apply_to_rows(outputs, &mut responses);
         let predicted = positions.iter().filter_map(|&row| self.predicted.get(row));
         let predicted = predicted.map(|&class| class as usize).collect();
-        Segment { sample, outputs, scores, responses, predicted }
+        Ok(Segment { sample, outputs, scores, responses, predicted })
     }
 }
 
-fn class_positions(batches: &[RecordBatch], column: usize, classes: &ArrayRef) -> Result<Vec<f64>> {
+fn class_positions(
+    batches: &[RecordBatch],
+    column: usize,
+    classes: &ArrayRef,
+) -> Result<Stored<f64>> {
     let alone = batches.iter().map(|batch| batch.project(&[column]));
     let alone = alone.collect::<Result<Vec<_>, _>>()?;
     let schema = alone[0].schema();
     let role = Role::require(&schema, "label", schema.field(0).name())?;
-    Ok(Labels::read(&role, &schema, &alone, Communicator::LOCAL)?.encode(classes)?.to_vec())
+    let memory = &Memory::default();
+    Labels::read(&role, &schema, &alone, memory, Communicator::LOCAL)?
+        .encode(classes)?
+        .values(memory)
 }
 
 impl Segment {
     /// Each row's label, response of `output`, and weight.
     pub fn rows(&self, output: usize) -> impl Iterator<Item = (f64, f64, f64)> + Clone {
         let responses = self.responses[output..].iter().step_by(self.outputs);
-        let rows = self.sample.labels.iter().zip(responses).zip(&self.sample.weights);
+        let rows = self.sample.labels.iter().zip(responses).zip(&*self.sample.weights);
         rows.map(|((&label, &response), &weight)| (label, response, weight))
     }
 

@@ -18,6 +18,7 @@ use crate::data::fields::decoded;
 use crate::data::names::{Names, list};
 use crate::data::uuids::UUID;
 use crate::error::{Result, bail};
+use crate::memory::Memory;
 use crate::model::validate::MAX_OUTPUTS;
 use crate::objective::Objective;
 use crate::params::Params;
@@ -41,6 +42,7 @@ pub(crate) struct Labels {
     texts: Option<Vec<String>>,
     /// The shards whose labels count too in the span and the classes.
     pub communicator: Communicator,
+    pub memory: Memory,
 }
 
 impl Labels {
@@ -48,6 +50,7 @@ impl Labels {
         role: &Role,
         schema: &Schema,
         batches: &[RecordBatch],
+        memory: &Memory,
         communicator: &Communicator,
     ) -> Result<Self> {
         if !role.is_text() {
@@ -56,6 +59,7 @@ impl Labels {
                 numbers: Numbers::read(role, batches)?.across(communicator)?,
                 texts: None,
                 communicator: communicator.clone(),
+                memory: memory.clone(),
             });
         }
         let columns = [role.position];
@@ -68,11 +72,18 @@ impl Labels {
             communicator,
         };
         let features = selection.discover(schema, batches, &mut Vec::new())?;
-        let mut table = Binding::new(&features, &[true], schema, Unseen::Missing)?.read(batches)?;
+        let mut table = Binding::new(&features, &[true], schema, Unseen::Missing)?
+            .read_within(batches, memory)?;
         let codes = table.dense.pop().flatten().expect("a text column is one dense feature");
         let texts = features[0].categories().map(|categories| categories.common.clone());
         let numbers = Numbers::new(codes).across(communicator)?;
-        Ok(Self { role: role.clone(), numbers, texts, communicator: communicator.clone() })
+        Ok(Self {
+            role: role.clone(),
+            numbers,
+            texts,
+            communicator: communicator.clone(),
+            memory: memory.clone(),
+        })
     }
 
     /// The objective of a call that names none.
@@ -196,11 +207,11 @@ impl Labels {
             Some(&(code, position)) if code == value => position,
             _ => f32::NAN,
         };
-        let encoded = Column::from_f32(scan::map(&self.numbers.column, position));
+        let encoded = Column::from_values(scan::map(&self.numbers.column, &self.memory, position)?);
         let encoded = Numbers::new(encoded).across(&self.communicator)?;
         if encoded.span.missing > 0 {
-            let strangers =
-                self.numbers.to_vec().into_iter().filter(|&code| position(code).is_nan());
+            let values = self.numbers.values(&self.memory)?;
+            let strangers = values.iter().copied().filter(|&code| position(code).is_nan());
             let least =
                 self.communicator.all_gather(strangers.fold(f64::INFINITY, f64::min).to_bits())?;
             let code = least.into_iter().map(f64::from_bits).fold(f64::INFINITY, f64::min);

@@ -1,6 +1,7 @@
 //! What decides a row's fold within one training: in the search, and in target statistics.
 
 use arrow::array::RecordBatch;
+use rayon::prelude::*;
 
 use super::holdout::{Holdout, keep_groups_whole, unit_times};
 use super::roles::Roles;
@@ -9,15 +10,16 @@ use super::subset::RowUse;
 use super::targets::{Targets, take};
 use crate::data::table::FeatureTable;
 use crate::error::Result;
+use crate::memory::{Memory, Stored};
 
 /// By row, what its folds follow. None of it depends on the order of the rows.
 pub(crate) struct FoldKeys {
     /// A key of each row's own.
-    pub rows: Vec<u64>,
+    pub rows: Stored<u64>,
     /// The hash of `validation_by`, or else of `group`.
-    units: Option<Vec<u64>>,
+    units: Option<Stored<u64>>,
     /// The value of `order_by`; for a unit, that of its last row.
-    pub times: Option<Vec<f64>>,
+    pub times: Option<Stored<f64>>,
 }
 
 impl FoldKeys {
@@ -28,18 +30,22 @@ impl FoldKeys {
         (table, targets): (&FeatureTable, &Targets),
         uses: Option<&[RowUse]>,
     ) -> Result<Self> {
-        let mut units = holdout.identities(batches)?;
-        if let (Some(by), Some(units)) = (&holdout.by, &units) {
+        let Targets { memory, communicator, groups, .. } = targets;
+        let by = holdout.identities(batches, memory)?;
+        if let (Some(by), Some(units)) = (&holdout.by, &by) {
             keep_groups_whole(by, roles, targets, units)?;
         }
-        units = units.or_else(|| targets.groups.clone());
-        let mut times = holdout.times(batches)?;
-        units.iter_mut().for_each(|units| units.resize(table.rows, 0));
-        times.iter_mut().for_each(|times| times.resize(table.rows, f64::INFINITY));
-        let times = times.map(|times| unit_times(times, units.as_deref()));
+        let units = by.as_ref().or(groups.as_ref()).map(|all| padded(all, table.rows, 0, memory));
+        let units = units.transpose()?;
+        let times = holdout.times(batches, memory)?.map(|all| {
+            let times = padded(&all, table.rows, f64::INFINITY, memory)?;
+            unit_times(times, units.as_deref(), communicator)
+        });
+        let times = times.transpose()?;
         let mark = |row: usize| {
-            let words = [&units, &targets.groups].map(|all| Some(all.as_ref()?[row]));
-            (uses.map(|uses| uses[row] as u8), words, times.as_ref().map(|all| all[row].to_bits()))
+            let [unit, group] = [&units, groups].map(|all| all.as_ref().map_or(0, |all| all[row]));
+            let time = times.as_ref().map_or(0, |all| all[row].to_bits());
+            [uses.map_or(0, |uses| uses[row] as u64), unit, group, time]
         };
         Ok(Self { rows: row_keys(table, targets, mark)?, units, times })
     }
@@ -54,11 +60,21 @@ impl FoldKeys {
     }
 
     /// The keys of `rows`.
-    pub fn take(&self, rows: &[usize]) -> Self {
-        Self {
-            rows: take(&self.rows, rows),
-            units: self.units.as_ref().map(|all| take(all, rows)),
-            times: self.times.as_ref().map(|all| take(all, rows)),
-        }
+    pub fn take(&self, rows: &[usize], memory: &Memory) -> Result<Self> {
+        Ok(Self {
+            rows: memory.collect(rows.par_iter().map(|&row| self.rows[row]))?,
+            units: take(&self.units, rows, memory)?,
+            times: take(&self.times, rows, memory)?,
+        })
     }
+}
+
+/// `values`, and then `filler` up to so many `rows`.
+fn padded<T: Copy + Send + Sync>(
+    values: &[T],
+    rows: usize,
+    filler: T,
+    memory: &Memory,
+) -> Result<Stored<T>> {
+    memory.collect((0..rows).into_par_iter().map(|row| values.get(row).copied().unwrap_or(filler)))
 }

@@ -15,6 +15,7 @@ use crate::collective::Communicator;
 use crate::data::sketch::ordered_key;
 use crate::data::table::FeatureTable;
 use crate::error::{Result, bail};
+use crate::memory::{Memory, Stored};
 use crate::numeric::random::{derive, mix};
 use crate::params::Params;
 
@@ -40,15 +41,20 @@ impl Holdout {
     }
 
     /// A hash of each row's value of `validation_by`.
-    pub fn identities(&self, batches: &[RecordBatch]) -> Result<Option<Vec<u64>>> {
-        self.by.as_ref().map(|role| scan::identities(role, batches)).transpose()
+    pub fn identities(
+        &self,
+        batches: &[RecordBatch],
+        memory: &Memory,
+    ) -> Result<Option<Stored<u64>>> {
+        self.by.as_ref().map(|role| scan::identities(role, batches, memory)).transpose()
     }
 
     /// Each row's value of `order_by`.
-    pub fn times(&self, batches: &[RecordBatch]) -> Result<Option<Vec<f64>>> {
+    pub fn times(&self, batches: &[RecordBatch], memory: &Memory) -> Result<Option<Stored<f64>>> {
         let Some(order) = &self.order else { return Ok(None) };
         let times = Numbers::read(order, batches)?;
-        present(order, times.span.missing).map(|()| Some(times.to_vec()))
+        present(order, times.span.missing)?;
+        times.values(memory).map(Some)
     }
 
     /// The rows that are held out, and the cut if they were drawn at random.
@@ -59,18 +65,19 @@ impl Holdout {
         batches: &[RecordBatch],
         (table, targets): (&FeatureTable, &Targets),
     ) -> Result<(Vec<bool>, Option<DrawCut>)> {
-        let by = self.identities(batches)?;
+        let memory = &targets.memory;
+        let by = self.identities(batches, memory)?;
         let (units, communicator) =
             (by.as_deref().or(targets.groups.as_deref()), &targets.communicator);
         let drawn = |keys: &[u64]| -> Result<_> {
             Ok(draw.of(keys, communicator)?.map(|(held, cut)| (held, Some(cut))))
         };
-        let chosen = match (self.times(batches)?, units) {
+        let chosen = match (self.times(batches, memory)?, units) {
             (Some(times), _) => {
-                latest(times, units, draw.fraction, communicator)?.map(|held| (held, None))
+                latest(times, units, draw.fraction, communicator, memory)?.map(|held| (held, None))
             }
             (None, Some(units)) => drawn(units)?,
-            (None, None) => drawn(&row_keys(table, targets, |_| ())?)?,
+            (None, None) => drawn(&row_keys(table, targets, |_| [0; 4])?)?,
         };
         let Some((held, cut)) = chosen else {
             match [&self.order, &self.by, &roles.group].into_iter().flatten().next() {
@@ -89,15 +96,30 @@ impl Holdout {
 }
 
 /// Refuses `sides`, which the column `by` gave the rows, if they divide a group.
-pub(crate) fn keep_groups_whole<T: PartialEq>(
+pub(crate) fn keep_groups_whole<T: Copy + Into<u64>>(
     by: &Role,
     roles: &Roles,
     targets: &Targets,
     sides: &[T],
 ) -> Result<()> {
     let (Some(group), Some(groups)) = (&roles.group, &targets.groups) else { return Ok(()) };
-    let mut first = HashMap::default();
-    if groups.iter().zip(sides).any(|(id, side)| *first.entry(id).or_insert(side) != side) {
+    let entries = groups.iter().zip(sides).map(|(&group, &side)| [group, side.into()]);
+    let (mut is_divided, shards) = (false, &targets.communicator);
+    let mut distinct = |entries: &mut dyn Iterator<Item = [u64; 2]>| {
+        let mut first = HashMap::default();
+        entries.for_each(|[group, side]| is_divided |= *first.entry(group).or_insert(side) != side);
+        Vec::from_iter(first.into_iter().map(<[u64; 2]>::from))
+    };
+    let own = distinct(&mut { entries });
+    shards.at_owners(
+        &own,
+        |entry| entry[0],
+        |all| {
+            distinct(&mut all.iter().copied());
+            Ok(vec![0_u8; all.len()])
+        },
+    )?;
+    if shards.any(is_divided)? {
         bail!(Data, "{by} would put rows with one value of {group} on both sides");
     }
     Ok(())
@@ -155,25 +177,50 @@ impl Draw {
     }
 }
 
-/// Makes a unit's rows all as late as its last.
-pub(crate) fn unit_times(times: Vec<f64>, units: Option<&[u64]>) -> Vec<f64> {
-    let Some(units) = units else { return times };
+/// Makes a unit's rows all as late as its last, in any shard.
+pub(crate) fn unit_times(
+    mut times: Stored<f64>,
+    units: Option<&[u64]>,
+    shards: &Communicator,
+) -> Result<Stored<f64>> {
+    let Some(units) = units else { return Ok(times) };
+    let mut ends = unit_ends(units.iter().copied().zip(times.iter().copied()));
+    if shards.is_distributed() {
+        let own = Vec::from_iter(ends.iter().map(|(&unit, end)| [unit, end.to_bits()]));
+        let latest = shards.at_owners(
+            &own,
+            |entry| entry[0],
+            |all| {
+                let ends = unit_ends(all.iter().map(|&[unit, end]| (unit, f64::from_bits(end))));
+                Ok(all.iter().map(|[unit, _]| ends[unit]).collect())
+            },
+        )?;
+        ends.extend(own.iter().map(|entry| entry[0]).zip(latest));
+    }
+    times.par_iter_mut().zip(units).for_each(|(time, unit)| *time = ends[unit]);
+    Ok(times)
+}
+
+/// The latest of each unit's times.
+fn unit_ends(times: impl Iterator<Item = (u64, f64)>) -> HashMap<u64, f64> {
     let mut ends = HashMap::<u64, f64>::default();
-    for (&unit, &time) in units.iter().zip(&times) {
+    for (unit, time) in times {
         ends.entry(unit).and_modify(|end| *end = end.max(time)).or_insert(time);
     }
-    units.par_iter().map(|unit| ends[unit]).collect()
+    ends
 }
 
 /// Holds out the latest `fraction` of the rows.
 pub(crate) fn latest(
-    times: Vec<f64>,
+    times: Stored<f64>,
     units: Option<&[u64]>,
     fraction: f64,
     communicator: &Communicator,
+    memory: &Memory,
 ) -> Result<Option<Vec<bool>>> {
-    let (times, age) = (unit_times(times, units), |&time: &f64| !ordered_key(time));
-    let ranks = Ranks::new(times.par_iter().map(|time| (age(time), 1)).collect(), communicator);
+    let (times, age) = (unit_times(times, units, communicator)?, |&time: &f64| !ordered_key(time));
+    let points = memory.collect(times.par_iter().map(|time| (age(time), 1)))?;
+    let ranks = Ranks::new(points, communicator);
     let reached = ranks.quantiles(&[fraction])?[0];
     let cuts = [reached.saturating_sub(1), reached, u64::MAX];
     let counts = ranks.weights_through(&cuts)?;
@@ -191,7 +238,8 @@ mod tests {
     }
 
     fn latest(times: Vec<f64>, units: Option<&[u64]>, fraction: f64) -> Option<Vec<bool>> {
-        super::latest(times, units, fraction, Communicator::LOCAL).unwrap()
+        super::latest(times.into(), units, fraction, Communicator::LOCAL, &Memory::default())
+            .unwrap()
     }
 
     fn count(held: &[bool]) -> usize {

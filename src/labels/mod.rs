@@ -8,6 +8,7 @@ pub(crate) mod holdout;
 pub(crate) mod host;
 pub(crate) mod partition_key;
 pub(crate) mod ranks;
+pub(crate) mod repeats;
 pub(crate) mod roles;
 pub(crate) mod row_keys;
 pub(crate) mod sample;

@@ -16,9 +16,11 @@ use crate::data::fields::{ValueKind, decoded};
 use crate::data::names::find_column;
 use crate::data::uuids::{self, UUID};
 use crate::error::{Result, bail};
+use crate::memory::{Memory, Stored};
 use crate::model::partition::{MAX_GROUPS, describe_key};
 use crate::numeric::random::derive;
 use crate::parallel::vectors::TASK_ITEMS;
+use crate::params::Params;
 
 const PARAMETER: &str = "partition_by";
 
@@ -74,10 +76,12 @@ impl PartitionKey {
     }
 
     /// A hash of each row's key.
-    fn identities(&self, batches: &[RecordBatch]) -> Result<Vec<u64>> {
-        let mut all = identities(&self.0[0], batches)?;
+    fn identities(&self, batches: &[RecordBatch]) -> Result<Stored<u64>> {
+        let identities = |role| identities(role, batches, &Memory::default());
+        let mut all = identities(&self.0[0])?;
         for role in &self.0[1..] {
-            let pairs = all.par_iter_mut().zip(identities(role, batches)?);
+            let more = identities(role)?;
+            let pairs = all.par_iter_mut().zip(more.par_iter().copied());
             pairs.with_min_len(TASK_ITEMS).for_each(|(key, more)| *key = derive(*key, more));
         }
         Ok(all)
@@ -88,7 +92,7 @@ impl PartitionKey {
         let (mut firsts, identities) = (HashMap::default(), self.identities(batches)?);
         let places =
             (0..).zip(batches).flat_map(|(at, it)| (0..it.num_rows()).map(move |row| (at, row)));
-        for (identity, place) in identities.into_iter().zip(places) {
+        for (identity, place) in identities.iter().copied().zip(places) {
             firsts.entry(identity).or_insert(place);
             refuse_too_many(firsts.len())?;
         }
@@ -102,7 +106,8 @@ impl PartitionKey {
             // NaN is NULL here.
             let own = vec![(role.column.clone(), values.clone())];
             let (key, batch) = Self::of_keys(&own)?;
-            let is_null = key.identities(&[batch])?.into_iter().map(|it| Some(it == NULL_IDENTITY));
+            let identities = key.identities(&[batch])?;
+            let is_null = identities.iter().map(|&it| Some(it == NULL_IDENTITY));
             Ok((role.column.clone(), nullif(&values, &BooleanArray::from_iter(is_null))?))
         };
         self.0.iter().map(column).collect()
@@ -118,8 +123,12 @@ impl PartitionKey {
 
     /// The number of each row's group, or [`NO_GROUP`].
     pub fn groups(&self, batches: &[RecordBatch], index: &KeyIndex) -> Result<Vec<u32>> {
-        let identities = self.identities(batches)?.into_par_iter().with_min_len(TASK_ITEMS);
-        Ok(identities.map(|key| index.0.get(&key).copied().unwrap_or(NO_GROUP)).collect())
+        let identities = self.identities(batches)?;
+        Ok(identities
+            .par_iter()
+            .with_min_len(TASK_ITEMS)
+            .map(|key| index.0.get(key).copied().unwrap_or(NO_GROUP))
+            .collect())
     }
 
     /// A row's key, as `store = '7'`.
@@ -159,7 +168,7 @@ impl KeyIndex {
     pub fn new(keys: &Keys) -> Result<Self> {
         let (columns, batch) = PartitionKey::of_keys(keys)?;
         let count = batch.num_rows();
-        let index: HashMap<_, _> = columns.identities(&[batch])?.into_iter().zip(0..).collect();
+        let index: HashMap<_, _> = columns.identities(&[batch])?.iter().copied().zip(0..).collect();
         if index.len() < count {
             bail!(
                 Data,
@@ -167,5 +176,23 @@ impl KeyIndex {
             );
         }
         Ok(Self(index))
+    }
+}
+
+/// The columns whose equal values must be in one shard.
+#[derive(Clone, Debug, Default)]
+pub struct ShardKeys {
+    pub columns: Vec<String>,
+    /// Whether validation rows must be with the training rows that have their values.
+    pub span_inputs: bool,
+}
+
+impl ShardKeys {
+    /// Those of `partition_by`, or else `group`.
+    pub fn of(params: &Params) -> Self {
+        match params.partition_by.is_empty() {
+            true => Self { columns: Vec::from_iter(params.group.clone()), span_inputs: false },
+            false => Self { columns: params.partition_by.clone(), span_inputs: true },
+        }
     }
 }

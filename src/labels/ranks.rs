@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use crate::collective::Communicator;
 use crate::data::sketch::{WeightUnits, ordered_key, value_of};
 use crate::error::Result;
-use crate::parallel::vectors;
+use crate::memory::{Memory, Stored};
 
 /// The bits of a key that one pass of the radix selection settles.
 const DIGIT_BITS: u32 = 8;
@@ -21,13 +21,13 @@ type Point = (u64, u64);
 
 /// Weighted keys, of which this shard has some.
 pub(crate) struct Ranks<'a> {
-    points: Vec<Point>,
+    points: Stored<Point>,
     communicator: &'a Communicator,
 }
 
 impl<'a> Ranks<'a> {
     /// Ranks this shard's `points`, each a key and its weight.
-    pub fn new(points: Vec<Point>, communicator: &'a Communicator) -> Self {
+    pub fn new(points: Stored<Point>, communicator: &'a Communicator) -> Self {
         Self { points, communicator }
     }
 
@@ -101,10 +101,11 @@ pub(crate) fn weighted_quantiles(
     points: impl IndexedParallelIterator<Item = (f64, f64)>,
     levels: &[f64],
     communicator: &Communicator,
+    memory: &Memory,
 ) -> Result<Vec<f64>> {
     // A point has its weight's bits until the unit is known.
     let mut points =
-        vectors::collect(points.map(|(value, weight)| (ordered_key(value), weight.to_bits())));
+        memory.collect(points.map(|(value, weight)| (ordered_key(value), weight.to_bits())))?;
     let weight = |point: &Point| f64::from_bits(point.1) as f32;
     let weights = points.par_iter().with_min_len(TASK_POINTS).map(weight);
     let units = WeightUnits::of_weights(communicator, weights)?;
@@ -127,7 +128,8 @@ mod tests {
             for varying in [u64::MAX, 0x3ff, 0x81 << 56, 0] {
                 let point = |_| (random.u64(..) | !varying, random.u64(1..1000));
                 let mut points: Vec<Point> = (0..count).map(point).collect();
-                let found = Ranks::new(points.clone(), Communicator::LOCAL).quantiles(&shares);
+                let found =
+                    Ranks::new(points.clone().into(), Communicator::LOCAL).quantiles(&shares);
 
                 points.sort_unstable();
                 (1..count).for_each(|at| points[at].1 += points[at - 1].1);

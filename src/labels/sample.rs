@@ -10,7 +10,7 @@ use crate::data::block::{FeatureValues, ValueBlock};
 use crate::data::table::FeatureTable;
 use crate::error::Result;
 use crate::memory::Memory;
-use crate::parallel::{self, vectors};
+use crate::parallel;
 
 /// The keys of many rows are first counted in this many cells, and only some cells' are sorted.
 const CELLS: usize = 1 << 16;
@@ -32,6 +32,7 @@ impl<'a> RowSample<'a> {
         is_eligible: impl Fn(usize) -> bool + Sync,
         most: usize,
         communicator: &'a Communicator,
+        memory: &Memory,
     ) -> Result<Self> {
         let cells = if communicator.total(keys.len())? > CELLS { CELLS } else { 1 };
         let cell = |row: usize| (keys[row] >> 48) as usize & (cells - 1);
@@ -49,8 +50,9 @@ impl<'a> RowSample<'a> {
         communicator.all_reduce_sum(&mut counts)?;
 
         let (is_wanted, ranks) = wanted_cells(&counts, most);
-        let rows = vectors::positions(keys.len(), |row| is_wanted[cell(row)] && is_eligible(row));
-        let mut sorted = Vec::from_iter(rows.into_iter().map(|row| (keys[row], row)));
+        let rows = memory.positions(keys.len(), |row| is_wanted[cell(row)] && is_eligible(row))?;
+        let mut sorted = memory.collect(rows.par_iter().map(|&row| (keys[row], row)))?;
+        drop(rows);
         sorted.par_sort_unstable();
         let own_row = |key: u64| Some(sorted[sorted.binary_search_by_key(&key, |it| it.0).ok()?].1);
         let chosen = keys_at(&ranks, &sorted, communicator)?.into_iter().zip(0..);
@@ -143,7 +145,15 @@ mod tests {
             // A third of the rows are one.
             let key = |row: usize| mix(if row.is_multiple_of(3) { 0 } else { row as u64 });
             let keys = Vec::from_iter((0..rows).map(key));
-            let draw = || RowSample::draw(&keys, |row| row % 2 == 0, 300, Communicator::LOCAL);
+            let draw = || {
+                RowSample::draw(
+                    &keys,
+                    |row| row % 2 == 0,
+                    300,
+                    Communicator::LOCAL,
+                    &Memory::default(),
+                )
+            };
             let sample = parallel::install(draw).unwrap();
             assert_eq!((sample.len, sample.rows.len()), (300, 300));
             assert!(sample.rows.iter().all(|row| row % 2 == 0));

@@ -3,15 +3,17 @@
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Int64Type, UInt64Type};
+use bytemuck::Zeroable;
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::roles::Role;
 use crate::collective::Communicator;
-use crate::data::column::{Column, Float};
+use crate::data::column::Column;
 use crate::data::fields::decoded;
 use crate::data::uuids::{self, UUID};
 use crate::error::Result;
+use crate::memory::{Memory, Stored};
 use crate::numeric::random::mix;
 use crate::numeric::simd::vectorised;
 use crate::parallel::vectors;
@@ -43,17 +45,26 @@ pub(crate) fn fold<T: Send>(
 }
 
 /// Applies `f` to each value of `column`.
-pub(crate) fn map<T: Float>(column: &Column, f: impl Fn(f64) -> T + Sync) -> Vec<T> {
-    let mut mapped = vectors::zeros(column.len());
-    let blocks = mapped.par_chunks_mut(BLOCK).with_min_len(TASK_BLOCKS).enumerate();
+pub(crate) fn map<T: Zeroable + Send>(
+    column: &Column,
+    memory: &Memory,
+    f: impl Fn(f64) -> T + Sync,
+) -> Result<Stored<T>> {
+    let mut mapped = memory.zeros(column.len())?;
+    update(column, &mut mapped, |out, value| *out = f(value));
+    Ok(mapped)
+}
+
+/// Changes each of `values` by `f`, which is also given that row's value of `column`.
+pub(crate) fn update<T: Send>(column: &Column, values: &mut [T], f: impl Fn(&mut T, f64) + Sync) {
+    let blocks = values.par_chunks_mut(BLOCK).with_min_len(TASK_BLOCKS).enumerate();
     blocks.for_each_init(
         || vec![0.0; BLOCK],
         |buffer, (block, out)| {
             column.read(block * BLOCK, &mut buffer[..out.len()]);
-            out.iter_mut().zip(buffer).for_each(|(out, value)| *out = f(*value));
+            out.iter_mut().zip(buffer).for_each(|(out, value)| f(out, *value));
         },
     );
-    mapped
 }
 
 /// The range of some numbers, and how many there are of each kind.
@@ -166,8 +177,8 @@ impl Numbers {
         Ok(Self { span: spans.fold(Span::EMPTY, Span::merge), ..self })
     }
 
-    pub fn to_vec(&self) -> Vec<f64> {
-        map(&self.column, |value| value)
+    pub fn values(&self, memory: &Memory) -> Result<Stored<f64>> {
+        map(&self.column, memory, |value| value)
     }
 }
 
@@ -175,16 +186,21 @@ impl Numbers {
 pub(crate) const NULL_IDENTITY: u64 = 0x4e55_4c4c_6e75_6c6c;
 
 /// A hash of each row's value, which does not depend on its encoding or on an integer's width.
-pub(crate) fn identities(role: &Role, batches: &[RecordBatch]) -> Result<Vec<u64>> {
+pub(crate) fn identities(
+    role: &Role,
+    batches: &[RecordBatch],
+    memory: &Memory,
+) -> Result<Stored<u64>> {
     let arrays = role.arrays(batches);
-    let mut all = vectors::zeros(arrays.iter().map(|array| array.len()).sum());
+    let mut all = memory.zeros(arrays.iter().map(|array| array.len()).sum())?;
     let parts = vectors::split(&mut all, arrays.iter().map(|array| array.len()));
     let copy =
         |(part, array): (&mut [u64], _)| identify(role, array).map(|it| part.copy_from_slice(&it));
     parts.into_par_iter().zip(&arrays).try_for_each(copy).map(|()| all)
 }
 
-fn identify(role: &Role, array: &ArrayRef) -> Result<Vec<u64>> {
+/// The [`identities`] of one array of the column.
+pub(crate) fn identify(role: &Role, array: &ArrayRef) -> Result<Vec<u64>> {
     fn hashed<T>(values: impl Iterator<Item = Option<T>>, hash: impl Fn(T) -> u64) -> Vec<u64> {
         values.map(|value| value.map_or(NULL_IDENTITY, &hash)).collect()
     }

@@ -15,7 +15,7 @@ use crate::collective::Communicator;
 use crate::data::column::Column;
 use crate::error::{Result, bail};
 use crate::memory;
-use crate::memory::{Lease, Memory};
+use crate::memory::{Lease, Memory, Stored};
 use crate::objective::Objective;
 use crate::parallel::vectors::TASK_ITEMS;
 
@@ -41,7 +41,7 @@ impl UsableRows {
         communicator: &Communicator,
         warnings: &mut Vec<String>,
     ) -> Result<Self> {
-        let all = Self::read(roles, schema, batches, communicator)?;
+        let all = Self::read(roles, schema, batches, memory, communicator)?;
         let (label, rows) = (&roles.label, all.labels.numbers.span.rows);
         if rows == 0 {
             bail!(Data, "the input has no rows");
@@ -50,10 +50,11 @@ impl UsableRows {
         if all.labels.numbers.span.missing == 0 && weightless == 0 {
             return Ok(all);
         }
-        let mut keep: Vec<bool> = all.labels.numbers.to_vec().iter().map(|y| !y.is_nan()).collect();
+        let mut keep = vec![false; all.labels.numbers.column.len()];
+        scan::update(&all.labels.numbers.column, &mut keep, |keep, label| *keep = !label.is_nan());
         if let Some(upper) = &roles.label_upper {
-            let uppers = Numbers::read(upper, &all.batches)?.to_vec();
-            keep.iter_mut().zip(uppers).for_each(|(keep, upper)| *keep |= !upper.is_nan());
+            let uppers = Numbers::read(upper, &all.batches)?;
+            scan::update(&uppers.column, &mut keep, |keep, upper| *keep |= !upper.is_nan());
         }
         let dropped =
             |keep: &[bool]| communicator.total(keep.iter().filter(|&&keep| !keep).count());
@@ -65,7 +66,7 @@ impl UsableRows {
             )),
         }
         if let (Some(role), Some(weights)) = (&roles.weight, &all.weights) {
-            keep.iter_mut().zip(weights.to_vec()).for_each(|(keep, weight)| *keep &= weight != 0.0);
+            scan::update(&weights.column, &mut keep, |keep, weight| *keep &= weight != 0.0);
             if dropped(&keep)? == rows {
                 bail!(Data, "{role} is 0 in every row that has a label");
             }
@@ -74,7 +75,7 @@ impl UsableRows {
         Ok(Self {
             _leases: leases,
             kept: Some(keep),
-            ..Self::read(roles, schema, batches, communicator)?
+            ..Self::read(roles, schema, batches, memory, communicator)?
         })
     }
 
@@ -82,9 +83,10 @@ impl UsableRows {
         roles: &Roles,
         schema: &Schema,
         batches: Vec<RecordBatch>,
+        memory: &Memory,
         communicator: &Communicator,
     ) -> Result<Self> {
-        let labels = Labels::read(&roles.label, schema, &batches, communicator)?;
+        let labels = Labels::read(&roles.label, schema, &batches, memory, communicator)?;
         let weights = roles
             .weight
             .as_ref()
@@ -118,15 +120,17 @@ pub(crate) struct Targets {
     /// Each row's label; for a classifier, its class's position. The span is the training input's alone.
     pub labels: Numbers,
     /// Each row's weight, in units of `weight_unit`.
-    pub weights: Option<Vec<f32>>,
+    pub weights: Option<Stored<f32>>,
     /// The weight in the input that is 1 in `weights`.
     pub weight_unit: f64,
-    pub offsets: Option<Vec<f64>>,
-    pub groups: Option<Vec<u64>>,
+    pub offsets: Option<Stored<f64>>,
+    pub groups: Option<Stored<u64>>,
     /// For survival, the latest time at which each row's event can be.
-    pub uppers: Option<Vec<f64>>,
+    pub uppers: Option<Stored<f64>>,
     /// The shards that hold the other rows.
     pub communicator: Communicator,
+    /// Where arrays of these rows are kept.
+    pub memory: Memory,
 }
 
 impl Targets {
@@ -137,11 +141,12 @@ impl Targets {
         mut labels: Numbers,
         objective: &Objective,
     ) -> Result<Self> {
-        let (batches, communicator) = (&rows.batches, &rows.labels.communicator);
+        let (batches, Labels { communicator, memory, .. }) = (&rows.batches, &rows.labels);
         if labels.span.missing > 0 {
             // Only a row with an upper bound is still here, and its lower bound is open.
-            let lowers = scan::map(&labels.column, |time| if time.is_nan() { 0.0 } else { time });
-            labels = Numbers::new(Column::from_f64(lowers));
+            let lowers =
+                scan::map(&labels.column, memory, |time| if time.is_nan() { 0.0 } else { time })?;
+            labels = Numbers::new(Column::from_values(lowers));
         }
         finite(&roles.label, &labels)?;
         let weights = roles.weight.as_ref().zip(rows.weights.as_ref());
@@ -149,22 +154,27 @@ impl Targets {
             let offsets = Numbers::read(role, batches)?.across(communicator)?;
             finite(role, &offsets)?;
             if !role.is_exposure() {
-                return Ok(offsets.to_vec());
+                return offsets.values(memory);
             }
             let offset_of = |exposure| exposure::offset_of(&role.column, exposure);
             offset_of(offsets.span.min)?;
-            offsets.to_vec().into_par_iter().map(offset_of).collect()
+            let mut values = offsets.values(memory)?;
+            values.par_iter_mut().try_for_each(|it| offset_of(*it).map(|offset| *it = offset))?;
+            Ok(values)
         };
         Ok(Self {
-            weights: weights.map(|(role, weights)| row_weights(role, weights)).transpose()?,
+            weights: weights
+                .map(|(role, weights)| row_weights(role, weights, memory))
+                .transpose()?,
             weight_unit: 1.0,
             offsets: roles.offset.as_ref().map(offsets).transpose()?,
-            groups: roles.group.as_ref().map(|role| groups(role, batches)).transpose()?,
+            groups: roles.group.as_ref().map(|role| groups(role, batches, memory)).transpose()?,
             uppers: (objective.is_survival())
-                .then(|| uppers(roles, batches, &labels, objective))
+                .then(|| uppers(roles, batches, &labels, objective, memory))
                 .transpose()?,
             labels,
             communicator: communicator.clone(),
+            memory: memory.clone(),
         })
     }
 
@@ -200,34 +210,46 @@ impl Targets {
     pub fn take(&self, rows: &[usize], memory: &Memory) -> Result<Self> {
         Ok(Self {
             labels: Numbers { column: self.labels.column.take(rows, memory)?, ..self.labels },
-            weights: self.weights.as_ref().map(|all| take(all, rows)),
+            weights: take(&self.weights, rows, memory)?,
             weight_unit: self.weight_unit,
-            offsets: self.offsets.as_ref().map(|all| take(all, rows)),
-            groups: self.groups.as_ref().map(|all| take(all, rows)),
-            uppers: self.uppers.as_ref().map(|all| take(all, rows)),
+            offsets: take(&self.offsets, rows, memory)?,
+            groups: take(&self.groups, rows, memory)?,
+            uppers: take(&self.uppers, rows, memory)?,
             communicator: self.communicator.clone(),
+            memory: memory.clone(),
         })
     }
 
     /// Adds the rows of `other`, which has the same roles.
-    pub fn append(&mut self, mut other: Self) {
-        fn extend<T>(values: &mut Option<Vec<T>>, more: Option<Vec<T>>) {
-            if let (Some(values), Some(mut more)) = (values, more) {
-                values.append(&mut more);
-            }
-        }
+    pub fn append(&mut self, mut other: Self) -> Result<()> {
         other.set_weight_unit(self.weight_unit);
         self.labels.column = self.labels.column.concat(&other.labels.column);
-        extend(&mut self.weights, other.weights);
-        extend(&mut self.offsets, other.offsets);
-        extend(&mut self.groups, other.groups);
-        extend(&mut self.uppers, other.uppers);
+        extend(&mut self.weights, other.weights, &self.memory)?;
+        extend(&mut self.offsets, other.offsets, &self.memory)?;
+        extend(&mut self.groups, other.groups, &self.memory)?;
+        extend(&mut self.uppers, other.uppers, &self.memory)
     }
 }
 
-/// The `values` of `rows`.
-pub(crate) fn take<T: Copy>(values: &[T], rows: &[usize]) -> Vec<T> {
-    rows.iter().map(|&row| values[row]).collect()
+/// The `values` of `rows`, which ascend, if there are any.
+pub(crate) fn take<T: Copy + Send + Sync>(
+    values: &Option<Stored<T>>,
+    rows: &[usize],
+    memory: &Memory,
+) -> Result<Option<Stored<T>>> {
+    values.as_ref().map(|all| memory.collect(rows.par_iter().map(|&row| all[row]))).transpose()
+}
+
+/// Adds `more` to `values`, if there are both.
+pub(crate) fn extend<T: Copy + Send + Sync>(
+    values: &mut Option<Stored<T>>,
+    more: Option<Stored<T>>,
+    memory: &Memory,
+) -> Result<()> {
+    if let (Some(values), Some(more)) = (values, more) {
+        *values = memory.concat(values, &more)?;
+    }
+    Ok(())
 }
 
 pub(crate) fn present(role: &Role, missing: usize) -> Result<()> {
@@ -250,19 +272,19 @@ fn finite(role: &Role, numbers: &Numbers) -> Result<()> {
     Ok(())
 }
 
-fn row_weights(role: &Role, weights: &Numbers) -> Result<Vec<f32>> {
+fn row_weights(role: &Role, weights: &Numbers, memory: &Memory) -> Result<Stored<f32>> {
     finite(role, weights)?;
     match weights.span.min {
         least if least < 0.0 => bail!(Data, "{role} has a negative value, {least}"),
         least if !(least as f32).is_normal() => {
             bail!(Data, "{role} has the value {least:e}, which is too small: round it to 0")
         }
-        _ => Ok(scan::map(&weights.column, |weight| weight as f32)),
+        _ => scan::map(&weights.column, memory, |weight| weight as f32),
     }
 }
 
-fn groups(role: &Role, batches: &[RecordBatch]) -> Result<Vec<u64>> {
-    let groups = scan::identities(role, batches)?;
+fn groups(role: &Role, batches: &[RecordBatch], memory: &Memory) -> Result<Stored<u64>> {
+    let groups = scan::identities(role, batches, memory)?;
     present(role, groups.par_iter().filter(|&&group| group == NULL_IDENTITY).count())?;
     Ok(groups)
 }
@@ -272,8 +294,9 @@ fn uppers(
     batches: &[RecordBatch],
     labels: &Numbers,
     objective: &Objective,
-) -> Result<Vec<f64>> {
-    let (label, lowers) = (&roles.label, labels.to_vec());
+    memory: &Memory,
+) -> Result<Stored<f64>> {
+    let (label, lowers) = (&roles.label, labels.values(memory)?);
     if labels.span.min < 0.0 {
         let time = labels.span.min;
         bail!(
@@ -285,16 +308,20 @@ fn uppers(
         let events = Numbers::read(role, batches)?;
         present(role, events.span.missing)?;
         Domain::Binary.check(role, &events, "an event")?;
-        let mut uppers = events.to_vec();
-        uppers.par_iter_mut().zip(&lowers).with_min_len(TASK_ITEMS).for_each(|(event, &time)| {
+        let mut uppers = events.values(memory)?;
+        uppers.par_iter_mut().zip(&*lowers).with_min_len(TASK_ITEMS).for_each(|(event, &time)| {
             *event = if *event == 1.0 { time } else { f64::INFINITY };
         });
         uppers
     } else if let Some(role) = &roles.label_upper {
         let uppers = Numbers::read(role, batches)?;
         let uppers =
-            scan::map(&uppers.column, |time| if time.is_nan() { f64::INFINITY } else { time });
-        let bounds = uppers.par_iter().zip(&lowers).with_min_len(TASK_ITEMS);
+            scan::map(
+                &uppers.column,
+                memory,
+                |time| if time.is_nan() { f64::INFINITY } else { time },
+            )?;
+        let bounds = uppers.par_iter().zip(&*lowers).with_min_len(TASK_ITEMS);
         if let Some((upper, lower)) = bounds.find_first(|(upper, lower)| upper < lower) {
             bail!(Data, "{role} is {upper} in a row where {label} is {lower}, which is later");
         }
@@ -345,7 +372,12 @@ impl Domain {
         };
         let fraction = || match span.whole {
             true => None,
-            false => values.to_vec().into_iter().find(|value| value.fract() != 0.0),
+            false => {
+                let step = |found: &mut Option<f64>, _, values: &[f64]| {
+                    *found = found.or_else(|| values.iter().copied().find(|it| it.fract() != 0.0));
+                };
+                scan::fold(&values.column, || None, step, Option::or)
+            }
         };
         let (offender, wanted) = match self {
             Self::Any => return Ok(()),

@@ -17,13 +17,16 @@ pub(crate) fn collect(
     input: impl Iterator<Item = Result<RecordBatch>>,
     memory: &Memory,
 ) -> Result<(Vec<RecordBatch>, Vec<Lease>)> {
-    if memory.0.is_none() {
-        return Ok((input.collect::<Result<_>>()?, Vec::new()));
-    }
     let (mut batches, mut leases, mut spilled) = (Vec::new(), Vec::new(), 0);
     for batch in input {
         let batch = batch?;
-        let lease = if spilled == 0 { memory.lease(Use::Input, bytes(&batch)) } else { None };
+        let size = bytes(&batch);
+        let mut lease = if spilled == 0 { memory.lease(Use::Input, size) } else { None };
+        let counted = || size + leases.iter().map(|lease: &Lease| lease.bytes).sum::<usize>();
+        if lease.is_none() && spilled == 0 && memory.were_in_memory(counted()) {
+            leases.clear();
+            lease = Some(Lease::default());
+        }
         batches.push(batch);
         if let Some(lease) = lease {
             leases.push(lease);
@@ -85,7 +88,8 @@ fn copy(data: &ArrayData, memory: &Memory) -> Result<ArrayData> {
         }
         _ => data.clone(),
     };
-    let buffer = |buffer: &Buffer| -> Result<Buffer> { Ok(memory.spill(buffer)?.into_buffer()) };
+    let buffer =
+        |buffer: &Buffer| -> Result<Buffer> { Ok(memory.spill::<u8>(buffer)?.into_buffer()) };
     let nulls = |nulls: &NullBuffer| -> Result<NullBuffer> {
         Ok(BooleanBuffer::new(buffer(&nulls.inner().sliced())?, 0, nulls.len()).into())
     };
@@ -138,7 +142,7 @@ mod tests {
             Arc::new(NullArray::new(20_000)),
             views,
         ];
-        let memory = Memory::new(Some(0), None, None);
+        let memory = Memory::new(crate::memory::Limit::Given(0), None, None);
         for column in columns {
             for rows in [0, 100] {
                 let batch = RecordBatch::try_from_iter([("x", column.slice(1003, rows))]).unwrap();

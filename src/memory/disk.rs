@@ -3,7 +3,6 @@
 //! The files have no name, so each goes with its last region, or with the process.
 
 use std::io::{self, Write};
-use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
 use std::ptr::NonNull;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -11,11 +10,9 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use arrow::buffer::Buffer;
-use bytemuck::Pod;
 use memmap2::MmapRaw;
 
-use super::Stored;
+use super::system::mapped_bytes;
 use crate::error::{Error, Result};
 
 /// The size of the first file. Each is twice as large as the last, up to the largest size.
@@ -25,9 +22,13 @@ const MOST_FILE_BYTES: usize = 1 << 26;
 /// The alignment of a region: a cache line, which is aligned enough for every type.
 const ALIGNMENT: usize = 64;
 
-const EVICTION_PERIOD: Duration = Duration::from_millis(2);
+const EVICTION_PERIOD: Duration = Duration::from_millis(1);
 
-pub(super) struct Disk(Mutex<Option<Files>>);
+pub(super) struct Disk {
+    files: Mutex<Option<Files>>,
+    /// The bytes of the files that may stay mapped.
+    mapped: usize,
+}
 
 struct Files {
     folder: PathBuf,
@@ -39,16 +40,21 @@ struct Files {
 }
 
 impl Disk {
-    pub fn new() -> Self {
-        Self(Mutex::new(None))
+    /// The files of a training that has this memory `limit`.
+    pub fn new(limit: usize) -> Self {
+        Self { files: Mutex::new(None), mapped: limit / 16 }
+    }
+
+    pub fn is_in_use(&self) -> bool {
+        self.files.lock().unwrap_or_else(PoisonError::into_inner).is_some()
     }
 
     /// A region of `len` zeros. `folder` is called only for the first file.
     pub fn allocate(&self, len: usize, folder: impl FnOnce() -> Result<PathBuf>) -> Result<Region> {
-        let mut files = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut files = self.files.lock().unwrap_or_else(PoisonError::into_inner);
         let files = match &mut *files {
             Some(files) => files,
-            none => none.insert(Files::new(folder()?)?),
+            none => none.insert(Files::new(folder()?, self.mapped)?),
         };
         files.allocate(len).map_err(|source| failure(&files.folder, &source))
     }
@@ -60,8 +66,8 @@ fn failure(folder: &Path, source: &io::Error) -> Error {
 }
 
 impl Files {
-    fn new(folder: PathBuf) -> Result<Self> {
-        let evictor = PageEvictor::start().map_err(|source| failure(&folder, &source))?;
+    fn new(folder: PathBuf, mapped: usize) -> Result<Self> {
+        let evictor = PageEvictor::start(mapped).map_err(|source| failure(&folder, &source))?;
         Ok(Self { folder, last: Weak::new(), used: 0, next_bytes: FIRST_FILE_BYTES, evictor })
     }
 
@@ -101,26 +107,13 @@ pub(crate) struct Region {
 }
 
 impl Region {
-    #[inline]
-    pub fn bytes(&self) -> &[u8] {
-        // SAFETY: the range is within the mapping, which `file` keeps alive. The file has no name,
-        // and regions do not overlap, so nothing but this region changes these bytes.
-        unsafe { std::slice::from_raw_parts(self.file.as_ptr().add(self.start), self.len) }
+    /// The first byte. The file has no name, so nothing but the holder of this region reaches its bytes.
+    pub fn start(&self) -> NonNull<u8> {
+        NonNull::new(self.file.as_mut_ptr().wrapping_add(self.start)).expect("the file is mapped")
     }
 
-    #[inline]
-    pub fn bytes_mut(&mut self) -> &mut [u8] {
-        // SAFETY: as in `bytes`; the mapping is writable, and the region is borrowed exclusively.
-        unsafe { std::slice::from_raw_parts_mut(self.file.as_mut_ptr().add(self.start), self.len) }
-    }
-}
-
-impl<T: Pod + Send + Sync> Stored<T> {
-    pub(super) fn into_buffer(self) -> Buffer {
-        let owner = Arc::new(AssertUnwindSafe(self));
-        let (start, len) = (NonNull::from(&owner.0[..]).cast(), size_of_val(&owner.0[..]));
-        // SAFETY: the buffer keeps `owner` alive, and nothing else can reach it to change it.
-        unsafe { Buffer::from_custom_allocation(start, len, owner) }
+    pub fn len(&self) -> usize {
+        self.len
     }
 }
 
@@ -129,20 +122,28 @@ impl<T: Pod + Send + Sync> Stored<T> {
 struct PageEvictor(Option<(mpsc::Sender<Weak<MmapRaw>>, JoinHandle<()>)>);
 
 impl PageEvictor {
-    fn start() -> io::Result<Self> {
+    /// Starts one that acts whenever over `allowed` bytes more are mapped than at the least.
+    fn start(allowed: usize) -> io::Result<Self> {
         let (sender, receiver) = mpsc::channel::<Weak<MmapRaw>>();
         let evict = move || {
-            let (mut files, mut pause) = (Vec::new(), EVICTION_PERIOD);
+            let (mut files, mut pause, mut others) = (Vec::new(), EVICTION_PERIOD, mapped_bytes());
             loop {
                 match receiver.recv_timeout(pause) {
                     Ok(file) => files.push(file),
                     Err(RecvTimeoutError::Timeout) => {}
                     Err(RecvTimeoutError::Disconnected) => return,
                 }
+                pause = EVICTION_PERIOD;
+                let now = mapped_bytes();
+                if now.zip(others).is_some_and(|(now, others)| now <= others + allowed) {
+                    others = others.min(now);
+                    continue;
+                }
                 let start = Instant::now();
                 files.retain(|file| file.upgrade().inspect(|file| unmap_pages(file)).is_some());
                 // However large the files are, evicting takes at most half of a core.
                 pause = EVICTION_PERIOD.max(start.elapsed());
+                others = others.min(mapped_bytes());
             }
         };
         Ok(Self(Some((sender, thread::Builder::new().name("gbdt-spill".into()).spawn(evict)?))))

@@ -5,18 +5,31 @@
 
 pub(crate) mod batches;
 mod disk;
+mod rows;
+mod stored;
+mod system;
 
-use std::ops::{Deref, DerefMut};
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use arrow::buffer::Buffer;
 use arrow::datatypes::ArrowNativeType;
-use bytemuck::Pod;
+use bytemuck::{Pod, Zeroable};
 
-use crate::error::Result;
+use crate::error::{Result, bail};
+use crate::parallel::get_or_make;
 use disk::{Disk, Region};
+pub(crate) use stored::Stored;
+
+/// The bytes of all the trainings whose limit is the process's, which they share.
+static USED_BY_ALL: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
+
+/// Less freed memory than this is not worth returning to the system.
+const LEAST_RELEASED_BYTES: usize = 1 << 22;
+
+/// A training with more outputs than this cannot keep their scores on disk: every tree would wait for it.
+const MOST_SPILLED_OUTPUTS: usize = 256;
 
 /// Memory that training shares with other work, such as a query engine's.
 pub trait MemoryPool: Send + Sync {
@@ -44,6 +57,8 @@ pub trait MemoryPool: Send + Sync {
 pub(crate) enum Use {
     Input,
     Pages,
+    /// Arrays of all rows, such as weights and keys.
+    Rows,
     Histograms,
 }
 
@@ -53,10 +68,19 @@ impl Use {
         match self {
             Self::Input => limit / 3,
             Self::Pages => limit / 8 * 5,
+            Self::Rows => limit / 4 * 3,
             // The rest is for the spilled bytes that are being worked on.
             Self::Histograms => limit / 8 * 7,
         }
     }
+}
+
+/// Where a training's limit comes from. A pool's size lowers either.
+#[derive(Clone, Copy)]
+pub(crate) enum Limit {
+    Given(usize),
+    /// What the process may still take, unless the pool has a size. A test may say how much that is.
+    OfProcess(Option<usize>),
 }
 
 /// One training's host memory. Clones share it; the default has no limit.
@@ -64,11 +88,30 @@ impl Use {
 pub(crate) struct Memory(Option<Arc<Account>>);
 
 struct Account {
-    limit: Option<usize>,
-    used: AtomicUsize,
+    limit: usize,
+    /// Whether the limit was chosen for this work, and is not just all that there is.
+    is_given: bool,
+    /// The process's resident size at the start, if the limit is what it had left then.
+    resident: Option<usize>,
+    used: Arc<AtomicUsize>,
+    /// The bytes that have been freed, and that the allocator may still hold.
+    freed: AtomicUsize,
     pool: Option<Arc<dyn MemoryPool>>,
-    folder: Option<PathBuf>,
+    /// The folder that was given, or the one that has been chosen since.
+    folder: OnceLock<PathBuf>,
     disk: Disk,
+}
+
+impl Account {
+    fn folder(&self) -> Result<PathBuf> {
+        let choose = || {
+            let usual = std::env::temp_dir();
+            let Some(pool) = &self.pool else { return Ok(system::off_memory(usual)) };
+            let folder = pool.spill_folder()?;
+            Ok(if folder.parent() == Some(&usual) { system::off_memory(folder) } else { folder })
+        };
+        get_or_make(&self.folder, choose).cloned()
+    }
 }
 
 /// Bytes that count against the limit until this is dropped.
@@ -81,27 +124,89 @@ pub(crate) struct Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         let Some(account) = &self.memory.0 else { return };
-        account.used.fetch_sub(self.bytes, Ordering::Relaxed);
+        account.used.fetch_sub(self.bytes, Relaxed);
         account.pool.iter().for_each(|pool| pool.shrink(self.bytes));
+        let freed = account.freed.fetch_add(self.bytes, Relaxed) + self.bytes;
+        if freed > (account.limit / 16).max(LEAST_RELEASED_BYTES) {
+            account.freed.store(0, Relaxed);
+            system::release_freed_memory();
+        }
     }
 }
 
 impl Memory {
     /// Memory within `limit` and `pool`. Files go to `folder`, or else to the pool's, or else to the
     /// system's.
-    pub fn new(
-        limit: Option<usize>,
-        pool: Option<Arc<dyn MemoryPool>>,
-        folder: Option<PathBuf>,
-    ) -> Self {
-        let limit = limit.into_iter().chain(pool.as_ref().and_then(|pool| pool.limit())).min();
-        let is_bounded = limit.is_some() || pool.is_some();
-        let account = Account { limit, used: AtomicUsize::new(0), pool, folder, disk: Disk::new() };
-        Self(is_bounded.then(|| Arc::new(account)))
+    pub fn new(limit: Limit, pool: Option<Arc<dyn MemoryPool>>, folder: Option<PathBuf>) -> Self {
+        let (is_given, resident, used) = (true, None, Arc::default());
+        let (limit, is_given, resident, used) =
+            match (limit, pool.as_ref().and_then(|it| it.limit())) {
+                (Limit::Given(bytes), of_pool) => {
+                    (bytes.min(of_pool.unwrap_or(bytes)), is_given, resident, used)
+                }
+                (Limit::OfProcess(_), Some(bytes)) => (bytes, is_given, resident, used),
+                (Limit::OfProcess(Some(bytes)), None) => (bytes, false, resident, used),
+                (Limit::OfProcess(None), None) => {
+                    let (usage, used) = (system::usage(), USED_BY_ALL.clone());
+                    let limit = usage.map_or(usize::MAX, |it| it.room + used.load(Relaxed));
+                    (limit, false, usage.map(|it| it.resident), used)
+                }
+            };
+        let folder = folder.map_or_else(OnceLock::new, OnceLock::from);
+        let (freed, disk) = (AtomicUsize::new(0), Disk::new(limit));
+        Self(Some(Arc::new(Account { limit, is_given, resident, used, freed, pool, folder, disk })))
     }
 
     pub fn limit(&self) -> Option<usize> {
-        self.0.as_ref()?.limit
+        Some(self.0.as_ref()?.limit)
+    }
+
+    /// Whether trainings that each plan for all of the limit, on the host or a GPU, must take turns. So
+    /// they must if one was given, or if the `bytes` of them all are much of what the process has.
+    pub fn is_scarce(&self, asked_of_gpu: Option<usize>, bytes: usize) -> bool {
+        let on_host = |account: &Arc<Account>| account.is_given || bytes > account.limit / 4;
+        self.gpu_limit(asked_of_gpu).is_some() || self.0.as_ref().is_some_and(on_host)
+    }
+
+    fn has_spilled(&self) -> bool {
+        self.0.as_ref().is_some_and(|account| account.disk.is_in_use())
+    }
+
+    /// Whether `bytes` of input are still held by the caller, so that reading them took none of what
+    /// the process had left, and moving them would free nothing.
+    fn were_in_memory(&self, bytes: usize) -> bool {
+        let Some(before) = self.0.as_ref().and_then(|account| account.resident) else {
+            return false;
+        };
+        system::usage().is_some_and(|now| now.resident.saturating_sub(before) < bytes / 2)
+    }
+
+    /// Refuses a training whose `rows` take more `bytes` on the host than there is room for.
+    pub fn require(&self, bytes: usize, rows: usize, outputs: usize) -> Result<()> {
+        let Some(account) = self.0.as_ref().filter(|it| bytes > it.limit) else { return Ok(()) };
+        let size = |bytes: usize| match bytes as f64 / f64::from(1 << 20) {
+            mebibytes @ ..1024.0 => format!("{mebibytes:.0} MiB"),
+            mebibytes => format!("{:.1} GiB", mebibytes / 1024.0),
+        };
+        let (needed, limit) = (size(bytes), size(account.limit));
+        let there = if account.is_given { "the limit is" } else { "the process may take" };
+        if outputs > MOST_SPILLED_OUTPUTS {
+            bail!(
+                Device,
+                "{rows} rows with {outputs} classes or outputs need {needed} of memory, and {there} \
+                 {limit}: merge rare classes, or train on fewer rows"
+            );
+        }
+        let folder = account.folder()?;
+        if let Some(free) = system::free_bytes(&folder).filter(|&it| it < bytes - account.limit) {
+            let (free, folder) = (size(free), folder.display());
+            bail!(
+                Device,
+                "{rows} rows need {needed}; {there} {limit} of memory, and {folder} has {free} free \
+                 for the rest: spill to a larger disk, or train on fewer rows"
+            );
+        }
+        Ok(())
     }
 
     /// The bytes that may be taken on a GPU, of those `asked` for.
@@ -112,12 +217,12 @@ impl Memory {
 
     /// Counts `bytes` against the limit, or gives `None` if there is no room.
     pub fn lease(&self, purpose: Use, bytes: usize) -> Option<Lease> {
-        if let Some(account) = &self.0 {
-            let ceiling = account.limit.map_or(usize::MAX, |limit| purpose.ceiling(limit));
+        if let Some(account) = self.0.as_ref().filter(|_| bytes > 0) {
+            let ceiling = purpose.ceiling(account.limit);
             let grown = |used: usize| used.checked_add(bytes).filter(|&used| used <= ceiling);
-            account.used.fetch_update(Ordering::Relaxed, Ordering::Relaxed, grown).ok()?;
+            account.used.fetch_update(Relaxed, Relaxed, grown).ok()?;
             if account.pool.as_ref().is_some_and(|pool| !pool.try_grow(bytes)) {
-                account.used.fetch_sub(bytes, Ordering::Relaxed);
+                account.used.fetch_sub(bytes, Relaxed);
                 return None;
             }
         }
@@ -126,25 +231,20 @@ impl Memory {
 
     /// `len` zeros: in memory if there is room, and otherwise on disk.
     pub fn zeroed<T: Pod>(&self, purpose: Use, len: usize) -> Result<Stored<T>> {
-        let bytes = len.saturating_mul(size_of::<T>());
-        if bytes == 0 {
-            return Ok(Stored::default());
-        }
-        self.resident(purpose, len).map_or_else(|| self.region(bytes).map(Stored::Spilled), Ok)
+        self.resident(purpose, len).map_or_else(|| self.zeros_on_disk(len), Ok)
     }
 
     /// `len` zeros in memory, if there is room.
     pub fn resident<T: Pod>(&self, purpose: Use, len: usize) -> Option<Stored<T>> {
         let lease = self.lease(purpose, len.saturating_mul(size_of::<T>()))?;
-        Some(Stored::Resident { values: bytemuck::try_zeroed_vec(len).ok()?, _lease: lease })
+        Some(Stored::resident(bytemuck::try_zeroed_vec(len).ok()?, lease))
     }
 
     /// `values`, moved to disk unless there is room for them.
     pub fn keep<T: Pod>(&self, purpose: Use, values: Vec<T>) -> Result<Stored<T>> {
         match self.lease(purpose, size_of_val(&values[..])) {
-            Some(lease) => Ok(Stored::Resident { values, _lease: lease }),
-            None if values.is_empty() => Ok(Stored::default()),
-            None => self.copy(bytemuck::cast_slice(&values)).map(Stored::Spilled),
+            Some(lease) => Ok(Stored::resident(values, lease)),
+            None => self.spill(&values),
         }
     }
 
@@ -153,70 +253,22 @@ impl Memory {
         Ok(self.keep(Use::Input, values)?.into_buffer())
     }
 
-    /// `bytes`, on disk whether or not there is room for them.
-    pub fn spill(&self, bytes: &[u8]) -> Result<Stored<u8>> {
-        self.copy(bytes).map(Stored::Spilled)
+    /// `values`, on disk whether or not there is room for them.
+    pub fn spill<T: Pod>(&self, values: &[T]) -> Result<Stored<T>> {
+        let mut copy = self.zeros_on_disk(values.len())?;
+        copy.copy_from_slice(values);
+        Ok(copy)
     }
 
-    fn copy(&self, bytes: &[u8]) -> Result<Region> {
-        let mut region = self.region(bytes.len())?;
-        region.bytes_mut().copy_from_slice(bytes);
-        Ok(region)
+    fn zeros_on_disk<T: Zeroable>(&self, len: usize) -> Result<Stored<T>> {
+        let region = self.region(len.saturating_mul(size_of::<T>()))?;
+        // SAFETY: a new region is zeros, which are valid values.
+        Ok(unsafe { Stored::spilled(region, len) })
     }
 
     fn region(&self, bytes: usize) -> Result<Region> {
-        let Some(account) = &self.0 else {
-            let mebibytes = bytes >> 20;
-            crate::error::bail!(Device, "out of memory for {mebibytes} MiB: set memory_limit");
-        };
-        account.disk.allocate(bytes, || match (&account.folder, &account.pool) {
-            (Some(folder), _) => Ok(folder.clone()),
-            (None, Some(pool)) => pool.spill_folder(),
-            (None, None) => Ok(std::env::temp_dir()),
-        })
-    }
-}
-
-/// A slice of a fixed length, in memory or on disk.
-pub(crate) enum Stored<T> {
-    Resident { values: Vec<T>, _lease: Lease },
-    Spilled(Region),
-}
-
-impl<T> Stored<T> {
-    pub fn spilled_bytes(&self) -> usize {
-        match self {
-            Self::Resident { .. } => 0,
-            Self::Spilled(region) => region.bytes().len(),
-        }
-    }
-}
-
-impl<T> Default for Stored<T> {
-    fn default() -> Self {
-        Self::Resident { values: Vec::new(), _lease: Lease::default() }
-    }
-}
-
-impl<T: Pod> Deref for Stored<T> {
-    type Target = [T];
-
-    #[inline]
-    fn deref(&self) -> &[T] {
-        match self {
-            Self::Resident { values, .. } => values,
-            Self::Spilled(region) => bytemuck::cast_slice(region.bytes()),
-        }
-    }
-}
-
-impl<T: Pod> DerefMut for Stored<T> {
-    #[inline]
-    fn deref_mut(&mut self) -> &mut [T] {
-        match self {
-            Self::Resident { values, .. } => values,
-            Self::Spilled(region) => bytemuck::cast_slice_mut(region.bytes_mut()),
-        }
+        let Some(account) = &self.0 else { bail!(Device, "out of memory for {} MiB", bytes >> 20) };
+        account.disk.allocate(bytes, || account.folder())
     }
 }
 
@@ -226,7 +278,7 @@ mod tests {
 
     #[test]
     fn what_passes_the_limit_goes_to_disk_until_there_is_room_again() {
-        let memory = Memory::new(Some(8000), None, None);
+        let memory = Memory::new(Limit::Given(8000), None, None);
         let values = |first| (first..first + 1000).collect::<Vec<u32>>();
         let keep = |first| memory.keep(Use::Pages, values(first)).unwrap();
         let (first, second, mut third) = (keep(0), keep(5), keep(9));
@@ -256,7 +308,7 @@ mod tests {
                 Ok(std::env::temp_dir())
             }
         }
-        let capped = Memory::new(None, Some(Arc::new(Capped)), None);
+        let capped = Memory::new(Limit::OfProcess(None), Some(Arc::new(Capped)), None);
         let granted = [None, Some(7), Some(900)].map(|asked| capped.gpu_limit(asked));
         assert_eq!(granted, [Some(100), Some(7), Some(100)]);
         assert_eq!(Memory::default().gpu_limit(Some(900)), Some(900));

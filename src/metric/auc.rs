@@ -6,12 +6,15 @@ use std::ops::{Add, Range};
 use bytemuck::{NoUninit, Pod, Zeroable};
 use rayon::prelude::*;
 
+use super::sharded_curve;
 use crate::data::sketch::ordered_key;
+use crate::error::Result;
+use crate::memory::Memory;
 use crate::numeric::math::{at_least, exp, log, log1p};
 use crate::numeric::simd::vectorised;
 use crate::objective::sorted_rows::{SortedRows, weighted_mean};
-use crate::parallel::sample_sort::{Dealt, sorted_by_key};
-use crate::parallel::vectors::{self, TASK_ITEMS};
+use crate::parallel::vectors::TASK_ITEMS;
+use crate::sort::{Dealt, sorted_by_key};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, NoUninit)]
 #[repr(u32)]
@@ -73,21 +76,25 @@ pub(crate) fn per_unit(sample: &SortedRows, outputs: usize) -> f64 {
 pub(crate) fn curves(sample: &SortedRows, outputs: usize) -> Vec<Range<usize>> {
     let rows = sample.labels.len();
     match outputs {
-        1 => sample.runs.clone(),
+        1 => sample.runs.to_vec(),
         _ => (0..outputs).map(|class| class * rows..(class + 1) * rows).collect(),
     }
 }
 
 /// Whether some curve has both positives and negatives.
-pub(crate) fn has_two_classes(sample: &SortedRows, outputs: usize) -> bool {
-    let in_group = |run: &Range<usize>| {
-        let labels = &sample.labels[run.clone()];
-        labels.iter().any(|&label| label > 0.0) && labels.iter().any(|&label| label < 1.0)
-    };
-    match outputs {
-        1 => sample.runs.iter().any(in_group),
-        _ => sample.labels.iter().any(|&label| label != sample.labels[0]),
+pub(crate) fn has_two_classes(sample: &SortedRows, outputs: usize) -> Result<bool> {
+    let (shards, labels) = (sample.communicator(), &sample.labels[..]);
+    let has_positive = |labels: &[f64]| labels.iter().any(|&label| label > 0.0);
+    let has_negative = |labels: &[f64]| labels.iter().any(|&label| label < 1.0);
+    if outputs > 1 {
+        let firsts = shards.all_gather_values(&labels[..labels.len().min(1)])?.concat();
+        return shards.any(labels.iter().any(|&label| label != firsts[0]));
     }
+    if sample.is_part_of_one_run() {
+        return Ok(shards.any(has_positive(labels))? && shards.any(has_negative(labels))?);
+    }
+    let mut groups = sample.runs.iter().map(|run| &labels[run.clone()]);
+    shards.any(groups.any(|labels| has_positive(labels) && has_negative(labels)))
 }
 
 /// A point for each distinct score of `points`, which are sorted, with the weights of all that have it.
@@ -97,6 +104,24 @@ pub(crate) fn steps<S: Copy + PartialEq>(points: &[(S, Hits)]) -> impl Iterator<
 
 fn total<S>(points: &[(S, Hits)]) -> Hits {
     points.iter().fold(Hits::default(), |sum, point| sum + point.1)
+}
+
+/// Rows as keys, which ascend as their scores fall, with their weights.
+pub(super) type Points = Dealt<(u64, Hits)>;
+
+fn points(
+    rows: Range<usize>,
+    score: impl Fn(usize) -> f64 + Sync,
+    hits: impl Fn(usize) -> Hits + Sync,
+    memory: &Memory,
+) -> Result<Points> {
+    let key = |at| !ordered_key(score(rows.start + at));
+    Dealt::new(rows.len(), key, |at| (key(at), hits(rows.start + at)), memory)
+}
+
+/// The weights of each range of `points`.
+pub(super) fn range_totals(points: &mut Points) -> Vec<Hits> {
+    points.ranges().par_iter().map(|points| total(points)).collect()
 }
 
 vectorised!(
@@ -129,73 +154,96 @@ impl AreaUnderCurve {
         sample: &SortedRows,
         scores: &[f64],
         rounded: impl Fn(f64) -> f64 + Sync,
-    ) -> f64 {
-        let outputs = scores.len().checked_div(sample.labels.len()).unwrap_or(1);
-        let curves = curves(sample, outputs);
-        self.mean(&self.curve_sums(sample, scores, &curves, rounded), &curves, outputs)
+    ) -> Result<f64> {
+        let (outputs, sums) = (sample.outputs(scores), self.curve_sums(sample, scores, rounded)?);
+        if outputs > 1 || sample.is_part_of_one_run() {
+            return Ok(self.mean(&sums, std::iter::repeat(sample.labels.len()), outputs));
+        }
+        let rows = sample.of_all_groups(sample.runs.iter().map(Range::len).collect())?;
+        Ok(self.mean(&sample.of_all_groups(sums)?, rows, outputs))
     }
 
     /// The area of each of several classes against the rest. NaN for one that has none or all of the rows.
-    pub fn of_classes(self, sample: &SortedRows, scores: &[f64], outputs: usize) -> Vec<f64> {
-        let sums = self.curve_sums(sample, scores, &curves(sample, outputs), |score| score);
-        sums.iter().map(|sums| self.value(sums).unwrap_or(f64::NAN)).collect()
+    pub fn of_classes(self, sample: &SortedRows, scores: &[f64]) -> Result<Vec<f64>> {
+        let sums = self.curve_sums(sample, scores, |score| score)?;
+        Ok(sums.iter().map(|sums| self.value(sums).unwrap_or(f64::NAN)).collect())
     }
 
-    /// [`Self::of`], from the `sums` of the [`curves`].
-    pub fn mean(self, sums: &[CurveSums], curves: &[Range<usize>], outputs: usize) -> f64 {
+    /// [`Self::of`], from the `sums` of the [`curves`], and the number of `rows` of each.
+    pub fn mean(
+        self,
+        sums: &[CurveSums],
+        rows: impl IntoIterator<Item = usize>,
+        outputs: usize,
+    ) -> f64 {
         let weight = |Hits { hits, misses }, rows: usize| match (outputs, self) {
-            _ if curves.len() == 1 => 1.0,
+            _ if sums.len() == 1 => 1.0,
             (1, _) => (hits + misses) / rows as f64,
             (_, Self::Roc) => hits,
             _ => 1.0,
         };
-        let weighted = |(sums, rows): (&CurveSums, &Range<usize>)| {
-            Some((self.value(sums)?, weight(sums.all, rows.len())))
-        };
-        weighted_mean(sums.iter().zip(curves).filter_map(weighted))
+        let weighted =
+            |(sums, rows): (&CurveSums, usize)| Some((self.value(sums)?, weight(sums.all, rows)));
+        weighted_mean(sums.iter().zip(rows).filter_map(weighted))
     }
 
+    /// The sums of each of this shard's groups, or else of each class or of the one curve in all shards.
     fn curve_sums(
         self,
         sample: &SortedRows,
         scores: &[f64],
-        curves: &[Range<usize>],
         rounded: impl Fn(f64) -> f64 + Sync,
-    ) -> Vec<CurveSums> {
-        let (SortedRows { labels, weights, .. }, rows) = (sample, sample.labels.len());
-        let outputs = scores.len().checked_div(rows).unwrap_or(1);
+    ) -> Result<Vec<CurveSums>> {
+        let (SortedRows { labels, weights, memory, .. }, rows) = (sample, sample.labels.len());
+        let (outputs, shards) = (sample.outputs(scores), sample.communicator());
         let per_unit = per_unit(sample, outputs);
         let hits = |row: usize, positive| Hits::of_row(weights[row], positive, per_unit);
         if outputs == 1 {
             let (score, hits) = (|row| rounded(scores[row]), |row| hits(row, labels[row]));
-            return curves.par_iter().map(|rows| self.under(rows.clone(), score, hits)).collect();
+            let points = |rows| points(rows, score, hits, memory);
+            if sample.is_part_of_one_run() {
+                return Ok(vec![sharded_curve::sums(self, points(0..rows)?, shards, memory)?]);
+            }
+            let of_group = |rows: &Range<usize>| Ok(self.under_all(points(rows.clone())?));
+            return sample.runs.par_iter().map(of_group).collect();
         }
-        let mut terms = vectors::zeros::<(f64, f64)>(rows);
+        let mut terms = memory.zeros::<(f64, f64)>(rows)?;
         let blocks = terms.par_chunks_mut(TASK_ITEMS).zip(scores.par_chunks(TASK_ITEMS * outputs));
         blocks.for_each(|(terms, scores)| softmax_terms(scores, terms));
         let of_class = |class: usize| {
             let score =
                 |row: usize| rounded(scores[row * outputs + class] - terms[row].0 - terms[row].1);
-            self.under(0..rows, score, |row| hits(row, (labels[row] == class as f64).into()))
+            let hits = |row| hits(row, (labels[row] == class as f64).into());
+            let points = points(0..rows, score, hits, memory)?;
+            match shards.is_distributed() {
+                true => sharded_curve::sums(self, points, shards, memory),
+                false => Ok(self.under_all(points)),
+            }
         };
         // A large class keeps every core busy, and so only one has its points in memory.
-        let together = if rows > 1 << 18 { outputs } else { 1 };
-        (0..outputs).into_par_iter().with_min_len(together).map(of_class).collect()
+        match rows > 1 << 18 || shards.is_distributed() {
+            true => (0..outputs).map(of_class).collect(),
+            false => (0..outputs).into_par_iter().map(of_class).collect(),
+        }
     }
 
-    /// The sums of the curve of `rows`.
-    fn under(
+    /// The sums of the curve that has just these `points`.
+    fn under_all(self, mut points: Points) -> CurveSums {
+        let sums = range_totals(&mut points);
+        let all = sums.iter().fold(Hits::default(), |all, &sum| all + sum);
+        CurveSums { area: self.under(points, sums, Hits::default(), all), all }
+    }
+
+    /// The area under some `points` of a curve, whose ranges have these `sums`. `before` are the weights
+    /// of the rows that come earlier, and `all` those of the whole curve.
+    pub(super) fn under(
         self,
-        rows: Range<usize>,
-        score: impl Fn(usize) -> f64 + Sync,
-        hits: impl Fn(usize) -> Hits + Sync,
-    ) -> CurveSums {
-        let key = |at| !ordered_key(score(rows.start + at));
-        let mut points = Dealt::new(rows.len(), key, |at| (key(at), hits(rows.start + at)));
-        let ranges = points.ranges();
-        let mut sums: Vec<Hits> = ranges.par_iter().map(|points| total(points)).collect();
-        let mut all = Hits::default();
-        sums.iter_mut().for_each(|sum| (*sum, all) = (all, all + *sum));
+        mut points: Points,
+        mut sums: Vec<Hits>,
+        mut before: Hits,
+        all: Hits,
+    ) -> u64 {
+        sums.iter_mut().for_each(|sum| (*sum, before) = (before, before + *sum));
         let area = |(points, mut before): (&mut [(u64, Hits)], Hits)| -> u64 {
             let area = |(_, tied)| {
                 let area = self.step_area(before, tied, all);
@@ -204,7 +252,7 @@ impl AreaUnderCurve {
             };
             steps(&sorted_by_key(points, |point| point.0)).map(area).sum()
         };
-        CurveSums { area: ranges.into_par_iter().zip(sums).with_max_len(1).map(area).sum(), all }
+        points.ranges().into_par_iter().zip(sums).with_max_len(1).map(area).sum()
     }
 
     /// The area of a perfect curve, and the power of two that brings it to between 2^61 and 2^62.
@@ -249,9 +297,11 @@ mod tests {
 
     /// The area of rows that are each a score, a label and a weight.
     fn area(kind: AreaUnderCurve, rows: &[[f64; 3]]) -> f64 {
-        let [scores, labels, weights] = [0, 1, 2].map(|at| rows.iter().map(|it| it[at]).collect());
-        let runs = Vec::from_iter(Some(0..rows.len()));
+        let column = |at: usize| Vec::from_iter(rows.iter().map(|it| it[at])).into();
+        let [scores, labels, weights] = [0, 1, 2].map(column);
+        let runs = Vec::from_iter(Some(0..rows.len())).into();
         kind.of(&SortedRows { labels, weights, runs, ..Default::default() }, &scores, |it| it)
+            .unwrap()
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! The metrics that are no mean over rows, since they compare rows with each other.
 
 use super::auc::{AreaUnderCurve, has_two_classes};
+use crate::error::Result;
 use crate::objective::cox;
 use crate::objective::ranking::RankMetric;
 use crate::objective::sorted_rows::SortedRows;
@@ -16,7 +17,7 @@ pub(crate) enum ListwiseMetric {
 impl ListwiseMetric {
     /// The value that a training watches. An area compares the scores in single precision, as
     /// XGBoost's does, which makes a GPU's sort a third of the work.
-    pub fn of(self, sample: &SortedRows, scores: &[f64]) -> f64 {
+    pub fn of(self, sample: &SortedRows, scores: &[f64]) -> Result<f64> {
         match self {
             Self::AreaUnderCurve(area) => area.of(sample, scores, |score| (score as f32).into()),
             Self::Cox => cox::loss(sample, scores),
@@ -25,13 +26,13 @@ impl ListwiseMetric {
     }
 
     /// What the metric needs and `sample` lacks.
-    pub fn lack(self, sample: &SortedRows, outputs: usize) -> Option<&'static str> {
+    pub fn lack(self, sample: &SortedRows, outputs: usize) -> Result<Option<&'static str>> {
         let has_event = || (0..sample.labels.len()).any(|row| cox::has_event(sample, row));
-        match self {
-            Self::AreaUnderCurve(_) if !has_two_classes(sample, outputs) => Some("two classes"),
-            Self::Cox if !has_event() => Some("an event"),
+        Ok(match self {
+            Self::AreaUnderCurve(_) if !has_two_classes(sample, outputs)? => Some("two classes"),
+            Self::Cox if !sample.communicator().any(has_event())? => Some("an event"),
             _ => None,
-        }
+        })
     }
 
     /// Whether the last bits of its value follow the order of the rows.

@@ -4,6 +4,7 @@ pub(crate) mod auc;
 pub(crate) mod concordance;
 pub(crate) mod listwise;
 mod ranking;
+mod sharded_curve;
 pub(crate) mod terms;
 
 use std::fmt;

@@ -4,17 +4,19 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
+use crate::error::Result;
 use crate::objective::ranking::{RankMetric, RankedGroup, discount, relative_gains, running_sums};
 use crate::objective::sorted_rows::{SortedRows, weighted_mean};
 
 impl RankMetric {
     /// The metric's weighted mean over the groups, on their first `top` rows.
-    pub fn mean(self, sample: &SortedRows, scores: &[f64], top: Option<usize>) -> f64 {
+    pub fn mean(self, sample: &SortedRows, scores: &[f64], top: Option<usize>) -> Result<f64> {
         let of_group = |run| {
             let RankedGroup { labels, scores, .. } = RankedGroup::new(sample, scores, run);
-            (self.of(&labels, &scores, top.unwrap_or(usize::MAX)), sample.run_weight(run))
+            [self.of(&labels, &scores, top.unwrap_or(usize::MAX)), sample.run_weight(run)]
         };
-        weighted_mean(sample.runs.par_iter().map(of_group).collect::<Vec<_>>())
+        let all = sample.of_all_groups(sample.runs.par_iter().map(of_group).collect())?;
+        Ok(weighted_mean(all.into_iter().map(Into::into)))
     }
 
     /// The metric of one group. A group with no relevant row cannot be ordered badly, so its NDCG and

@@ -1,5 +1,7 @@
 //! Running sums on all cores, whose additions have one order on every device.
 
+use std::ops::DerefMut;
+
 use rayon::prelude::*;
 
 /// The terms that are summed apart from the rest: a block's in kernels/cuda/running_sums.cu.
@@ -9,17 +11,17 @@ pub(crate) const TILE: usize = 2048;
 pub(crate) const STRETCH: usize = 8;
 
 /// The sums of the first 1, 2, ... terms of a series.
-pub(crate) struct RunningSums {
+pub(crate) struct RunningSums<V> {
     /// The running sums within each tile.
-    values: Vec<f64>,
+    values: V,
     /// The running sums of the tiles' totals.
     tiles: Vec<f64>,
 }
 
-impl RunningSums {
-    /// The sums of `count` terms, of which `fill(first, out)` gives some from the `first` on.
-    pub fn of(count: usize, fill: impl Fn(usize, &mut [f64]) + Sync) -> Self {
-        let mut values = vec![0.0; count];
+impl<V: DerefMut<Target = [f64]>> RunningSums<V> {
+    /// The sums of as many terms as `values` has room for, of which `fill(first, out)` gives some from
+    /// the `first` on.
+    pub fn of(mut values: V, fill: impl Fn(usize, &mut [f64]) + Sync) -> Self {
         let of_tile = |(tile, values): (usize, &mut [f64])| {
             fill(tile * TILE, values);
             accumulate(values)
@@ -68,7 +70,7 @@ mod tests {
     fn whole_numbers_add_up_across_tiles() {
         let count = 3 * TILE + 5;
         let fill = |first, out: &mut [f64]| (first..).zip(out).for_each(|(at, it)| *it = at as f64);
-        let sums = RunningSums::of(count, fill);
+        let sums = RunningSums::of(vec![0.0; count], fill);
         assert!((0..count).all(|at| sums.through(at) == (at * (at + 1) / 2) as f64));
     }
 
@@ -78,7 +80,10 @@ mod tests {
             (first..).zip(out).for_each(|(at, it)| *it = 1.0 / (at % 77 + 3) as f64)
         };
         for count in [1, TILE, 9 * TILE, 20 * TILE + 5] {
-            assert_eq!(total(count, fill), RunningSums::of(count, fill).through(count - 1));
+            assert_eq!(
+                total(count, fill),
+                RunningSums::of(vec![0.0; count], fill).through(count - 1)
+            );
         }
     }
 }

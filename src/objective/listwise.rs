@@ -3,6 +3,8 @@
 use super::cox;
 use super::ranking::LambdaRank;
 use super::sorted_rows::{Derivatives, SortedRows};
+use crate::error::Result;
+use crate::memory::Stored;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum ListwiseLoss {
@@ -12,7 +14,12 @@ pub(crate) enum ListwiseLoss {
 
 impl ListwiseLoss {
     /// The weighted gradients. `round` counts from the model's first.
-    pub fn gradients(self, sample: &SortedRows, scores: &[f64], round: usize) -> Vec<Derivatives> {
+    pub fn gradients(
+        self,
+        sample: &SortedRows,
+        scores: &[f64],
+        round: usize,
+    ) -> Result<Stored<Derivatives>> {
         match self {
             Self::Cox => cox::gradients(sample, scores),
             Self::Ranking(objective) => objective.gradients(sample, scores, round),

@@ -7,6 +7,7 @@ pub(crate) mod gradients;
 mod link;
 pub(crate) mod listwise;
 pub(crate) mod names;
+pub(crate) mod other_shards;
 pub(crate) mod quantile;
 pub(crate) mod ranking;
 pub(crate) mod rows;

@@ -4,12 +4,13 @@ use std::f64::consts::LOG2_E;
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::names::named;
-use super::sorted_rows::{Derivatives, SortedRows, weighted_mean};
+use super::sorted_rows::{Derivatives, SortedRows};
 use crate::data::sketch::ordered_key;
+use crate::error::Result;
+use crate::memory::Stored;
 use crate::numeric::math::{at_least, decay, log};
 use crate::numeric::random::derive;
 use crate::numeric::simd::vectorised;
@@ -85,7 +86,7 @@ pub(crate) fn row_gains(
     exponential: bool,
     top: usize,
     otherwise: f64,
-) -> Vec<f64> {
+) -> Result<Stored<f64>> {
     let of_group = |run: &Range<usize>| {
         relative_gains(&sample.labels[run.clone()], exponential, top)
             .unwrap_or_else(|| vec![otherwise; run.len()])
@@ -95,9 +96,8 @@ pub(crate) fn row_gains(
 
 /// Each group's weight, over the mean of them all.
 pub(crate) fn group_weights(sample: &SortedRows) -> Vec<f64> {
-    let weights: Vec<f64> = sample.runs.par_iter().map(|run| sample.run_weight(run)).collect();
-    let mean = weighted_mean(weights.iter().map(|&weight| (weight, 1.0)));
-    weights.iter().map(|weight| weight / mean).collect()
+    let mean = sample.mean_run_weight();
+    sample.run_weights().iter().map(|weight| weight / mean).collect()
 }
 
 /// The sums of the first 1, 2, ... terms.
@@ -236,13 +236,19 @@ impl LambdaRank {
     }
 
     /// Each row's derivatives.
-    pub fn gradients(self, sample: &SortedRows, scores: &[f64], round: usize) -> Vec<Derivatives> {
+    pub fn gradients(
+        self,
+        sample: &SortedRows,
+        scores: &[f64],
+        round: usize,
+    ) -> Result<Stored<Derivatives>> {
         let key = self.key(round);
         let draw = |row: usize, n: usize| derive(derive(key, row as u64), n as u64);
         let weights = group_weights(sample);
         sample.by_group(|group, run, out| {
             let ranked = RankedGroup::new(sample, scores, run);
-            self.group_gradients(&ranked, weights[group], |rank, n| draw(run.start + rank, n), out)
+            let first = sample.first_row(group);
+            self.group_gradients(&ranked, weights[group], |rank, n| draw(first + rank, n), out)
         })
     }
 

@@ -7,7 +7,7 @@ mod background;
 mod interleave;
 mod per_process;
 mod pool;
-pub(crate) mod sample_sort;
+mod team;
 pub(crate) mod vectors;
 
 use std::sync::OnceLock;
@@ -19,6 +19,7 @@ pub(crate) use background::Background;
 pub(crate) use interleave::{SteppedJobs, interleave};
 pub use per_process::PerProcess;
 pub(crate) use pool::{Pool, install, threads};
+pub(crate) use team::Team;
 
 /// About the cycles below which work ends sooner than another thread wakes.
 const LEAST_SHARED_CYCLES: usize = 1 << 17;
@@ -32,7 +33,7 @@ pub(crate) fn map<T: Send, U: Send>(
 ) -> Vec<U> {
     let items: Vec<T> = items.into_iter().collect();
     match items.len() > 1 && cycles >= LEAST_SHARED_CYCLES && threads() > 1 {
-        true => items.into_par_iter().map(f).collect(),
+        true => team::map(items, &f).unwrap_or_else(|items| items.into_par_iter().map(f).collect()),
         false => items.into_iter().map(f).collect(),
     }
 }

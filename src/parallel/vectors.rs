@@ -50,20 +50,6 @@ pub(crate) fn collect<T: Send>(items: impl IndexedParallelIterator<Item = T>) ->
     values
 }
 
-/// The numbers below `count` that are chosen, ascending.
-pub(crate) fn positions(count: usize, is_chosen: impl Fn(usize) -> bool + Sync) -> Vec<usize> {
-    let chosen = |task: usize| {
-        (task * TASK_ITEMS..count.min((task + 1) * TASK_ITEMS)).filter(|&at| is_chosen(at))
-    };
-    let tasks = (0..count.div_ceil(TASK_ITEMS)).into_par_iter();
-    let lengths: Vec<usize> = tasks.map(|task| chosen(task).count()).collect();
-    let mut positions = zeros(lengths.iter().sum());
-    split(&mut positions, lengths).into_par_iter().enumerate().for_each(|(task, part)| {
-        part.iter_mut().zip(chosen(task)).for_each(|(place, at)| *place = at);
-    });
-    positions
-}
-
 /// The first of `values`, in parts of these `lengths`.
 pub(crate) fn split<T>(
     mut values: &mut [T],
@@ -71,20 +57,4 @@ pub(crate) fn split<T>(
 ) -> Vec<&mut [T]> {
     let part = |length| values.split_off_mut(..length).expect("the parts are within the values");
     lengths.into_iter().map(part).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn chosen_positions_ascend_across_tasks() {
-        for count in [0, 1, TASK_ITEMS, 40 * TASK_ITEMS + 3] {
-            let is_chosen = |at: usize| at % 7 != 3 && at / TASK_ITEMS != 2;
-            assert_eq!(
-                positions(count, is_chosen),
-                Vec::from_iter((0..count).filter(|&at| is_chosen(at)))
-            );
-        }
-    }
 }

@@ -1,6 +1,7 @@
 //! Choosing the weights of a blend, by greedy selection with repeats (Caruana and others, 2004).
 
 use crate::error::Result;
+use crate::memory::{Memory, Stored};
 
 /// The weights of `count` candidates, after the number of picks, up to `picks`, that has the least
 /// loss. Only the `finalists` are picked, of which the first is the best alone.
@@ -34,13 +35,16 @@ pub(super) fn choose(
 }
 
 /// The sum of some raw scores, each times its weight.
-pub(super) fn weighted_sum<'a>(parts: impl Iterator<Item = (&'a [f64], f64)>) -> Vec<f64> {
-    let mut sums = Vec::new();
+pub(super) fn weighted_sum<'a>(
+    parts: impl Iterator<Item = (&'a [f64], f64)>,
+    memory: &Memory,
+) -> Result<Stored<f64>> {
+    let mut parts = parts.peekable();
+    let mut sums = memory.zeros(parts.peek().map_or(0, |part| part.0.len()))?;
     for (scores, weight) in parts {
-        sums.resize(scores.len(), 0.0);
         sums.iter_mut().zip(scores).for_each(|(sum, score)| *sum += weight * score);
     }
-    sums
+    Ok(sums)
 }
 
 #[cfg(test)]

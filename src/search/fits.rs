@@ -14,6 +14,9 @@ use crate::train::input::TrainInput;
 use crate::train::progress::TotalProgress;
 use crate::train::statistics::Statistics;
 
+/// About what a quantisation and its trainings take for each row, apart from its features.
+const ROW_BYTES: usize = 128;
+
 /// The function that quantises rows on the training's device.
 pub(crate) type Quantise<'a> = dyn Fn(&TrainingData) -> Result<Arc<dyn QuantisedData>> + Sync + 'a;
 
@@ -75,7 +78,9 @@ impl Runner<'_> {
         let Resources { budget, memory, .. } = self.resources;
         // Shards must do everything in one order, and each quantisation plans for all of a limit.
         let is_sharded = fits.iter().any(|fit| fit.input.plan.setup.communicator.is_distributed());
-        let has_limit = memory.gpu_limit(budget.memory_bytes).or(memory.limit()).is_some();
+        let bytes =
+            groups.len() * table.rows * (ROW_BYTES + 2 * table.dense.iter().flatten().count());
+        let has_limit = memory.is_scarce(budget.memory_bytes, bytes);
         let mut outputs = Vec::new();
         for wave in groups.chunks(if is_sharded || has_limit { 1 } else { usize::MAX }) {
             let quantise = |group: &Vec<usize>| self.quantise(fits, group, table);

@@ -77,8 +77,10 @@ impl Fold {
         let (rows, held) =
             (subset(RowUse::Learn), RowScorer::new(input, subset(RowUse::Validate))?);
         let intercepts = intercept::fit(&plan.params, &task.objective, task.outputs, rows)?;
-        let of_row = |&row: &usize| intercepts.iter().map(move |it| it + rows.offset(row));
-        let scores = Vec::from_iter(held.rows.positions.iter().flat_map(of_row));
+        let (positions, outputs) = (&held.rows.positions, task.outputs);
+        let score = |at: usize| intercepts[at % outputs] + rows.offset(positions[at / outputs]);
+        let scores = (0..positions.len() * outputs).into_par_iter().map(score);
+        let scores = targets.memory.collect(scores)?;
         let constant = held.mean(task.watched(), &scores)?;
         Ok(constant.is_finite().then_some(Self {
             uses,
@@ -92,8 +94,9 @@ impl Fold {
 
 /// The latest rows first. Each fold learns from all the rows before its own.
 fn rolling(input: &TrainInput, times: &[f64]) -> Result<impl Iterator<Item = Vec<RowUse>>> {
-    let points = times.par_iter().map(|&time| (ordered_key(time), 1)).collect();
-    let ranks = Ranks::new(points, &input.rows.targets.communicator);
+    let targets = &input.rows.targets;
+    let points = targets.memory.collect(times.par_iter().map(|&time| (ordered_key(time), 1)))?;
+    let ranks = Ranks::new(points, &targets.communicator);
     let shares =
         Vec::from_iter((0..=ROLLING_FOLDS).map(|later| 1.0 - later as f64 * ROLLING_SHARE));
     let mut ends = ranks.quantiles(&shares)?;
@@ -116,18 +119,17 @@ fn rolling(input: &TrainInput, times: &[f64]) -> Result<impl Iterator<Item = Vec
 /// have nearly equal numbers of each class.
 fn shuffled(input: &TrainInput, parts: usize) -> Result<impl Iterator<Item = Vec<RowUse>>> {
     let (keys, targets) = (input.rows.fold_keys(), &input.rows.targets);
-    let (strata, count) = match keys.has_units() {
-        true => (vec![0; targets.rows()], 1),
-        false => input.strata(),
+    let (mut cells, count) = match keys.has_units() {
+        true => (targets.memory.zeros(targets.rows())?, 1),
+        false => input.strata()?,
     };
     let (stream, width) = (derive(FOLD_STREAM, input.plan.params.seed()), CELLS.div_ceil(count));
-    let cell = |(&stratum, &key): (&u32, &u64)| {
-        stratum as usize * width + (derive(stream, key) % width as u64) as usize
-    };
-    let cells: Vec<usize> =
-        strata.par_iter().zip(keys.together()).with_min_len(1 << 16).map(cell).collect();
+    // Each row's stratum becomes its cell.
+    cells.par_iter_mut().zip(keys.together()).with_min_len(1 << 16).for_each(|(cell, &key)| {
+        *cell = *cell * width as u32 + (derive(stream, key) % width as u64) as u32;
+    });
     let mut sizes = vec![0_u64; count * width];
-    cells.iter().for_each(|&cell| sizes[cell] += 1);
+    cells.iter().for_each(|&cell| sizes[cell as usize] += 1);
     targets.communicator.all_reduce_sum(&mut sizes)?;
 
     let mut loads = vec![0; parts];
@@ -141,7 +143,7 @@ fn shuffled(input: &TrainInput, parts: usize) -> Result<impl Iterator<Item = Vec
         cells
             .par_iter()
             .with_min_len(1 << 16)
-            .map(|&cell| RowUse::of_held(dealt[cell] == part))
+            .map(|&cell| RowUse::of_held(dealt[cell as usize] == part))
             .collect()
     };
     Ok((0..parts).map(fold))

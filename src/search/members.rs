@@ -1,5 +1,7 @@
 //! Fitting the chosen candidates to all the rows.
 
+use std::sync::Arc;
+
 use super::candidates::under;
 use super::fits::{Fit, Runner, Watcher};
 use super::merge::{Fitted, merge};
@@ -7,6 +9,7 @@ use super::recipes::MOST_ETA;
 use super::trials::Trials;
 use crate::data::table::FeatureTable;
 use crate::error::Result;
+use crate::memory::Stored;
 use crate::numeric::math::three_digits;
 use crate::params::Params;
 use crate::train::boost::{Boosting, Outcome};
@@ -76,7 +79,7 @@ impl Member {
 struct Snapshots {
     rounds: usize,
     count: usize,
-    margins: Vec<Vec<f64>>,
+    margins: Vec<Arc<Stored<f64>>>,
 }
 
 impl Snapshots {
@@ -88,11 +91,11 @@ impl Snapshots {
 }
 
 impl Watcher for Snapshots {
-    type Output = (Outcome, Vec<Vec<f64>>);
+    type Output = (Outcome, Vec<Arc<Stored<f64>>>);
 
     fn look(&mut self, boosting: &mut Boosting) -> Result<Option<usize>> {
         while self.due() == Some(boosting.rounds()) {
-            self.margins.push(boosting.margins()?);
+            self.margins.push(boosting.margins()?.into());
         }
         Ok(self.due().or(Some(self.rounds)).filter(|&round| round > boosting.rounds()))
     }
@@ -100,7 +103,7 @@ impl Watcher for Snapshots {
     fn finish(mut self, mut boosting: Boosting) -> Result<Self::Output> {
         // A custom objective may have stopped the training.
         while self.due().is_some() {
-            self.margins.push(boosting.margins()?);
+            self.margins.push(boosting.margins()?.into());
         }
         Ok((boosting.outcome()?, self.margins))
     }

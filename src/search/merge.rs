@@ -3,10 +3,13 @@
 //! A weighted mean of raw scores is one forest with scaled leaves. The members' rounds are interleaved,
 //! so that the model's first rounds are a blend of theirs.
 
+use std::sync::Arc;
+
 use super::blend::weighted_sum;
 use super::scorer::RowScorer;
 use crate::error::Result;
 use crate::labels::subset::{RowUse, Subset};
+use crate::memory::Stored;
 use crate::model::tree::{NodeKind, Tree};
 use crate::train::boost::Outcome;
 use crate::train::input::TrainInput;
@@ -16,7 +19,7 @@ use crate::train::report::Score;
 pub(super) struct Fitted {
     pub outcome: Outcome,
     /// Its margins after each of some equal parts of `planned_rounds`.
-    pub margins: Vec<Vec<f64>>,
+    pub margins: Vec<Arc<Stored<f64>>>,
     pub planned_rounds: usize,
     pub weight: f64,
 }
@@ -69,8 +72,8 @@ fn curves(members: &[Fitted], input: &TrainInput) -> Result<Vec<Vec<f64>>> {
             let done = |it: &Fitted| {
                 ((part + 1) * it.planned_rounds).div_ceil(count).min(it.outcome.rounds)
             };
-            let margins = weighted_sum(members.iter().map(|it| (&it.margins[part][..], it.weight)));
-            let scores = scorer.rows.scores(&margins);
+            let margins = members.iter().map(|it| (&it.margins[part][..], it.weight));
+            let scores = scorer.rows.scores(&weighted_sum(margins, &targets.memory)?)?;
             for (values, metric) in own.iter_mut().zip(metrics) {
                 let value = scorer.value(metric, &scores)?;
                 values.resize(members.iter().map(done).sum(), f64::NAN);

@@ -82,6 +82,9 @@ impl<'a> Search<'a> {
     /// Runs the search, and fits the model that it chooses.
     pub fn run(&self, resources: Resources, on_round: Option<Arc<OnRound>>) -> Result<Outcome> {
         let Self { input, table, schedule, .. } = self;
+        // The host holds a fit's margins and their held-out part, on any device.
+        let (rows, outputs) = (table.rows, input.task.outputs);
+        resources.memory.require(2 * size_of::<f64>() * rows * outputs, rows, outputs)?;
         let most_rounds = self.candidates.iter().map(Candidate::most_rounds).max().unwrap_or(0);
         let fits: usize = self.schedules().map(Schedule::fits).sum();
         let rounds =
@@ -103,7 +106,7 @@ impl<'a> Search<'a> {
         let mut outcome = members::fit(&members, table, &runner)?;
         Samples::draw(input, table)?.describe(&mut outcome.model, true);
         if let Some(held) = held {
-            let scores = trials.sampled_scores(&held, &weights);
+            let scores = trials.sampled_scores(&held, &weights)?;
             outcome.model.record.conformal = self.calibrate(&outcome.model, &held, scores)?;
         }
 

@@ -18,7 +18,6 @@ const BLOCK_ROWS: usize = 1 << 13;
 /// Some rows, on which it measures any metric. It takes their raw scores as [`HostRows::scores`] has them.
 pub(super) struct RowScorer {
     pub rows: HostRows,
-    weights: Vec<f32>,
     /// The weight of the rows in all shards.
     pub weight: f64,
     weight_unit: f64,
@@ -30,9 +29,12 @@ pub(super) struct RowScorer {
 impl RowScorer {
     pub fn new(input: &TrainInput, subset: Subset) -> Result<Self> {
         let targets = subset.targets;
-        let rows = HostRows::new(subset, &input.rows.fold_keys().rows, &input.task.objective);
+        let (keys, task) = (&input.rows.fold_keys().rows, &input.task);
+        let rows = match task.metrics.iter().any(|metric| metric.listwise().is_some()) {
+            true => HostRows::across(subset, keys, &task.objective, task.outputs)?,
+            false => HostRows::new(subset, keys, &task.objective)?,
+        };
         Ok(Self {
-            weights: rows.sample.weights.iter().map(|&weight| weight as f32).collect(),
             rows,
             weight: subset.weight()?,
             weight_unit: targets.weight_unit,
@@ -54,7 +56,7 @@ impl RowScorer {
             MetricSource::Term(term) => term.clone().for_values_up_to(self.largest_label),
             MetricSource::Listwise(metric) => {
                 let shift = metric.shift_for_weight_unit(self.weight_unit);
-                return Ok(metric.of(&self.rows.sample, scores) + shift);
+                return Ok(metric.of(&self.rows.sample, scores)? + shift);
             }
         };
         let blocks = scores.par_chunks(BLOCK_ROWS * self.outputs).enumerate();
@@ -76,7 +78,7 @@ impl RowScorer {
         let block = RowBlock {
             labels: &self.rows.sample.labels[rows.clone()],
             uppers: self.rows.sample.uppers.get(rows.clone()).unwrap_or_default(),
-            weights: &self.weights[rows],
+            weights: &Vec::from_iter(self.rows.sample.weights[rows].iter().map(|&it| it as f32)),
             margins: &Vec::from_iter(margins.iter().map(Vec::as_slice)),
         };
         term.values(&block, &mut values);

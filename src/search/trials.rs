@@ -15,6 +15,7 @@ use crate::data::table::FeatureTable;
 use crate::error::Result;
 use crate::labels::sample::RowSample;
 use crate::labels::subset::RowUse;
+use crate::memory::Stored;
 use crate::model::search::Trial;
 use crate::objective::sorted_rows::weighted_mean;
 use crate::params::record;
@@ -36,7 +37,7 @@ struct Best {
     /// The metric's [mean](super::scorer::RowScorer::mean).
     mean: f64,
     /// The raw scores of the fold's rows, if they may be blended.
-    scores: Vec<f64>,
+    scores: Arc<Stored<f64>>,
     /// Those of its [sampled](Fold::sampled) rows.
     sampled: Vec<f64>,
 }
@@ -78,13 +79,13 @@ impl Watcher for EarlyStopping<'_> {
 impl EarlyStopping<'_> {
     fn score(&mut self, round: usize, boosting: &mut Boosting) -> Result<()> {
         let (held, metric) = (&self.fold.held, self.candidate.input.task.watched());
-        let scores = held.rows.scores(&boosting.margins()?);
+        let scores = held.rows.scores(&boosting.margins()?)?;
         let mean = held.mean(metric, &scores)?;
         if self.best.round == 0 || loss(metric, mean) < loss(metric, self.best.mean) {
             let outputs = self.candidate.input.task.outputs;
             let of_row = |&(at, _): &(usize, usize)| &scores[at * outputs..][..outputs];
             let sampled = self.fold.sampled.iter().flat_map(of_row).copied().collect();
-            let scores = if self.keeps_scores { scores } else { Vec::new() };
+            let scores = if self.keeps_scores { scores.into() } else { Arc::default() };
             self.best = Best { round, mean, scores, sampled };
         }
         Ok(())
@@ -118,8 +119,13 @@ impl<'a> Trials<'a> {
     pub fn sample_held_rows(&mut self, most: usize) -> Result<RowSample<'a>> {
         let rows: &'a InputRows = self.rows;
         let is_held = |row: usize| self.folds.iter().any(|fold| fold.uses[row] == RowUse::Validate);
-        let sample =
-            RowSample::draw(&rows.fold_keys().rows, is_held, most, &rows.targets.communicator)?;
+        let sample = RowSample::draw(
+            &rows.fold_keys().rows,
+            is_held,
+            most,
+            &rows.targets.communicator,
+            &rows.targets.memory,
+        )?;
         let places = HashMap::from_iter(sample.rows.iter().copied().zip(0..));
         for fold in &mut self.folds {
             let held = fold.held.rows.positions.iter().enumerate();
@@ -129,20 +135,19 @@ impl<'a> Trials<'a> {
     }
 
     /// The out-of-fold raw scores that the blend with these `weights` gives each row of that `sample`.
-    pub fn sampled_scores(&self, sample: &RowSample, weights: &[f64]) -> Vec<Vec<f64>> {
+    pub fn sampled_scores(&self, sample: &RowSample, weights: &[f64]) -> Result<Vec<Vec<f64>>> {
         let (outputs, rows) = (self.candidates[0].input.task.outputs, &sample.rows);
         let mut all = vec![Vec::new(); rows.len()];
         for (number, fold) in self.folds.iter().enumerate() {
             let members = self.results.iter().zip(weights).filter(|(_, weight)| **weight > 0.0);
             let parts = members.map(|(results, &weight)| (&results[number].sampled[..], weight));
-            for (&(_, last), scores) in
-                fold.sampled.iter().zip(blend::weighted_sum(parts).chunks(outputs))
-            {
+            let blended = blend::weighted_sum(parts, &self.rows.targets.memory)?;
+            for (&(_, last), scores) in fold.sampled.iter().zip(blended.chunks(outputs)) {
                 // A row may be in the sample several times.
                 all[rows.partition_point(|&row| row < rows[last])..=last].fill(scores.to_vec());
             }
         }
-        all
+        Ok(all)
     }
 
     /// Tries the candidates, and gives each one's weight in the best blend.
@@ -216,7 +221,7 @@ impl<'a> Trials<'a> {
         let mean = |(number, fold): (usize, &Fold)| {
             let members = self.results.iter().zip(weights).filter(|(_, weight)| **weight > 0.0);
             let parts = members.map(|(results, &weight)| (&results[number].scores[..], weight));
-            fold.held.mean(self.metric(), &blend::weighted_sum(parts))
+            fold.held.mean(self.metric(), &blend::weighted_sum(parts, &self.rows.targets.memory)?)
         };
         Ok(self.pooled(self.folds.iter().enumerate().map(mean).collect::<Result<Vec<_>>>()?))
     }

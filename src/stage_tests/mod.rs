@@ -84,11 +84,10 @@ impl TestRows {
 
     fn backend(&self, device: Device) -> Box<dyn TrainBackend> {
         let is_dense = |id: usize| id < self.first_sparse;
-        let dense = self
-            .columns
-            .iter()
-            .enumerate()
-            .map(|(id, values)| is_dense(id).then(|| Column::from_f64(values.clone())));
+        let dense =
+            self.columns.iter().enumerate().map(|(id, values)| {
+                is_dense(id).then(|| Column::from_values(values.clone().into()))
+            });
         let mut sparse = SparseRows { offsets: vec![0], ..SparseRows::default() };
         for row in 0..self.rows() {
             for (id, column) in self
@@ -112,13 +111,15 @@ impl TestRows {
                 sparse: sparse.map(Arc::new),
             },
             sketched_rows: self.rows(),
-            labels: &Column::from_f32(self.gradients.iter().map(|pair| pair.g).collect()),
+            labels: &Column::from_values(
+                Vec::from_iter(self.gradients.iter().map(|pair| pair.g)).into(),
+            ),
             weights: self.weights.as_deref(),
             outputs: 1,
             max_bin: self.max_bin,
             subsample: 0.4,
             budget: self.budget,
-            memory: &Memory::new(self.budget.memory_bytes, None, None),
+            memory: &Memory::new(self.budget.host_limit(true), None, None),
             cancel: &Cancel::new(),
             communicator: Communicator::LOCAL,
         };
@@ -136,7 +137,10 @@ impl TestRows {
         let grower = Grower::new(&mut *backend, settings, &Cancel::new()).unwrap();
         let pending: Vec<_> =
             (0..count).map(|index| grower.grow(&mut *backend, 0, index).unwrap()).collect();
-        (pending.into_iter().map(|tree| tree.wait().unwrap()).collect(), backend.margins().unwrap())
+        (
+            pending.into_iter().map(|tree| tree.wait().unwrap()).collect(),
+            backend.margins().unwrap().to_vec(),
+        )
     }
 
     fn shuffled(&self, seed: u64) -> Self {

@@ -11,9 +11,11 @@ use super::{leak, warnings};
 use crate::backend::train::TrainBackend;
 use crate::error::Result;
 use crate::job::{Cancel, Pending};
+use crate::memory::Stored;
 use crate::model::label::Label;
 use crate::model::tree::Tree;
 use crate::model::{Curve, Ensemble, TrainingRecord};
+use crate::parallel::Team;
 use crate::params::record;
 
 /// A training in progress, which advances a round at a time.
@@ -28,6 +30,7 @@ pub(crate) struct Boosting {
     /// Whether the caller said what each row is for.
     pub has_own_rows: bool,
     grower: Grower,
+    team: Option<Team>,
     gradient_step: GradientStep,
     cancel: Cancel,
 }
@@ -99,6 +102,7 @@ impl Boosting {
             enqueued: VecDeque::new(),
             next: Some(0),
             has_own_rows: rows.uses.is_some(),
+            team: backend.has_the_threads().then(Team::new),
             grower: Grower::new(&mut **backend, &settings, cancel)?,
             gradient_step,
             cancel: cancel.clone(),
@@ -107,6 +111,13 @@ impl Boosting {
 
     /// Runs one round, or gives `None` if the training has ended. After an error it cannot go on.
     pub fn step(&mut self) -> Result<Option<Progress>> {
+        let Some(team) = self.team.take() else { return self.run_round() };
+        let progress = team.lead(|| self.run_round());
+        self.team = Some(team);
+        progress
+    }
+
+    fn run_round(&mut self) -> Result<Option<Progress>> {
         loop {
             self.cancel.check()?;
             while self.enqueued.len() <= self.gradient_step.rounds_ahead() {
@@ -138,7 +149,7 @@ impl Boosting {
     }
 
     /// The raw scores of a training that has paused, with all rows of one output before those of the next.
-    pub fn margins(&mut self) -> Result<Vec<f64>> {
+    pub fn margins(&mut self) -> Result<Stored<f64>> {
         self.gradient_step.backend.margins()
     }
 

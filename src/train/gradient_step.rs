@@ -16,11 +16,12 @@ use crate::job::Pending;
 use crate::labels::host::HostRows;
 use crate::labels::scale;
 use crate::labels::subset::{RowUse, Subset};
+use crate::memory::Stored;
 use crate::metric::Metric;
 use crate::metric::listwise::ListwiseMetric;
 use crate::metric::terms::RowTerm;
 use crate::numeric::random::derive;
-use crate::parallel::{self, vectors};
+use crate::parallel;
 use crate::params::scale::LossScale;
 
 /// About the cycles that a listwise metric takes for one raw score.
@@ -82,12 +83,12 @@ impl GradientStep {
         match rows.keys {
             Some(keys) if samples => backend.set_keys(keys)?,
             None if samples || needs_order => {
-                backend.assign_keys(distinctions(&input.rows, rows.uses).as_deref())?
+                backend.assign_keys(distinctions(&input.rows, rows.uses)?.as_deref())?
             }
             _ => {}
         }
         let own_keys =
-            if needs_order && rows.keys.is_none() { backend.keys()? } else { Vec::new() };
+            if needs_order && rows.keys.is_none() { backend.keys()? } else { Stored::default() };
         let keys = rows.keys.filter(|_| needs_order).unwrap_or(&own_keys);
 
         let subset = |with_use| Subset { targets, uses, with_use };
@@ -104,14 +105,17 @@ impl GradientStep {
         }
 
         let row_set = |name, rows: Subset| -> Result<_> {
-            let host = on_host.then(|| HostRows::new(rows, keys, &task.objective));
+            let host = on_host
+                .then(|| HostRows::across(rows, keys, &task.objective, task.outputs))
+                .transpose()?;
             Ok(RowSet { name, rows: rows.rows()?, weight: rows.weight()?, host })
         };
         let mut row_sets = vec![row_set("train", subset(RowUse::Learn))?];
         if uses.is_some() && subset(RowUse::Validate).rows()? > 0 {
             row_sets.push(row_set("validation", subset(RowUse::Validate))?);
         }
-        let job = listwise_job(&loss, &task.metrics, &row_sets);
+        let is_alone = !backend.communicator().is_distributed();
+        let job = listwise_job(&loss, &task.metrics, &row_sets).filter(|_| is_alone);
         let lists_on_backend = job.map_or(Ok(false), |job| backend.take_listwise(&job))?;
         let gradient_step =
             Self { input, backend, loss, terms, intercepts, scale, lists_on_backend, row_sets };
@@ -136,7 +140,9 @@ impl GradientStep {
                 bail!(Data, "ranking weighs whole groups, and {role} is both {a} and {b} in one");
             }
             for bound @ BoundMetric { metric, .. } in &task.metrics {
-                if let Some(lack) = bound.listwise().and_then(|it| it.lack(sample, task.outputs)) {
+                if let Some(lack) =
+                    bound.listwise().map_or(Ok(None), |it| it.lack(sample, task.outputs))?
+                {
                     bail!(Data, "the metric '{metric}' needs {lack} among the {name} rows");
                 }
             }
@@ -161,32 +167,41 @@ impl GradientStep {
             .flat_map(|dataset| &dataset.host)
             .filter(|_| !self.lists_on_backend)
             .collect();
-        let margins = if hosts.is_empty() { Vec::new() } else { self.backend.margins()? };
-        let cycles = HOST_CYCLES * margins.len();
+        let margins = if hosts.is_empty() { Stored::default() } else { self.backend.margins()? };
+        // Shards must do one thing at a time.
+        let is_alone = !self.backend.communicator().is_distributed();
+        let cycles = if is_alone { HOST_CYCLES * margins.len() } else { 0 };
         let scores = parallel::map(&hosts, cycles, |host| host.scores(&margins));
+        let scores = scores.into_iter().collect::<Result<Vec<_>>>()?;
+        drop(margins);
 
         // By listwise metric, its value on each set of rows.
         let listwise = || task.metrics.iter().filter_map(BoundMetric::listwise);
-        let values = |metric: ListwiseMetric| {
+        let of_metric = |metric: ListwiseMetric| -> Result<Vec<f64>> {
             let sets = hosts.iter().zip(&scores);
-            parallel::map(sets, cycles, |(host, scores)| metric.of(&host.sample, scores))
+            let values =
+                parallel::map(sets, cycles, |(host, scores)| metric.of(&host.sample, scores));
+            values.into_iter().collect()
         };
+        let values = || listwise().map(of_metric).collect::<Result<Vec<_>>>();
         let (backend, terms, mut goes_on) = (&mut self.backend, &self.terms, next_round.is_some());
         let on_host = match (next_round, &self.loss, hosts.first()) {
             (Some(round), Loss::Host(loss), Some(rows)) => {
                 let gradients = || {
-                    let derivatives = loss.gradients(&rows.sample, &scores[0], round);
-                    derivatives.map(|all| all.map(|all| rows.gradients(&all)))
+                    let derivatives = loss.gradients(&rows.sample, &scores[0], round)?;
+                    derivatives.map(|all| rows.gradients(&all)).transpose()
                 };
-                let (gradients, values) =
-                    rayon::join(gradients, || listwise().map(values).collect());
+                let (gradients, values) = match is_alone {
+                    true => rayon::join(gradients, values),
+                    false => (Ok(gradients()?), values()),
+                };
                 match gradients? {
                     Some(gradients) => backend.set_gradients(&gradients)?,
                     None => goes_on = false,
                 }
-                values
+                values?
             }
-            _ => listwise().map(values).collect(),
+            _ => values()?,
         };
         let sums = match &self.loss {
             Loss::Rows(loss) if goes_on => backend.evaluate(Some(loss), terms)?,
@@ -257,15 +272,16 @@ fn start_margins(
     intercepts: &[f64],
     backend: &mut dyn TrainBackend,
 ) -> Result<()> {
-    let outputs = intercepts.len();
+    let (outputs, count, memory) = (intercepts.len(), rows.targets.rows(), &rows.targets.memory);
     match (&rows.initial_scores, &rows.targets.offsets) {
         (Some(scores), _) => {
-            let of_output = |output| scores.iter().skip(output).step_by(outputs).copied();
-            let margins: Vec<f64> = (0..outputs).flat_map(of_output).collect();
+            let margin = |at: usize| scores[at % count * outputs + at / count];
+            let margins = memory.collect((0..scores.len()).into_par_iter().map(margin))?;
             backend.set_margins(&vec![0.0; outputs], Some(&margins))
         }
         (None, Some(offsets)) if outputs > 1 => {
-            backend.set_margins(intercepts, Some(&offsets.repeat(outputs)))
+            let each = (0..outputs * count).into_par_iter().map(|at| offsets[at % count]);
+            backend.set_margins(intercepts, Some(&memory.collect(each)?))
         }
         (None, offsets) => backend.set_margins(intercepts, offsets.as_deref()),
     }
@@ -273,12 +289,17 @@ fn start_margins(
 
 /// By row, a hash of all that can tell apart two rows with the same bins, label and weight. A back
 /// end itself tells the rows that are learned from the others.
-pub(crate) fn distinctions(rows: &InputRows, uses: Option<&[RowUse]>) -> Option<Vec<u64>> {
+pub(crate) fn distinctions(
+    rows: &InputRows,
+    uses: Option<&[RowUse]>,
+) -> Result<Option<Stored<u64>>> {
     let InputRows { targets, initial_scores, .. } = rows;
-    let (rows, uses) = (targets.rows(), uses.filter(|uses| uses.contains(&RowUse::Ignore)));
+    let ignores = |uses: &[RowUse]| targets.communicator.any(uses.contains(&RowUse::Ignore));
+    let (rows, any_ignored) = (targets.rows(), uses.map_or(Ok(false), ignores)?);
+    let uses = uses.filter(|_| any_ignored);
     let numbers = [&targets.offsets, &targets.uppers, initial_scores].into_iter().flatten();
     let words: Vec<&[u64]> = numbers
-        .map(|numbers| bytemuck::cast_slice(numbers))
+        .map(|numbers| bytemuck::cast_slice(&numbers[..]))
         .chain(targets.groups.as_deref())
         .collect();
     let hash = |row: usize| {
@@ -290,5 +311,6 @@ pub(crate) fn distinctions(rows: &InputRows, uses: Option<&[RowUse]>) -> Option<
         of_row.copied().fold(is_ignored.into(), derive)
     };
     (!words.is_empty() || uses.is_some())
-        .then(|| vectors::collect((0..rows).into_par_iter().map(hash)))
+        .then(|| targets.memory.collect((0..rows).into_par_iter().map(hash)))
+        .transpose()
 }

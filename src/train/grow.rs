@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::agreement::Agreement;
 use super::leaf_limit::LeafLimit;
 use crate::backend::rules::node::{GrownTree, NodeId};
 use crate::backend::rules::sampling::RowDraw;
@@ -80,6 +81,7 @@ impl Grower {
             .map(|leaves| LeafLimit::new(self.settings.grow_policy, leaves));
         let (mut frontier, mut nodes) = (level(0, 1, Some(0)), 1);
         backend.start_tree(&task)?;
+        let mut agreement = Agreement::start(backend, &task)?;
         loop {
             for batch in batches(frontier, &task.layout, budget) {
                 self.cancel.check()?;
@@ -87,13 +89,18 @@ impl Grower {
                     nodes,
                     batch.built_slots().end * task.layout.cells(&batch.features).len(),
                 )?;
-                backend.build_histograms(&batch)?;
-                backend.search_splits(&batch)?;
+                if agreement.as_ref().is_some_and(Agreement::is_known) {
+                    backend.skip_histograms(&batch)?;
+                } else {
+                    backend.build_histograms(&batch)?;
+                    backend.search_splits(&batch)?;
+                }
             }
+            agreement.as_mut().map_or(Ok(()), |it| it.settle(backend))?;
             let is_last = frontier.is_last;
             let most = if frontier.depth == 0 { 1 } else { 2 * frontier.pairs };
             let is_speculative = self.settings.max_depth.is_some()
-                && !backend.communicator().is_distributed()
+                && agreement.is_none()
                 && most <= SPECULATIVE_PAIRS
                 && (is_last || most * cells <= SPECULATIVE_CELLS);
             let (pairs, chosen) = match &mut limit {
@@ -117,6 +124,7 @@ impl Grower {
             }
             backend.route_rows(frontier)?;
         }
+        agreement.map_or(Ok(()), Agreement::finish)?;
         let leaf_redirects = limit.map(|limit| limit.leaf_redirects());
         let grown = backend.finish_tree(leaf_redirects.as_deref())?;
         let (features, set_words) = (self.features.clone(), self.rules.set_words);

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, Int64Array, RecordBatch};
+use rayon::prelude::*;
 
 use super::metrics::BoundMetric;
 use super::plan::{TrainPlan, bind, in_validation};
@@ -21,10 +22,13 @@ use crate::labels::classes::{Labels, confirm_positive};
 use crate::labels::fold_keys::FoldKeys;
 use crate::labels::holdout::DrawCut;
 use crate::labels::roles::Roles;
+use crate::labels::row_keys::row_hashes;
+use crate::labels::scan;
 use crate::labels::subset::RowUse;
-use crate::labels::targets::{Domain, Targets, UsableRows, take};
-use crate::memory::Memory;
+use crate::labels::targets::{Domain, Targets, UsableRows, extend};
+use crate::memory::{Memory, Stored};
 use crate::model::label::check_threshold;
+use crate::numeric::random::mix;
 use crate::objective::Objective;
 use crate::params::resolve::tree_settings;
 use crate::params::tree::TreeSettings;
@@ -52,7 +56,7 @@ pub(crate) struct InputRows {
     /// Where the random draw of the validation rows was cut, if there was one.
     pub validation_cut: Option<DrawCut>,
     /// The initial model's raw scores, with a row's adjacent.
-    pub initial_scores: Option<Vec<f64>>,
+    pub initial_scores: Option<Stored<f64>>,
     /// A feature that gives the label away.
     pub leak: Option<usize>,
     /// Only for a plan that [has folds](TrainPlan::has_folds).
@@ -69,8 +73,8 @@ impl InputRows {
         Ok(Self {
             targets: self.targets.take(rows, memory)?,
             input_rows: rows.partition_point(|&row| row < self.input_rows),
-            uses: self.uses.as_ref().map(|all| take(all, rows)),
-            fold_keys: Some(self.fold_keys().take(rows)),
+            uses: self.uses.as_ref().map(|all| rows.iter().map(|&row| all[row]).collect()),
+            fold_keys: Some(self.fold_keys().take(rows, memory)?),
             kept: None,
             validation_cut: None,
             initial_scores: None,
@@ -93,7 +97,7 @@ pub(crate) struct TrainInput {
 struct ReadRows {
     targets: Targets,
     table: FeatureTable,
-    initial_scores: Option<Vec<f64>>,
+    initial_scores: Option<Stored<f64>>,
 }
 
 impl TrainInput {
@@ -136,10 +140,17 @@ impl TrainInput {
             )
             .and_then(|rows| task.read(&plan, &bind(&task.features, schema)?, roles, &rows, memory))
             .map_err(in_validation)?;
-            targets.append(more.targets);
+            targets.append(more.targets)?;
             table = table.concat(more.table);
-            initial_scores = initial_scores.zip(more.initial_scores).map(|(a, b)| [a, b].concat());
+            extend(&mut initial_scores, more.initial_scores, memory)?;
             uses.insert(vec![RowUse::Learn; input_rows]).resize(targets.rows(), RowUse::Validate);
+        }
+        if let Some(journal) = targets.communicator.journal() {
+            let hashes = row_hashes(&table, Some(&targets.labels.column), memory)?;
+            let mut sum =
+                [hashes.par_iter().map(|&hash| mix(hash)).reduce(|| 0, u64::wrapping_add)];
+            targets.communicator.all_reduce_sum(&mut sum)?;
+            journal.note_input(sum[0]);
         }
         let columns = (&plan.holdout, &plan.roles);
         let fold_keys =
@@ -192,15 +203,17 @@ impl TrainInput {
     }
 
     /// By row, its class or whether it is censored; and how many such strata there are.
-    pub fn strata(&self) -> (Vec<u32>, usize) {
-        let targets = &self.rows.targets;
-        match (&self.task.classes, &targets.uppers) {
+    pub fn strata(&self) -> Result<(Stored<u32>, usize)> {
+        let Targets { labels, uppers, memory, .. } = &self.rows.targets;
+        Ok(match (&self.task.classes, uppers) {
             (Some(classes), _) => {
-                (targets.labels.to_vec().into_iter().map(|it| it as u32).collect(), classes.len())
+                (scan::map(&labels.column, memory, |it| it as u32)?, classes.len())
             }
-            (_, Some(uppers)) => (uppers.iter().map(|upper| upper.is_finite().into()).collect(), 2),
-            _ => (vec![0; targets.rows()], 1),
-        }
+            (_, Some(uppers)) => {
+                (memory.collect(uppers.par_iter().map(|it| it.is_finite().into()))?, 2)
+            }
+            _ => (memory.zeros(labels.column.len())?, 1),
+        })
     }
 
     /// What a back end quantises.
@@ -296,8 +309,10 @@ impl LearningTask {
         let targets = Targets::read(roles, rows, labels, &self.objective)?;
         self.check_labels(plan, roles, &targets)?;
         let offset = roles.offset.as_ref();
-        let initial_scores =
-            plan.setup.init.as_ref().map(|init| (init.raw_scores)(&rows.batches, offset));
+        let initial_scores = plan.setup.init.as_ref().map(|init| {
+            let mut scores = memory.zeros(targets.rows() * self.outputs)?;
+            (init.raw_scores)(&rows.batches, offset, &mut scores).map(|()| scores)
+        });
         let table = binding.read_within(&rows.batches, memory)?;
         Ok(ReadRows { targets, table, initial_scores: initial_scores.transpose()? })
     }

@@ -5,6 +5,7 @@ use rayon::prelude::*;
 use crate::error::{Result, bail};
 use crate::labels::ranks::weighted_quantiles;
 use crate::labels::subset::Subset;
+use crate::labels::targets::Targets;
 use crate::numeric::math::{exp, log, sigmoid};
 use crate::objective::{Link, Objective};
 use crate::params::Params;
@@ -74,9 +75,11 @@ fn towards_median(rows: Subset) -> Result<f64> {
 /// The weighted quantiles of the labels, less their offsets.
 pub(super) fn quantiles(rows: Subset, levels: &[f64]) -> Result<Vec<f64>> {
     let weight = |row| if rows.contains(row) { rows.targets.weight(row) } else { 0.0 };
-    let labels = rows.targets.labels.to_vec().into_par_iter().enumerate();
-    let points = labels.map(|(row, label)| (label - rows.offset(row), weight(row)));
-    weighted_quantiles(points, levels, &rows.targets.communicator)
+    let Targets { labels, communicator, memory, .. } = rows.targets;
+    let labels = labels.values(memory)?;
+    let points =
+        labels.par_iter().enumerate().map(|(row, label)| (label - rows.offset(row), weight(row)));
+    weighted_quantiles(points, levels, communicator, memory)
 }
 
 fn log_odds(rows: Subset, positive_factor: f64) -> Result<f64> {

@@ -9,6 +9,7 @@ use crate::backend::rules::smoothing::SmoothedLoss;
 use crate::error::{Result, bail};
 use crate::job::{Flow, IntoFlow};
 use crate::labels::subset::Subset;
+use crate::memory::Stored;
 use crate::objective::custom::CustomObjective;
 use crate::objective::listwise::ListwiseLoss;
 use crate::objective::quantile::Smoothing;
@@ -116,16 +117,16 @@ impl HostLoss {
         sample: &SortedRows,
         scores: &[f64],
         round: usize,
-    ) -> Result<Option<Vec<Derivatives>>> {
+    ) -> Result<Option<Stored<Derivatives>>> {
         let pairs = match self {
-            Self::Listwise(loss) => loss.gradients(sample, scores, round),
+            Self::Listwise(loss) => loss.gradients(sample, scores, round)?,
             Self::Custom(custom) => {
-                let mut pairs = vec![(0.0, 0.0); scores.len()];
+                let mut pairs = sample.memory.zeros(scores.len())?;
                 if custom.gradients(&sample.labels, scores, &mut pairs).into_flow()? == Flow::Stop {
                     return Ok(None);
                 }
                 let rows = pairs.chunks_mut(scores.len() / sample.labels.len());
-                for (pairs, weight) in rows.zip(&sample.weights) {
+                for (pairs, weight) in rows.zip(&*sample.weights) {
                     pairs.iter_mut().for_each(|pair| *pair = (pair.0 * weight, pair.1 * weight));
                 }
                 pairs

@@ -3,6 +3,7 @@
 //! A [`plan::TrainPlan`] checks the parameters against the schemas, an [`input::TrainInput`] reads
 //! the rows, and [`boost::Boosting`] runs the rounds, one at a time, on a back end's quantised data.
 
+mod agreement;
 pub(crate) mod boost;
 mod continued;
 pub(crate) mod gradient_step;
@@ -17,6 +18,5 @@ pub(crate) mod plan;
 pub(crate) mod progress;
 pub(crate) mod report;
 pub(crate) mod samples;
-pub(crate) mod sharding;
 pub(crate) mod statistics;
 mod warnings;

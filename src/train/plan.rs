@@ -30,8 +30,9 @@ use crate::objective::custom::CustomObjective;
 use crate::params::Params;
 use crate::params::{check, resolve};
 
-/// A model's raw scores of some batches, given the offset's column. A row's are adjacent.
-pub(crate) type RawScores = dyn Fn(&[RecordBatch], Option<&Role>) -> Result<Vec<f64>> + Send + Sync;
+/// Writes a model's raw scores of some batches, given the offset's column. A row's are adjacent.
+pub(crate) type RawScores =
+    dyn Fn(&[RecordBatch], Option<&Role>, &mut [f64]) -> Result<()> + Send + Sync;
 
 /// The model that training continues.
 #[derive(Clone)]

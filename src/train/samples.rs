@@ -31,20 +31,21 @@ impl Samples {
     /// `table` has the features of `input`, and no target statistics.
     pub fn draw(input: &TrainInput, table: &FeatureTable) -> Result<Self> {
         let (TrainInput { rows, task, .. }, targets) = (input, &input.rows.targets);
-        let (mut keys, shards) = (row_hashes(table, None)?, &targets.communicator);
+        let (shards, memory) = (&targets.communicator, &targets.memory);
+        let mut keys = row_hashes(table, None, memory)?;
         let most = profile::sample_rows(task.features.len());
-        let input =
-            RowSample::draw(&keys[..rows.input_rows], |_| true, most, shards)?.features(table)?;
+        let input = RowSample::draw(&keys[..rows.input_rows], |_| true, most, shards, memory)?
+            .features(table)?;
         if rows.uses.is_none() || !task.objective.predicts_label() {
             return Ok(Self { input, validation: None });
         }
         let held = Subset { targets, uses: rows.uses.as_deref(), with_use: RowUse::Validate };
-        let labels = targets.labels.to_vec();
+        let labels = targets.labels.values(memory)?;
         for (row, key) in keys.iter_mut().enumerate().filter(|(row, _)| held.contains(*row)) {
             *key = [labels[row], held.offset(row)].map(f64::to_bits).into_iter().fold(*key, derive);
         }
         let most = conformal::sample_rows(task.outputs);
-        let sample = RowSample::draw(&keys, |row| held.contains(row), most, shards)?;
+        let sample = RowSample::draw(&keys, |row| held.contains(row), most, shards, memory)?;
         let validation = ValidationSample {
             features: sample.features(table)?,
             labels: sample.numbers(sample.rows.iter().map(|&row| labels[row]))?,

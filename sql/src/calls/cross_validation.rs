@@ -1,6 +1,6 @@
 //! The arguments and the work that `gbdt_cv` and `gbdt_cv_predict` share.
 
-use arrow_gbdt::{CrossValidation, Fold, Folds, TimeSpan, Trainer};
+use arrow_gbdt::{CrossValidated, CrossValidation, Fold, Folds, TimeSpan, Trainer};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute::concat_batches;
 use datafusion::arrow::datatypes::{DataType, IntervalUnit, Schema};
@@ -14,7 +14,7 @@ use crate::arguments::value::{FromValue, Value};
 use crate::error::{Phase, external};
 use crate::memory::SessionPool;
 use crate::plan::final_schema;
-use crate::plan::input::bytes_per_row;
+use crate::plan::input::{InputBatches, bytes_per_row};
 use crate::plan::task::Job;
 
 /// The arguments of a cross-validation.
@@ -71,8 +71,7 @@ impl CrossValidationCall {
             }
             Ok(batches)
         };
-        let fitted = trainer.cross_validate(&self.all, input, |fold| keep(fold).map_err(external));
-        let fitted = fitted.executing()?;
+        let fitted = cross_validate(&trainer, &self.all, input, |it| keep(it).map_err(external))?;
         job.metrics.ran_on(fitted.device);
         job.warn(&fitted.warnings);
         let batches = fitted.folds.concat();
@@ -80,6 +79,20 @@ impl CrossValidationCall {
         let joined = batches.first().map(|first| concat_batches(first.schema_ref(), &batches));
         Ok(Vec::from_iter(joined.transpose()?))
     }
+}
+
+/// Cross-validates on `input`, here or on the workers.
+fn cross_validate<T: Send>(
+    trainer: &Trainer,
+    all: &CrossValidation,
+    input: InputBatches,
+    each: impl Fn(Fold) -> arrow_gbdt::Result<T> + Send + Sync,
+) -> Result<CrossValidated<T>> {
+    #[cfg(feature = "distributed")]
+    if crate::distributed::is_sharded(&input) {
+        return crate::distributed::coordinate_folds(trainer, all, input, each);
+    }
+    trainer.cross_validate(all, input, each).executing()
 }
 
 impl FromValue for TimeSpan {

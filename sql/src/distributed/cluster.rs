@@ -5,9 +5,7 @@ use std::sync::Arc;
 use datafusion::common::{Result, config_datafusion_err, config_err};
 use datafusion::execution::SessionStateBuilder;
 use datafusion::prelude::SessionContext;
-use datafusion_distributed::{
-    DistributedExt, ScaleUpLeafNodeEvent, SessionStateBuilderExt, WorkerResolver,
-};
+use datafusion_distributed::{DistributedExt, SessionStateBuilderExt};
 use datafusion_proto::physical_plan::PhysicalExtensionCodec;
 use url::Url;
 
@@ -18,12 +16,13 @@ use super::plan::tasks;
 use super::training::exec::MessageExec;
 use super::training::shard::Feed;
 use super::transport::channel::{Channels, address};
+use super::transport::roster::Roster;
 use crate::settings::Settings;
 
 /// The [`Worker`](super::Worker)s that share a session's queries.
 #[derive(Clone, Debug)]
 pub struct Cluster {
-    workers: Urls,
+    workers: Vec<Url>,
     access: Access,
     codecs: Vec<Arc<dyn PhysicalExtensionCodec>>,
 }
@@ -47,7 +46,7 @@ impl Cluster {
         if urls.is_empty() {
             return config_err!("a cluster needs at least one worker");
         }
-        Ok(Self { workers: Urls(urls), access, codecs: Vec::new() })
+        Ok(Self { workers: urls, access, codecs: Vec::new() })
     }
 
     /// Sends the application's own plan nodes with `codec`. Each worker needs the same codecs, in
@@ -65,22 +64,21 @@ impl Cluster {
         if Settings::of(state.config_options()).is_err() {
             return config_err!("register Gbdt on the session before its cluster");
         }
-        let (local, workers) = (Arc::clone(state.query_planner()), self.workers.0.len());
+        let (local, channels) =
+            (Arc::clone(state.query_planner()), Channels::new(self.access.clone()));
+        let roster = Roster::new(&self.workers, channels.clone());
         let builder = SessionStateBuilder::new_from_existing(state.clone())
             .with_session_id(state.session_id().to_owned())
             // For its settings and handlers. Our planner calls its planner.
             .with_distributed_planner()
-            .with_query_planner(Arc::new(ClusterPlanner { local }))
-            .with_distributed_worker_resolver(self.workers.clone())
-            .with_distributed_channel_resolver(Channels::new(self.access.clone()))
+            .with_query_planner(Arc::new(ClusterPlanner { local, roster: roster.clone() }))
+            .with_distributed_worker_resolver(roster)
+            .with_distributed_channel_resolver(channels)
             .with_distributed_user_codec(Codec)
             .with_distributed_work_unit_feed(|node: &MessageExec<Feed>| Some(&node.source.0))
             .with_distributed_desired_task_count_handler(tasks::count)
-            .with_distributed_scale_up_leaf_node_handler(move |scan: ScaleUpLeafNodeEvent| {
-                tasks::divide_scan(scan, workers).transpose()
-            })
-            // A stage of one task would stay on the coordinator, so a lone worker gets a second.
-            .with_distributed_max_tasks_per_stage(workers.max(2))?
+            .with_distributed_scale_up_leaf_node_handler(tasks::divide_scan)
+            .with_distributed_max_tasks_per_stage(tasks::for_workers(self.workers.len()))?
             .with_distributed_compression(None)?;
         *state = self
             .codecs
@@ -89,15 +87,5 @@ impl Cluster {
             .fold(builder, DistributedExt::with_distributed_user_codec_arc)
             .build();
         Ok(())
-    }
-}
-
-/// The workers' addresses.
-#[derive(Clone, Debug)]
-struct Urls(Vec<Url>);
-
-impl WorkerResolver for Urls {
-    fn get_urls(&self) -> Result<Vec<Url>> {
-        Ok(self.0.clone())
     }
 }

@@ -14,6 +14,6 @@ pub use cluster::Cluster;
 pub use transport::Access;
 pub use worker::Worker;
 
-pub(crate) use training::relay::{coordinate, is_sharded};
+pub(crate) use training::relay::{coordinate, coordinate_folds, is_sharded};
 
 type Plan = std::sync::Arc<dyn datafusion::physical_plan::ExecutionPlan>;

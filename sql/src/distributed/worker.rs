@@ -21,6 +21,8 @@ use super::Access;
 use super::plan::codec::Codec;
 use super::plan::panics::CatchPanics;
 use super::transport::channel::{Channels, adopt_settings, causes};
+use super::transport::patience::Patient;
+use super::transport::peers::Outboxes;
 use super::worker_options::Log;
 use crate::settings::Settings;
 
@@ -96,12 +98,15 @@ impl Worker {
 
         let (runtime, channels) =
             (Arc::clone(session.runtime_env()), Channels::new(access.clone()));
-        let open =
-            move |query| future::ready(open_session(query, &session, &channels, &log, &codecs));
+        let (outboxes, wait) = (Outboxes::default(), access.wait());
+        let shared = Shared { session, channels, outboxes: outboxes.clone(), log, codecs };
+        let open = move |query| future::ready(open_session(query, &shared));
         let worker = datafusion_distributed::Worker::from_session_builder(open);
         let admit = move |call: tonic::Request<()>| access.admit(call.metadata()).map(|()| call);
-        let service = worker.with_runtime_env(runtime).into_worker_server();
-        let server = server.add_service(InterceptedService::new(service, admit));
+        let tasks = Patient::new(worker.with_runtime_env(runtime).into_worker_server(), wait);
+        let server = server
+            .add_service(InterceptedService::new(tasks, admit.clone()))
+            .add_service(InterceptedService::new(outboxes, admit));
         Ok((address, async move {
             let served = server.serve_with_incoming(incoming).await;
             served.map_err(|why| exec_datafusion_err!("the worker stopped: {}", causes(&why)))
@@ -115,16 +120,24 @@ impl fmt::Debug for Worker {
     }
 }
 
+/// What all tasks of a worker have.
+struct Shared {
+    session: SessionState,
+    channels: Channels,
+    outboxes: Outboxes,
+    log: Log,
+    codecs: Vec<Arc<dyn PhysicalExtensionCodec>>,
+}
+
 /// The session of one task.
 fn open_session(
     WorkerQueryContext { mut builder, headers }: WorkerQueryContext,
-    own: &SessionState,
-    channels: &Channels,
-    log: &Log,
-    codecs: &[Arc<dyn PhysicalExtensionCodec>],
+    Shared { session: own, channels, outboxes, log, codecs }: &Shared,
 ) -> Result<SessionState> {
     let config = builder.config().get_or_insert_default();
     config.set_extension(Arc::new(log.clone()));
+    config.set_extension(Arc::new(channels.clone()));
+    config.set_extension(Arc::new(outboxes.clone()));
     let distributed = DistributedConfig::from_session_config(config)?.clone();
     let options = config.options_mut();
     options.clone_from(own.config_options());

@@ -1,6 +1,6 @@
 //! The table function `gbdt_cv`.
 
-use arrow_gbdt::internal::CvTable;
+use arrow_gbdt::internal::{CvTable, ShardKeys};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
@@ -72,6 +72,10 @@ struct CvTask {
 impl Task for CvTask {
     fn schema(&self) -> SchemaRef {
         self.table.schema()
+    }
+
+    fn shard_keys(&self) -> Option<ShardKeys> {
+        Some(self.folds.all.shard_keys())
     }
 
     fn run(&self, job: Job) -> Result<Vec<RecordBatch>> {

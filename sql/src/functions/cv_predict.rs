@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow_gbdt::internal::{blank_model, fold_scoring, result_schema};
+use arrow_gbdt::internal::{ShardKeys, blank_model, fold_scoring, result_schema};
 use arrow_gbdt::{Fold, Model, ScoreColumn, ScoreOptions};
 use datafusion::arrow::array::{Int64Array, RecordBatch, new_null_array};
 use datafusion::arrow::compute::cast;
@@ -98,6 +98,10 @@ impl CvPredictTask {
 impl Task for CvPredictTask {
     fn schema(&self) -> SchemaRef {
         Arc::clone(&self.schema)
+    }
+
+    fn shard_keys(&self) -> Option<ShardKeys> {
+        Some(self.folds.all.shard_keys())
     }
 
     fn run(&self, job: Job) -> Result<Vec<RecordBatch>> {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use arrow_gbdt::internal::{
-    effective_params, expression_columns, find_column, group_summaries, with_expression_columns,
-    with_group_keys, with_key_columns,
+    ShardKeys, effective_params, expression_columns, find_column, group_summaries,
+    with_expression_columns, with_group_keys, with_key_columns,
 };
 use arrow_gbdt::{Params, Trained, Trainer};
 use datafusion::arrow::array::{RecordBatch, new_empty_array};
@@ -123,9 +123,10 @@ fn plan(call: &mut Call) -> Result<LogicalPlan> {
         [input].into_iter().chain(validation).map(|plan| null_unread_columns(plan, &params));
     let inputs = inputs.collect::<Result<_>>()?;
     let expressions = computed.columns;
-    let partition_by = params.partition_by;
+    let keys = ShardKeys::of(&params);
+    let has_groups = !params.partition_by.is_empty();
     call.task(
-        TrainTask { target, trainer, resources, expressions, partition_by, schema },
+        TrainTask { target, trainer, resources, expressions, keys, has_groups, schema },
         init_model,
         inputs,
     )
@@ -192,7 +193,8 @@ struct TrainTask {
     resources: Resources,
     /// The input's columns that are computed from expressions.
     expressions: Vec<String>,
-    partition_by: Vec<String>,
+    keys: ShardKeys,
+    has_groups: bool,
     schema: SchemaRef,
 }
 
@@ -201,8 +203,8 @@ impl Task for TrainTask {
         Arc::clone(&self.schema)
     }
 
-    fn keys(&self) -> &[String] {
-        &self.partition_by
+    fn shard_keys(&self) -> Option<ShardKeys> {
+        Some(self.keys.clone())
     }
 
     fn acts_on(&self) -> Option<&ModelName> {
@@ -234,7 +236,7 @@ impl Task for TrainTask {
         let store = || self.target.put(&job, model, origin);
         let entry = job.metrics.time("storing_time", store)?;
         let row = ModelRows::summary(&[Arc::clone(&entry)]).finish()?;
-        if self.partition_by.is_empty() {
+        if !self.has_groups {
             return Ok(row);
         }
         let groups = group_summaries(&entry.model).executing()?;

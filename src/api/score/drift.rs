@@ -22,6 +22,7 @@ use crate::job::Cancel;
 use crate::labels::grouped_rows::GroupedRows;
 use crate::labels::row_keys::row_hashes;
 use crate::labels::sample::RowSample;
+use crate::memory::Memory;
 use crate::model::Ensemble;
 use crate::model::combined_tables::{behind, stacked};
 use crate::model::profile::{Bins, Profile};
@@ -112,8 +113,9 @@ pub(super) fn first_member(model: &Model) -> (usize, &Model) {
 /// A sample of the features of `batches`, which `scorer` is bound to.
 pub(super) fn sample(scorer: &Scorer, batches: &[RecordBatch]) -> Result<ValueBlock> {
     let table = scorer.binding.read(batches)?;
-    let (keys, most) = (row_hashes(&table, None)?, profile::sample_rows(table.dense.len()));
-    RowSample::draw(&keys, |_| true, most, Communicator::LOCAL)?.features(&table)
+    let memory = &Memory::default();
+    let (keys, most) = (row_hashes(&table, None, memory)?, profile::sample_rows(table.dense.len()));
+    RowSample::draw(&keys, |_| true, most, Communicator::LOCAL, memory)?.features(&table)
 }
 
 impl Reference {

@@ -62,6 +62,15 @@ impl GrowingNode {
     }
 }
 
+/// The nodes of one level.
+pub(crate) struct Frontier {
+    /// The number of the first.
+    pub first: usize,
+    pub nodes: Vec<GrowingNode>,
+    /// Their part of [`GrownTree::sets`].
+    pub sets: Vec<u32>,
+}
+
 /// What a back end hands back.
 #[derive(Debug)]
 pub(crate) struct GrownTree {

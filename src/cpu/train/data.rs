@@ -42,6 +42,9 @@ pub(super) struct CpuData {
 /// Sketches and quantises `data`.
 pub(crate) fn quantise(data: &TrainingData) -> Result<Arc<dyn QuantisedData>> {
     let rows = data.table.rows;
+    let bins = data.table.dense.iter().flatten().count();
+    let row_bytes = bins + page::training_row_bytes(data.outputs);
+    data.memory.require(rows.saturating_mul(row_bytes), rows, data.outputs)?;
     let features: Arc<[_]> = sketch::sketch_features(data)?.into();
     let places = quantise::places(&features);
     let share = match parallel::threads() {
@@ -85,6 +88,6 @@ impl QuantisedData for CpuData {
 
     fn start(self: Arc<Self>, shares: usize, cancel: &Cancel) -> Result<Box<dyn TrainBackend>> {
         let histogram_bytes = self.budget.histogram_bytes.unwrap_or(self.room(4, HISTOGRAM_BYTES));
-        Ok(Box::new(CpuTrainer::new(self, histogram_bytes / shares, cancel)?))
+        Ok(Box::new(CpuTrainer::new(self, histogram_bytes, shares, cancel)?))
     }
 }

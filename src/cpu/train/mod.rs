@@ -24,10 +24,10 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use bytemuck::Zeroable;
+use bytemuck::{Pod, Zeroable};
 use rayon::prelude::*;
 
-use crate::backend::rules::node::{GrownTree, NodeId};
+use crate::backend::rules::node::{Frontier, GrownTree, NodeId};
 #[cfg(test)]
 use crate::backend::rules::rounding::Sums;
 use crate::backend::rules::sampling::Magnitudes;
@@ -38,7 +38,7 @@ use crate::data::layout::{HistogramLayout, QuantisedFeature};
 use crate::error::Result;
 use crate::job::{Cancel, Pending};
 use crate::labels::subset::RowUse;
-use crate::memory::Use;
+use crate::memory::{Memory, Stored, Use};
 use crate::metric::terms::RowTerm;
 use crate::objective::rows::{GradientPair, RowLoss};
 use crate::parallel;
@@ -63,6 +63,8 @@ struct CpuTrainer {
     data: Arc<CpuData>,
     pages: Vec<Page>,
     training_rows: usize,
+    /// Whether no other training runs beside it.
+    is_alone: bool,
     cancel: Cancel,
     /// The histograms are in the slots if there are other shards, and otherwise in the store.
     slots: Slots,
@@ -82,12 +84,19 @@ struct CpuTrainer {
 }
 
 impl CpuTrainer {
-    fn new(data: Arc<CpuData>, histogram_bytes: usize, cancel: &Cancel) -> Result<Self> {
+    fn new(
+        data: Arc<CpuData>,
+        histogram_bytes: usize,
+        shares: usize,
+        cancel: &Cancel,
+    ) -> Result<Self> {
+        let histogram_bytes = histogram_bytes / shares;
         let page = |shared| Page::new(shared, data.outputs, &data.memory);
         let pages = parallel::map(&data.pages, data.rows * data.outputs, page);
         Ok(Self {
             pages: pages.into_iter().collect::<Result<_>>()?,
             training_rows: data.rows,
+            is_alone: shares == 1,
             cancel: cancel.clone(),
             slots: Slots::new(histogram_bytes),
             store: HistogramStore::new(data.memory.clone(), histogram_bytes),
@@ -136,6 +145,14 @@ impl CpuTrainer {
         Ok(())
     }
 
+    /// A copy of `parts`, one after another.
+    fn joined<T: Pod + Send + Sync>(&self, parts: Vec<&[T]>) -> Result<Stored<T>> {
+        let mut all = self.data.memory.zeros(parts.iter().map(|part| part.len()).sum())?;
+        let places = vectors::split(&mut all, parts.iter().map(|part| part.len()));
+        places.into_par_iter().zip(parts).for_each(|(place, part)| place.copy_from_slice(part));
+        Ok(all)
+    }
+
     fn gather(&mut self, nodes: &[usize]) {
         parallel::map(&mut self.pages, 2 * self.data.rows, |page| page.gather(nodes));
     }
@@ -169,16 +186,26 @@ impl RowStages for CpuTrainer {
         &self.data.communicator
     }
 
-    fn assign_keys(&mut self, extra: Option<&[u64]>) -> Result<()> {
-        keys::assign(&mut self.pages, self.data.features.len(), extra, &self.data.memory)
+    fn memory(&self) -> &Memory {
+        &self.data.memory
     }
 
-    fn keys(&mut self) -> Result<Vec<u64>> {
-        Ok(self.pages.iter().flat_map(|page| &*page.keys).copied().collect())
+    fn row_hashes(&mut self, extra: Option<&[u64]>) -> Result<Stored<u64>> {
+        let (mut all, features) =
+            (self.data.memory.zeros(self.data.rows)?, self.data.features.len());
+        let parts = vectors::split(&mut all, self.pages.iter().map(Page::rows)).into_par_iter();
+        parts
+            .zip(&self.pages)
+            .for_each(|(part, page)| keys::hash_rows(page, features, extra, part));
+        Ok(all)
+    }
+
+    fn keys(&mut self) -> Result<Stored<u64>> {
+        self.joined(self.pages.iter().map(|page| &*page.keys).collect())
     }
 
     fn set_keys(&mut self, keys: &[u64]) -> Result<()> {
-        self.pages.iter_mut().try_for_each(|page| {
+        self.pages.par_iter_mut().try_for_each(|page| {
             page.keys = self.data.memory.keep(Use::Pages, keys[page.range.clone()].to_vec())?;
             Ok(())
         })
@@ -206,14 +233,10 @@ impl RowStages for CpuTrainer {
         Ok(())
     }
 
-    fn margins(&mut self) -> Result<Vec<f64>> {
+    fn margins(&mut self) -> Result<Stored<f64>> {
         let of_output =
             |output| self.pages.iter().map(move |page| &page.margins[page.output(output)]);
-        let parts = Vec::from_iter((0..self.data.outputs).flat_map(of_output));
-        let mut margins = vectors::zeros(self.data.outputs * self.data.rows);
-        let places = vectors::split(&mut margins, parts.iter().map(|part| part.len()));
-        places.into_par_iter().zip(parts).for_each(|(place, part)| place.copy_from_slice(part));
-        Ok(margins)
+        self.joined((0..self.data.outputs).flat_map(of_output).collect())
     }
 
     fn evaluate(
@@ -234,6 +257,10 @@ impl RowStages for CpuTrainer {
             }
         });
         Ok(())
+    }
+
+    fn has_the_threads(&self) -> bool {
+        self.is_alone
     }
 
     fn rounds_ahead(&self) -> usize {
@@ -303,7 +330,7 @@ impl TreeStages for CpuTrainer {
         if self.data.communicator.is_distributed() {
             let task = &self.task();
             let nodes = Nodes { batch, frontier, task, tree: &mut self.tree };
-            self.slots.search(nodes, &rules, &self.waived);
+            self.slots.search(nodes, &rules, &self.waived, &self.data.communicator);
             return Ok(());
         }
         // The root is the right node of its pair, so count as if a node came before it.
@@ -324,6 +351,19 @@ impl TreeStages for CpuTrainer {
         for (node, found) in frontier.zip(best).filter_map(|(node, best)| Some((node, best?))) {
             found.adopt(&mut nodes[node], &mut sets[node * rules.set_words..], &rules, scale);
         }
+        Ok(())
+    }
+
+    fn frontier(&mut self) -> Result<Frontier> {
+        let (first, words) = (self.frontier.start, self.rules().set_words);
+        let (nodes, sets) = (&self.tree.nodes[first..], &self.tree.sets[first * words..]);
+        Ok(Frontier { first, nodes: nodes.to_vec(), sets: sets.to_vec() })
+    }
+
+    fn set_frontier(&mut self, Frontier { first, nodes, sets }: &Frontier) -> Result<()> {
+        let words = self.rules().set_words;
+        self.tree.nodes[*first..].copy_from_slice(nodes);
+        self.tree.sets[first * words..].copy_from_slice(sets);
         Ok(())
     }
 

@@ -97,10 +97,15 @@ impl SharedPage {
 
     /// The most that a training's [`Page`] takes: with sampled features, it has strips of its own.
     pub fn training_bytes(&self, outputs: usize) -> usize {
-        let of_output = size_of::<f64>() + size_of::<GradientPair>();
-        let of_tree = 2 * size_of::<RoundedPair>() + size_of::<Row>();
-        self.rows() * (1 + size_of::<u64>() + outputs * of_output + of_tree) + self.bins.bytes()
+        self.rows() * training_row_bytes(outputs) + self.bins.bytes()
     }
+}
+
+/// The most that a row takes in a [`Page`], apart from its bins.
+pub(super) fn training_row_bytes(outputs: usize) -> usize {
+    let of_output = size_of::<f64>() + size_of::<GradientPair>();
+    let of_tree = 2 * size_of::<RoundedPair>() + size_of::<Row>();
+    1 + size_of::<u64>() + outputs * of_output + of_tree
 }
 
 impl Page {

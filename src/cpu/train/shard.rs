@@ -1,4 +1,4 @@
-//! The histograms of a shard, which are added to the other shards' between building and searching.
+//! The histograms of a shard, of which it sums and searches those of its share of the features.
 //!
 //! They cannot stay in a core's cache, as those of [`super::level`] do, and every shard must lay them
 //! out alike, whatever its device. So they lie in the slots that the grower assigns.
@@ -9,6 +9,7 @@ use std::sync::{Mutex, PoisonError};
 
 use bytemuck::fill_zeroes;
 
+use super::cells::{Cell, PACKED_ROWS, Packed};
 use super::histograms::{Builder, complete, subtract};
 use super::level::LEAST_TASK_ROWS;
 use super::page::{Page, rows_in};
@@ -63,6 +64,36 @@ impl Nodes<'_> {
     }
 }
 
+/// One node's histogram, into which several threads write their strips.
+struct Slot<'a, 'b> {
+    cells: &'a Mutex<&'b mut [Sums]>,
+    nodes: &'a Nodes<'a>,
+}
+
+impl Slot<'_, '_> {
+    /// Builds `strip`, whose rows add up to `total`, and copies those of its features that the batch has.
+    fn fill<C: Cell>(&self, builder: &Builder, strip: &Strip, pages: &[Page], total: Sums) {
+        let (layout, first) = (&self.nodes.task.layout, self.nodes.cells().start);
+        with_scratch(strip.cells, |own: &mut [C]| {
+            fill_zeroes(own);
+            builder.add(pages, own);
+            complete(strip, total, own);
+            let mut room = self.cells.lock().unwrap_or_else(PoisonError::into_inner);
+            for member in &strip.members {
+                let at = layout.positions[member.id as usize] as usize;
+                if self.nodes.batch.features.contains(&at) {
+                    let target = layout.cells(&(at..at + 1));
+                    let target = &mut room[target.start - first..][..target.len()];
+                    (target[0], target[target.len() - 1]) = (Sums::ZERO, Sums::ZERO);
+                    let pairs =
+                        target[1..=member.bins].iter_mut().zip(&own[member.first_cell + 1..]);
+                    pairs.for_each(|(target, cell)| *target = cell.sums());
+                }
+            }
+        })
+    }
+}
+
 impl Slots {
     pub fn new(bytes: usize) -> Self {
         Self { cells: Stored::default(), budget: bytes / size_of::<Sums>() }
@@ -77,7 +108,7 @@ impl Slots {
         Ok(())
     }
 
-    /// Builds the batch's histograms from `pages`, and adds those of the other shards.
+    /// Builds the batch's histograms from `pages`, and in its share adds those of the other shards.
     pub fn build(
         &mut self,
         nodes: &Nodes,
@@ -110,35 +141,34 @@ impl Slots {
         let pages = &*pages;
         parallel::map(tasks, cycles, |(strip, place)| {
             let (node, slot, _) = built[place];
-            with_scratch(strips[strip].cells, |own: &mut [Sums]| {
-                fill_zeroes(own);
-                Builder { node, strip, gradient_bits, task_rows }.add(pages, own);
-                complete(&strips[strip], totals.iter().map(|page| page[place]).sum(), own);
-                let room = rooms[slot - slots.start].lock();
-                let mut room = room.unwrap_or_else(PoisonError::into_inner);
-                for member in &strips[strip].members {
-                    let at = position(member.id);
-                    if features.contains(&at) {
-                        let target = layout.cells(&(at..at + 1));
-                        let target = &mut room[target.start - cells.start..][..target.len()];
-                        (target[0], target[target.len() - 1]) = (Sums::ZERO, Sums::ZERO);
-                        target[1..=member.bins]
-                            .copy_from_slice(&own[member.first_cell + 1..][..member.bins]);
-                    }
-                }
-            })
+            let builder = Builder { node, strip, gradient_bits, task_rows };
+            let total = totals.iter().map(|page| page[place]).sum();
+            let slot = Slot { cells: &rooms[slot - slots.start], nodes };
+            match gradient_bits == 16 && rows_in(pages, node) <= PACKED_ROWS {
+                true => slot.fill::<Packed>(&builder, &strips[strip], pages, total),
+                false => slot.fill::<Sums>(&builder, &strips[strip], pages, total),
+            }
         });
-        communicator.all_reduce_sum(room)
+        communicator
+            .reduce_scatter_sum(room, &nodes.batch.cell_shares(layout, communicator.count()))
     }
 
-    /// Each node adopts the batch's best split, unless it has a better one. `waived` is as in [`Search`].
-    pub fn search(&mut self, nodes: Nodes, rules: &GrowRules, waived: &[AtomicBool]) {
+    /// Each node adopts the best split in this shard's share, unless it has a better one. `waived` is as in [`Search`].
+    pub fn search(
+        &mut self,
+        nodes: Nodes,
+        rules: &GrowRules,
+        waived: &[AtomicBool],
+        shards: &Communicator,
+    ) {
         let (layout, cells) = (&nodes.task.layout, nodes.cells());
         let each: Vec<_> = nodes.each().collect();
-        self.subtract(&each, cells.len());
+        let share = &nodes.batch.shares(layout, shards.count())[shards.rank()];
+        let own = &nodes.batch.cell_shares(layout, shards.count())[shards.rank()];
+        self.subtract(&each, cells.len(), own);
 
         let blocks = layout.blocks(TASK_CELLS).into_iter();
-        let blocks = blocks.map(|block| overlap(&block, &nodes.batch.features));
+        let blocks = blocks.map(|block| overlap(&block, share));
         let strips: Vec<_> = (blocks.filter(|block| !block.is_empty()))
             .map(|block| Strip::in_slot(layout, block, cells.start, rules))
             .collect();
@@ -147,7 +177,7 @@ impl Slots {
         let tasks =
             each.iter().zip(&tops).flat_map(|node| strips.iter().map(move |strip| (node, strip)));
         let found =
-            parallel::map(tasks, 3 * each.len() * cells.len(), |((&(id, slot, _), top), strip)| {
+            parallel::map(tasks, 3 * each.len() * own.len(), |((&(id, slot, _), top), strip)| {
                 let node = &nodes.tree.nodes[id];
                 let ranking = rules.split.ranking(node, &nodes.tree.scale);
                 (node.sum.h / 2 >= ranking.least_h()).then_some(())?;
@@ -164,15 +194,16 @@ impl Slots {
         }
     }
 
-    /// Turns the parents' histograms into those of the nodes that were not built.
-    fn subtract(&mut self, nodes: &[(usize, usize, bool)], cells: usize) {
-        let mut slots: Vec<_> = self.cells.chunks_exact_mut(cells).map(Some).collect();
+    /// Turns the parents' histograms into those of the nodes that were not built, in the cells `own`.
+    fn subtract(&mut self, nodes: &[(usize, usize, bool)], cells: usize, own: &Range<usize>) {
+        let slots = self.cells.chunks_exact_mut(cells);
+        let mut slots: Vec<_> = slots.map(|slot| Some(&mut slot[own.clone()])).collect();
         let pairs = nodes.as_chunks().0.iter().filter_map(|&pair| match pair {
             [(_, parent, false), (_, built, _)] | [(_, built, _), (_, parent, false)] => {
                 slots[parent].take().zip(slots[built].take())
             }
             _ => None,
         });
-        parallel::map(pairs, nodes.len() * cells, |(parent, built)| subtract(parent, built));
+        parallel::map(pairs, nodes.len() * own.len(), |(parent, built)| subtract(parent, built));
     }
 }

@@ -49,6 +49,9 @@ pub(crate) fn prepare(gpu: Arc<Gpu>) -> Result<()> {
 pub(crate) fn quantise(gpu: &Arc<Gpu>, data: &TrainingData) -> Result<Arc<dyn QuantisedData>> {
     gpu.load(&first_programs())?;
     let plan = MemoryPlan::new(gpu, data)?;
+    let on_host = (0..plan.pages.len()).filter_map(|page| plan.host_bytes(page));
+    let bytes = on_host.map(|page| page.shared + page.training).sum();
+    data.memory.require(bytes, data.table.rows, data.outputs)?;
     let stream = Stream::with_limit(gpu, data.budget.memory_bytes.unwrap_or(usize::MAX))?;
     let columns = Arc::new(Columns { offsets: stream.zeros(data.features.len())? });
     // A page stays in the host's memory only if a training's part of it fits there too.

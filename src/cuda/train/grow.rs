@@ -6,6 +6,8 @@
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 
+use rayon::prelude::*;
+
 use super::CudaTrainer;
 use super::histograms::{Builder, Histograms};
 use super::page::{Page, PageView};
@@ -18,7 +20,7 @@ use super::splits::Splitter;
 use super::streaming::is_worth_copying;
 use super::swap::each_page;
 use super::tree::{DeviceTree, TreeView};
-use crate::backend::rules::node::{GrownTree, NodeId};
+use crate::backend::rules::node::{Frontier, GrownTree, NodeId};
 use crate::backend::rules::rounding::Sums;
 use crate::backend::rules::sampling::{Magnitudes, RowDraw};
 use crate::backend::rules::split::{FeatureRules, GrowRules};
@@ -27,6 +29,7 @@ use crate::cuda::runtime::{Buffer, Stream};
 use crate::data::layout::QuantisedFeature;
 use crate::error::Result;
 use crate::job::Pending;
+use crate::parallel::vectors;
 
 const IN_ORDER: &str = "the back end is configured, and a tree started, before it grows";
 
@@ -124,6 +127,53 @@ fn tree_pages<'a>(
 impl CudaTrainer {
     fn growth(&mut self) -> &mut TreeGrowth {
         self.growth.as_mut().expect(IN_ORDER)
+    }
+
+    /// Builds the histograms of this shard's own rows.
+    fn build_own_histograms(&mut self, batch: &NodeBatch) -> Result<()> {
+        let growth = self.growth.as_mut().expect(IN_ORDER);
+        let (growing, builder) =
+            (growth.growing.as_ref().expect(IN_ORDER), growth.builder.as_ref().expect(IN_ORDER));
+        let (TreeStream { stream, histograms, .. }, tree) = (
+            &mut growth.tree_streams[growing.tree_stream],
+            growing.tree.view(&growth.feature_rules),
+        );
+        let pages = tree_pages(&mut self.pages, &mut self.sample, growing.rows);
+        let is_root = batch.level.depth == 0;
+        let is_listed = !is_root || growing.rows == TreeRows::Drawn;
+        let only_page = matches!(pages, [page] if page.is_resident())
+            .then(|| pages[0].tree_view(growing.tree_stream));
+        let view = builder.clear(
+            stream,
+            histograms,
+            &tree,
+            batch,
+            // Cells that are left unwritten would be sent to other shards.
+            only_page
+                .filter(|_| !self.data.communicator.is_distributed())
+                .map(|page| (page, is_listed)),
+        )?;
+        let is_first = batch.pairs.start == 0 && batch.features.start == 0;
+        let is_whole =
+            batch.pairs.len() == batch.level.pairs && batch.features == builder.layout.all();
+        each_page(pages, |page| {
+            let mut own = page.tree_view(growing.tree_stream);
+            let Some(streamer) = self.streamer.as_mut().filter(|_| !page.is_resident()) else {
+                return builder.add(stream, &own, &tree, &view, batch, is_listed);
+            };
+            // A page that streams is routed and summed in one visit.
+            own = streamer.stage_scratch(own, &tree, builder.group_words())?;
+            if !is_whole && !is_root {
+                own.list = page.lasting_list()?;
+            }
+            streamer.visit(page, own, |own| {
+                if is_first && !is_root {
+                    growth.router.route(stream, &own, &tree, growing.parents, batch.level)?;
+                }
+                builder.pack(stream, &own)?;
+                builder.add(stream, &own, &tree, &view, batch, !is_root)
+            })
+        })
     }
 
     fn draw_rows(&mut self, task: &TreeTask) -> Result<TreeRows> {
@@ -268,51 +318,43 @@ impl TreeStages for CudaTrainer {
     }
 
     fn build_histograms(&mut self, batch: &NodeBatch) -> Result<()> {
+        self.build_own_histograms(batch)?;
+        let shards = &self.data.communicator;
+        if shards.count() == 1 {
+            return Ok(());
+        }
         let growth = self.growth.as_mut().expect(IN_ORDER);
-        let (growing, builder) =
-            (growth.growing.as_ref().expect(IN_ORDER), growth.builder.as_ref().expect(IN_ORDER));
-        let (TreeStream { stream, histograms, .. }, tree) = (
-            &mut growth.tree_streams[growing.tree_stream],
-            growing.tree.view(&growth.feature_rules),
-        );
-        let pages = tree_pages(&mut self.pages, &mut self.sample, growing.rows);
-        let is_root = batch.level.depth == 0;
-        let is_listed = !is_root || growing.rows == TreeRows::Drawn;
-        let only_page = matches!(pages, [page] if page.is_resident())
-            .then(|| pages[0].tree_view(growing.tree_stream));
-        let view = builder.clear(
-            stream,
-            histograms,
-            &tree,
-            batch,
-            // Cells that are left unwritten would be sent to other shards.
-            only_page
-                .filter(|_| !self.data.communicator.is_distributed())
-                .map(|page| (page, is_listed)),
-        )?;
-        let is_first = batch.pairs.start == 0 && batch.features.start == 0;
-        let is_whole =
-            batch.pairs.len() == batch.level.pairs && batch.features == builder.layout.all();
-        each_page(pages, |page| {
-            let mut own = page.tree_view(growing.tree_stream);
-            let Some(streamer) = self.streamer.as_mut().filter(|_| !page.is_resident()) else {
-                return builder.add(stream, &own, &tree, &view, batch, is_listed);
-            };
-            // A page that streams is routed and summed in one visit.
-            own = streamer.stage_scratch(own, &tree, builder.group_words())?;
-            if !is_whole && !is_root {
-                own.list = page.lasting_list()?;
-            }
-            streamer.visit(page, own, |own| {
-                if is_first && !is_root {
-                    growth.router.route(stream, &own, &tree, growing.parents, batch.level)?;
-                }
-                builder.pack(stream, &own)?;
-                builder.add(stream, &own, &tree, &view, batch, !is_root)
-            })
-        })?;
-        let (slots, cells) = (batch.built_slots(), view.cells as usize);
-        histograms.cells.add_across(slots.start * cells..slots.end * cells, &self.data.communicator)
+        let layout = &growth.builder.as_ref().expect(IN_ORDER).layout;
+        let (slots, cells) = (batch.built_slots(), layout.cells(&batch.features).len());
+        let shares = batch.cell_shares(layout, shards.count());
+        let (buffer, own) = (&growth.parts().1.histograms.cells, &shares[shards.rank()]);
+        let mut sums = vectors::zeros::<Sums>(slots.len() * cells);
+        buffer.read(slots.start * cells, &mut sums)?;
+        shards.reduce_scatter_sum(&mut sums, &shares)?;
+        // The search finds no split in cells that are empty, and so none in the other shards' shares.
+        sums.par_chunks_mut(cells).for_each(|slot| {
+            slot[..own.start].fill(Sums::ZERO);
+            slot[own.end..].fill(Sums::ZERO);
+        });
+        buffer.write(slots.start * cells, &sums)
+    }
+
+    /// A page that streams is routed as it is summed.
+    fn skip_histograms(&mut self, batch: &NodeBatch) -> Result<()> {
+        match self.pages.iter().all(Page::is_resident) {
+            true => Ok(()),
+            false => self.build_own_histograms(batch),
+        }
+    }
+
+    fn frontier(&mut self) -> Result<Frontier> {
+        let (growing, tree_stream, tree) = self.growth().parts();
+        tree_stream.splitter.settle(&tree)?;
+        growing.tree.frontier(&tree_stream.stream)
+    }
+
+    fn set_frontier(&mut self, frontier: &Frontier) -> Result<()> {
+        self.growth().parts().0.tree.set_frontier(frontier)
     }
 
     fn search_splits(&mut self, batch: &NodeBatch) -> Result<()> {

@@ -12,19 +12,20 @@ pub(super) fn program() -> Program {
     Program::new("keys.cu")
 }
 
-/// If a table of all rows' hashes would take more than `room` bytes, the hashes are taken in parts.
+/// If a table of all rows' hashes would take more than `room` bytes, the hashes are taken in parts. Without
+/// a `room`, rows are not numbered, and get their bare hashes.
 pub(super) fn assign(
     stream: &Stream,
     pages: &mut [Page],
     dense: &Buffer<[u32; 2]>,
     extra: Option<&[u64]>,
-    room: usize,
+    room: Option<usize>,
 ) -> Result<()> {
     let kernel = stream.gpu().kernel(&program(), "assign_keys")?;
     let places = pages.iter().map(Page::rows).sum::<usize>() * 3 / 2;
-    let parts = (places * PLACE_BYTES).div_ceil(room.max(1 << 16));
+    let parts = room.map_or(1, |room| (places * PLACE_BYTES).div_ceil(room.max(1 << 16)));
     // A part's hashes are a sum of independent draws, and never fill this margin.
-    let capacity = places.div_ceil(parts) + 1024;
+    let capacity = room.map_or(0, |_| places.div_ceil(parts) + 1024);
     let upload_extra =
         |page: &Page| extra.map(|extra| page.stream.upload(&extra[page.range.clone()])).transpose();
     // A swapped page has its extra hashes only while it is in memory.
@@ -36,7 +37,7 @@ pub(super) fn assign(
     })?;
     for part in 0..parts as u32 {
         let (hashes, occurrences) =
-            (stream.zeros::<u64>(capacity)?, stream.zeros::<u32>(capacity)?);
+            (stream.zeros::<u64>(capacity.max(1))?, stream.zeros::<u32>(capacity.max(1))?);
         for (page, extra) in pages.iter_mut().zip(&extras) {
             let (grid, count) = (Grid::covering(page.rows(), 256), dense.len() as u32);
             let table = Table {

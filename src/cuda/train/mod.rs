@@ -23,15 +23,16 @@ use std::sync::Arc;
 
 use super::runtime::{MemoryKind, Stream};
 use crate::backend::rules::smoothing::SmoothedLoss;
-use crate::backend::train::{ListwiseJob, RowStages, TermSums, smooth_on_host};
+use crate::backend::train::{
+    ListwiseJob, RowStages, TermSums, assign_keys_on_host, smooth_on_host,
+};
 use crate::collective::Communicator;
 use crate::error::Result;
 use crate::job::Pending;
 use crate::labels::subset::RowUse;
-use crate::memory::{Lease, Use};
+use crate::memory::{Lease, Memory, Stored, Use};
 use crate::metric::terms::RowTerm;
 use crate::objective::rows::{GradientPair, RowLoss};
-use crate::parallel::vectors;
 use data::CudaData;
 use gradients::DeviceLoss;
 use grow::TreeGrowth;
@@ -158,19 +159,27 @@ impl RowStages for CudaTrainer {
         &self.data.communicator
     }
 
-    fn assign_keys(&mut self, extra: Option<&[u64]>) -> Result<()> {
-        self.join_trees()?;
-        keys::assign(
-            &self.stream,
-            &mut self.pages,
-            &self.data.dense,
-            extra,
-            self.data.plan.working_bytes / 2,
-        )
+    fn memory(&self) -> &Memory {
+        &self.data.memory
     }
 
-    fn keys(&mut self) -> Result<Vec<u64>> {
-        let mut keys = vectors::zeros(self.data.rows);
+    fn row_hashes(&mut self, extra: Option<&[u64]>) -> Result<Stored<u64>> {
+        self.join_trees()?;
+        keys::assign(&self.stream, &mut self.pages, &self.data.dense, extra, None)?;
+        self.keys()
+    }
+
+    fn assign_keys(&mut self, extra: Option<&[u64]>) -> Result<()> {
+        if self.data.communicator.is_distributed() {
+            return assign_keys_on_host(self, extra);
+        }
+        self.join_trees()?;
+        let room = Some(self.data.plan.working_bytes / 2);
+        keys::assign(&self.stream, &mut self.pages, &self.data.dense, extra, room)
+    }
+
+    fn keys(&mut self) -> Result<Stored<u64>> {
+        let mut keys = self.data.memory.zeros(self.data.rows)?;
         each_page(&mut self.pages, |page| {
             let own = page.keys.as_ref().expect("keys are assigned before they are read");
             own.read(0, &mut keys[page.range.clone()])
@@ -198,9 +207,9 @@ impl RowStages for CudaTrainer {
         })
     }
 
-    fn margins(&mut self) -> Result<Vec<f64>> {
+    fn margins(&mut self) -> Result<Stored<f64>> {
         self.join_trees()?;
-        let mut margins = vectors::zeros(self.data.rows * self.data.outputs);
+        let mut margins = self.data.memory.zeros(self.data.rows * self.data.outputs)?;
         self.each_span(|page, output, span| {
             page.margins.read(output * page.pitch, &mut margins[span])
         })?;

@@ -4,7 +4,7 @@ use std::sync::mpsc::Sender;
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::backend::rules::node::{GrowingNode, GrownTree};
+use crate::backend::rules::node::{Frontier, GrowingNode, GrownTree};
 use crate::backend::rules::rounding::{Scale, Spread};
 use crate::backend::rules::split::FeatureRules;
 use crate::collective::Communicator;
@@ -118,6 +118,23 @@ impl DeviceTree {
         }
         nodes.remove(0);
         Ok((state, nodes))
+    }
+
+    /// Waits for the frontier.
+    pub fn frontier(&self, stream: &Stream) -> Result<Frontier> {
+        let (state, mut nodes) = self.read(stream)?;
+        let first = state.frontier as usize;
+        let nodes = nodes.split_off(first);
+        let mut sets = vec![0; nodes.len() * self.set_words];
+        if !sets.is_empty() {
+            self.sets.read_on(stream, first * self.set_words, &mut sets)?;
+        }
+        Ok(Frontier { first, nodes, sets })
+    }
+
+    pub fn set_frontier(&self, Frontier { first, nodes, sets }: &Frontier) -> Result<()> {
+        self.nodes.write(1 + first, nodes)?;
+        if sets.is_empty() { Ok(()) } else { self.sets.write(first * self.set_words, sets) }
     }
 
     /// Waits for the gains of the frontier's nodes.

@@ -99,14 +99,15 @@ pub(crate) fn candidates(schema: &Schema) -> Vec<String> {
     leaves.filter(|leaf| Candidate::of(leaf, schema).is_some()).map(|leaf| leaf.name).collect()
 }
 
-/// Whether the column at `position` is an identifier, in an input that is all on this machine.
+/// Whether the column at `position` is an identifier.
 pub(crate) fn is_identifier(
     schema: &Schema,
     position: usize,
     batches: &[RecordBatch],
+    communicator: &Communicator,
 ) -> Result<bool> {
     Ok(match &LeafColumn::all(schema, [position])[..] {
-        [leaf] => Identifier::of(leaf, schema, batches, Communicator::LOCAL)?.is_some(),
+        [leaf] => Identifier::of(leaf, schema, batches, communicator)?.is_some(),
         _ => false,
     })
 }

@@ -14,9 +14,6 @@ use crate::parallel::try_map;
 /// An ordinary column repeats within so many rows, which is then all that is read of it.
 const FIRST_ROWS: usize = 4096;
 
-/// About how many hashes the shards exchange at a time.
-const EXCHANGED_HASHES: usize = 1 << 20;
-
 /// How many values `leaf` has, NULLs apart, if all differ and are texts or whole numbers.
 pub(super) fn count_if_distinct(
     leaf: &LeafColumn,
@@ -27,20 +24,24 @@ pub(super) fn count_if_distinct(
     let mut hashes = Vec::new();
     for rows in [FIRST_ROWS, usize::MAX] {
         let own = distinct_hashes(leaf, &cells, rows);
-        if communicator.total(own.is_none().into())? > 0 {
+        if communicator.any(own.is_none())? {
             return Ok(None);
         }
         hashes = own.unwrap_or_default();
     }
     let total = communicator.total(hashes.len())?;
     if communicator.is_distributed() {
-        let exchanges = total.div_ceil(EXCHANGED_HASHES) as u64;
-        for exchange in 0..exchanges {
-            let own = hashes.iter().copied().filter(|hash| hash % exchanges == exchange);
-            if sorted_if_distinct(communicator.all_gather(Vec::from_iter(own))?.concat()).is_none()
-            {
-                return Ok(None);
-            }
+        let mut repeats = false;
+        communicator.at_owners(
+            &hashes,
+            |&hash| hash,
+            |owned| {
+                repeats = sorted_if_distinct(owned.to_vec()).is_none();
+                Ok(vec![0_u8; owned.len()])
+            },
+        )?;
+        if communicator.any(repeats)? {
+            return Ok(None);
         }
     }
     Ok(Some(total))

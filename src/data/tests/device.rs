@@ -34,7 +34,9 @@ impl DeviceMatrix for Counting {
             RowNumbers::Range(range) => range.clone().collect(),
             RowNumbers::List(list) => list.iter().map(|&row| row as usize).collect(),
         };
-        Ok(Column::from_f64(rows.iter().map(|row| (10 * row + position) as f64).collect()))
+        Ok(Column::from_values(
+            Vec::from_iter(rows.iter().map(|row| (10 * row + position) as f64)).into(),
+        ))
     }
 
     fn hashes(

@@ -9,6 +9,7 @@ use crate::data::sketch::WeightUnits;
 use crate::error::Result;
 use crate::labels::subset::{RowUse, Subset};
 use crate::labels::targets::Targets;
+use crate::memory::Stored;
 use crate::numeric::math::exp;
 use crate::numeric::random::derive;
 use crate::objective::{Link, Objective};
@@ -36,7 +37,7 @@ pub(super) struct Term {
 
 /// Every row's term.
 pub(super) struct Terms<'a> {
-    pub rows: Vec<Term>,
+    pub rows: Stored<Term>,
     /// The number of ratios that a category has: one, or one for each of the commonest classes.
     pub ratios: usize,
     pub targets: &'a Targets,
@@ -47,8 +48,10 @@ pub(super) struct Terms<'a> {
 impl<'a> Terms<'a> {
     pub fn new(input: &'a TrainInput, uses: Option<&[RowUse]>) -> Result<Self> {
         let (targets, objective) = (&input.rows.targets, &input.task.objective);
-        let (learned, labels) =
-            (Subset { targets, uses, with_use: RowUse::Learn }, targets.labels.to_vec());
+        let (learned, labels) = (
+            Subset { targets, uses, with_use: RowUse::Learn },
+            targets.labels.values(&targets.memory)?,
+        );
         let classes = match objective {
             Objective::Softmax => commonest_classes(learned, input.task.outputs)?,
             _ => Vec::new(),
@@ -86,7 +89,7 @@ impl<'a> Terms<'a> {
         let (weights, first) = (targets.weights.as_deref(), input.rows.input_rows);
         let summarised = (first, WeightUnits::across(&targets.communicator, weights, first)?);
         Ok(Self {
-            rows: all.map(term).collect(),
+            rows: targets.memory.collect(all.map(term))?,
             ratios: classes.len().max(1),
             targets,
             summarised,

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use arrow_gbdt::arrow::array::{Float64Builder, Int32Builder, MapBuilder, RecordBatch};
 use arrow_gbdt::internal::{Budget, MemoryPool, with_budget, with_memory_pool};
-use arrow_gbdt::{Cancel, Device, Error, GradientBits, SamplingMethod, Trainer};
+use arrow_gbdt::{Cancel, Device, Error, GradientBits, Metric, SamplingMethod, Trainer};
 
 use super::support::*;
 
@@ -39,6 +39,10 @@ fn the_model_is_the_same_at_every_limit() {
         |p| (p.subsample, p.sampling_method) = (Some(0.4), Some(SamplingMethod::GradientBased)),
         |p| (p.weight, p.validation_fraction) = (Some("weight".into()), Some(0.2)),
         |p| for_objective(p, ("multi:softprob", "grade")),
+        |p| for_objective(p, ("rank:ndcg", "grade")),
+        |p| for_objective(p, ("survival:cox", "positive")),
+        |p| (p.label, p.eval_metric) = ("flag".into(), vec![Metric::Auc]),
+        |p| (p.order_by, p.validation_fraction) = (Some("day".into()), Some(0.2)),
     ];
     let input = input();
     for trainer in edits.map(paged) {
@@ -47,6 +51,47 @@ fn the_model_is_the_same_at_every_limit() {
             let found = trainer.clone().memory_limit(limit).train(&input).unwrap().model;
             assert!(found.to_bytes() == expected.to_bytes(), "{limit}: {}", found.parameters());
         }
+    }
+}
+
+/// A trainer with no limit, in a process that is told it may take so many `bytes`.
+fn in_a_process_of(bytes: usize, trainer: Trainer) -> Trainer {
+    with_budget(trainer, Budget { process_bytes: Some(bytes), ..Budget::default() })
+}
+
+#[test]
+fn without_a_limit_what_the_process_may_not_take_goes_to_disk() {
+    let (input, expected) = (input(), paged(|_| {}).train(input()).unwrap().model.to_bytes());
+    let bytes = input[0].get_array_memory_size();
+    for (process_bytes, spills) in [(bytes / 3, 1), (100 * bytes, 0)] {
+        let pool = Arc::new(Pool { size: usize::MAX, ..Pool::default() });
+        let trainer = with_memory_pool(in_a_process_of(process_bytes, paged(|_| {})), pool.clone());
+        assert!(trainer.train(&input).unwrap().model.to_bytes() == expected);
+        assert!(
+            pool.spills.load(Relaxed).min(1) == spills && pool.peak.load(Relaxed) <= process_bytes
+        );
+    }
+}
+
+#[test]
+fn many_classes_on_many_rows_are_refused_with_what_they_need() {
+    let data =
+        batch([("x", numbers(0..100_000)), ("y", numbers((0..100_000).map(|it| it % 10_000)))]);
+    for rounds in [Some(1), None] {
+        let trainer = trainer(Device::Cpu, |p| {
+            (p.rounds, p.objective) = (rounds, "multi:softprob".parse().ok())
+        });
+        let needs = "100000 rows with 10000 classes or outputs need 14.9 GiB of memory, and the";
+        assert_refused(
+            &trainer.clone().memory_limit(1 << 30),
+            &data,
+            &format!("{needs} limit is 1.0 GiB"),
+        );
+        assert_refused(
+            &in_a_process_of(1 << 29, trainer),
+            &data,
+            &format!("{needs} process may take 512 MiB"),
+        );
     }
 }
 

@@ -36,6 +36,7 @@ mod shards;
 mod support;
 mod targets;
 mod threads;
+mod threads_as_shards;
 mod trainer;
 mod validation;
 mod words;

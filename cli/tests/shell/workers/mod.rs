@@ -3,6 +3,7 @@
 mod access;
 mod faults;
 mod results;
+mod slow_link;
 
 use std::io::{BufRead, BufReader, Lines};
 use std::path::Path;

@@ -155,17 +155,50 @@ async fn the_workers_hold_the_rows_and_the_coordinator_none() {
 }
 
 #[tokio::test]
-async fn what_needs_all_rows_is_refused_with_a_remedy_that_works() {
+async fn ranking_survival_and_every_metric_run_on_the_workers() {
     let single = Coordinator::alone(Gbdt::new());
-    let (files, workers) = (Files::write(&single).await, [(); 2].map(|()| Worker::on_cpu()));
+    let (files, workers) = (Files::write(&single).await, [(); 3].map(|()| Worker::on_cpu()));
     let cluster = single.on(&workers, Access::new());
-    let input = format!("(SELECT x, z, colour, exp(y / 9) AS y FROM {})", files.even);
-    let cox = ", objective => 'survival:cox'";
-    let error = cluster.try_run(&training(&input, cox)).await.unwrap_err().to_string();
-    let remedy = "SET distributed.max_tasks_per_stage = 1";
-    assert!(error.contains("'survival:cox'") && error.contains(remedy), "{error}");
-    cluster.run(remedy).await;
-    assert!(cluster.train(&input, cox).await == single.train(&input, cox).await);
+    let rank = ", objective => 'rank:ndcg', group => query";
+    let held = format!(
+        "(SELECT *, id % 3 AS y, 'q' || (id / 9) AS query FROM (SELECT * EXCLUDE (y) FROM {}))",
+        files.skewed
+    );
+    for (label, arguments) in [
+        ("exp(y / 9)", ", objective => 'survival:cox', validation => 0.2".to_owned()),
+        ("exp(y / 9)", ", objective => 'survival:aft'".to_owned()),
+        ("y > 9", ", eval_metric => ['aucpr', 'auc'], validation => 0.2".to_owned()),
+        ("floor(abs(y) / 9)", format!("{rank}, eval_metric => ['ndcg@5'], subsample => 0.7")),
+        ("floor(abs(y) / 9)", format!("{rank}, validation => 0.2, order_by => id")),
+        ("floor(abs(y) / 9)", format!("{rank}, validation => {held}")),
+    ] {
+        let columns = format!("id, x, z, colour, id / 23 AS query, {label} AS y");
+        let input = format!("(SELECT {columns} FROM {})", files.even);
+        let found = cluster.train(&input, &arguments).await;
+        let devices = cluster.run("SELECT device FROM gbdt_models() WHERE is_current").await;
+        assert!(devices.contains("workers: cpu cpu cpu"), "{devices}");
+        assert!(found == single.train(&input, &arguments).await, "{arguments}");
+    }
+}
+
+#[tokio::test]
+async fn workers_cross_validate_as_one_machine_does() {
+    let single = Coordinator::alone(Gbdt::new());
+    let (files, mut workers) = (Files::write(&single).await, [(); 3].map(|()| Worker::on_cpu()));
+    let cluster = single.on(&workers, Access::new());
+    let input =
+        format!("(SELECT id, x, z, colour, id % 40 AS store, y > 9 AS y FROM {})", files.even);
+    let call =
+        format!("{input}, label => y, features => ['x', 'z', 'colour'], rounds => 2, folds => 3");
+    for query in [
+        format!("SELECT * FROM gbdt_cv({call}, grid => {{max_depth: [1, 3]}})"),
+        format!("SELECT * FROM gbdt_cv({call}, fold_by => store, by => colour, metrics => 'auc')"),
+        format!("SELECT * FROM gbdt_cv({call}, partition_by => store, order_by => id)"),
+        format!("SELECT * FROM gbdt_cv_predict({call}) ORDER BY id"),
+    ] {
+        assert_eq!(cluster.run(&query).await, single.run(&query).await, "{query}");
+        workers.iter_mut().for_each(|worker| drop(worker.wait_for("boosting on ")));
+    }
 }
 
 #[test]

@@ -3,5 +3,6 @@
 pub mod codec;
 pub mod panics;
 pub mod planner;
+mod retry;
 mod scoring;
 pub mod tasks;

@@ -5,10 +5,7 @@ use std::time::SystemTime;
 
 use arrow_gbdt::internal::ResultColumn;
 use arrow_gbdt::{Model, ScoreColumn, ScoreOptions};
-use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::Schema;
-use datafusion::arrow::ipc::reader::StreamReader;
-use datafusion::arrow::ipc::writer::StreamWriter;
 use datafusion::catalog::Session;
 use datafusion::common::{Column, DFSchema, Result};
 use datafusion::execution::TaskContext;
@@ -19,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::catalog::{Entry, ModelName, ModelRef, Origin};
 use crate::distributed::Plan;
+use crate::distributed::transport::ipc::{read_batches, write_batches};
 use crate::distributed::transport::json::{from_json, garbled, to_json};
 use crate::distributed::worker_options::{Log, own_device};
 use crate::error::Phase;
@@ -119,8 +117,7 @@ impl EncodedScoring {
         } = from_json(&self.spec)?;
         Log::of(context).write(&format!("scoring with {name}@{version}"));
         if let Some(rows) = &self.background {
-            options.background =
-                StreamReader::try_new(&rows[..], None)?.collect::<Result<_, _>>()?;
+            options.background = read_batches(rows)?;
         }
         let device = Some(own_device(context)?.map_or_else(|| device.parse(), Ok).executing()?);
         let (model, created_at) = (Model::from_bytes(&self.model).executing()?, SystemTime::now());
@@ -152,10 +149,4 @@ fn placeholder_input(schema: &Schema) -> Result<(LogicalPlan, Vec<Column>)> {
         Arc::new(DFSchema::new_with_metadata(fields.collect(), schema.metadata().clone())?);
     let columns = schema.columns();
     Ok((LogicalPlan::EmptyRelation(EmptyRelation { produce_one_row: false, schema }), columns))
-}
-
-fn write_batches(schema: &Schema, batches: &[RecordBatch]) -> Result<Vec<u8>> {
-    let mut writer = StreamWriter::try_new(Vec::new(), schema)?;
-    batches.iter().try_for_each(|batch| writer.write(batch))?;
-    Ok(writer.into_inner()?)
 }

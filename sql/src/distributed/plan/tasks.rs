@@ -10,9 +10,10 @@ use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::joins::{
     CrossJoinExec, HashJoinExec, NestedLoopJoinExec, PartitionMode,
 };
+use datafusion::prelude::SessionConfig;
 use datafusion_distributed::{
     DesiredTaskCountEvent, DesiredTaskCountEventResponse as TaskCount, DistributedLeafExec,
-    ScaleUpLeafNodeEvent, ScaleUpLeafNodeEventResponse,
+    ScaleUpLeafNodeEvent, ScaleUpLeafNodeEventResponse, get_distributed_worker_resolver,
 };
 
 use crate::distributed::Plan;
@@ -20,11 +21,21 @@ use crate::distributed::training::exec::MessageExec;
 use crate::distributed::training::shard::Feed;
 use crate::plan::score::ScoreExec;
 
+/// The most tasks of a stage. One of a single task would stay on the coordinator, so a lone worker gets a second.
+pub fn for_workers(workers: usize) -> usize {
+    workers.max(2)
+}
+
+/// The number of workers that are in use.
+fn workers(config: &SessionConfig) -> Result<usize> {
+    Ok(get_distributed_worker_resolver(config)?.get_urls()?.len())
+}
+
 /// How many tasks a node wants. Training and scoring ask for every worker, however few bytes they
 /// read.
 pub fn count(event: DesiredTaskCountEvent) -> Option<Result<TaskCount>> {
     if event.plan.is::<MessageExec<Feed>>() || event.plan.is::<ScoreExec>() {
-        return Some(Ok(TaskCount::desired(usize::MAX)));
+        return Some(workers(event.session_config).map(for_workers).map(TaskCount::desired));
     }
     needs_all_rows(event.plan).then(|| Ok(TaskCount::maximum(1)))
 }
@@ -46,16 +57,19 @@ pub fn file_scan(plan: &Plan) -> Option<&FileScanConfig> {
     plan.downcast_ref::<DataSourceExec>()?.data_source().downcast_ref()
 }
 
-/// Divides a scan among as many of its tasks as there are `workers`.
+/// Divides a scan among as many of its tasks as there are workers.
 ///
 /// The library's own division fails on several sorted files, and cuts files that must be read whole.
-pub fn divide_scan(
+pub fn divide_scan(event: ScaleUpLeafNodeEvent) -> Option<Result<ScaleUpLeafNodeEventResponse>> {
+    let scan = file_scan(event.plan).filter(|scan| scan.output_partitioning.is_none())?;
+    Some(divided(scan, event))
+}
+
+fn divided(
+    scan: &FileScanConfig,
     event: ScaleUpLeafNodeEvent,
-    workers: usize,
-) -> Result<Option<ScaleUpLeafNodeEventResponse>> {
-    let Some(scan) = file_scan(event.plan).filter(|scan| scan.output_partitioning.is_none()) else {
-        return Ok(None);
-    };
+) -> Result<ScaleUpLeafNodeEventResponse> {
+    let workers = workers(event.session_config)?;
     let (readers, partitions) = (event.task_count.min(workers), scan.file_groups.len());
     // Task by task, a group for each partition.
     let groups = if scan.output_ordering.is_empty() {
@@ -72,7 +86,7 @@ pub fn divide_scan(
         DataSourceExec::from_data_source(own) as Plan
     });
     let leaf = DistributedLeafExec::try_new(Arc::clone(event.plan), tasks)?;
-    Ok(Some(ScaleUpLeafNodeEventResponse::new(Arc::new(leaf))))
+    Ok(ScaleUpLeafNodeEventResponse::new(Arc::new(leaf)))
 }
 
 /// The files of `groups` as `count` groups, each in the same order: equal runs of their bytes, or if

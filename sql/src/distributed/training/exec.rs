@@ -16,7 +16,7 @@ use datafusion::physical_plan::{
 };
 use futures::stream::BoxStream;
 
-use super::shard::MESSAGES;
+use super::rows::MESSAGES;
 use crate::distributed::Plan;
 
 pub type MessageStream = BoxStream<'static, Result<RecordBatch>>;

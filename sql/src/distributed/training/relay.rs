@@ -1,11 +1,10 @@
-//! The coordinator's part of a training: it hears the shards, and answers them.
+//! The coordinator's part of a training: it starts the shards, and hears their reports.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use arrow_gbdt::internal::{self, Shards};
-use arrow_gbdt::{Error, Trained, Trainer};
+use arrow_gbdt::internal::{self, Checkpoint, ShardReport, ShardSummary, Shards};
+use arrow_gbdt::{CrossValidated, CrossValidation, Error, Fold, Trained, Trainer};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::{Result, exec_err, internal_datafusion_err, internal_err};
 use datafusion::execution::TaskContext;
@@ -17,10 +16,12 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
 use super::exec::{MessageExec, MessageSource, MessageStream};
-use super::shard::{MESSAGES, from_row};
+use super::rows::{MESSAGES, from_row, is_last};
+use super::shard::Addresses;
 use crate::distributed::Plan;
 use crate::distributed::transport::channel::address;
-use crate::error::Phase;
+use crate::distributed::transport::json::to_json;
+use crate::error::{Phase, external};
 use crate::plan::input::InputBatches;
 
 /// The sending end of each shard's feed. The query cannot end until they are dropped.
@@ -39,16 +40,27 @@ impl WorkUnitFeedProvider for Queues {
 
 /// The coordinator's node above the shards. It gives an empty batch once the feeds are open, and
 /// then the shards' messages.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Relay {
     queues: Queues,
     /// The address of each shard's worker, once the shards have started.
     workers: OnceLock<Vec<String>>,
+    state: Arc<SharedState>,
+}
+
+/// What all attempts at one training share.
+#[derive(Debug, Default)]
+pub struct SharedState {
+    checkpoint: Mutex<Checkpoint>,
     /// The shards' rows, devices and traffic, for `EXPLAIN ANALYZE`, once they have ended.
     report: OnceLock<String>,
 }
 
 impl Relay {
+    pub fn new(state: &Arc<SharedState>) -> Self {
+        Self { queues: Queues::default(), workers: OnceLock::new(), state: Arc::clone(state) }
+    }
+
     pub fn queues(&self) -> Queues {
         self.queues.clone()
     }
@@ -74,7 +86,7 @@ impl MessageSource for Relay {
         let shards = workers.iter().enumerate().map(|(shard, worker)| {
             let early = stream::iter([exec_err!("worker {worker} left the training early")]);
             let rows = network.execute(shard, Arc::clone(&context))?.chain(early);
-            Ok(rows.try_take_while(|row| future::ok(from_row(row).is_some())).boxed())
+            Ok(rows.try_take_while(|row| future::ok(!is_last(row))).boxed())
         });
         let messages = stream::select_all(shards.collect::<Result<Vec<_>>>()?);
         self.workers.get_or_init(|| workers);
@@ -84,7 +96,7 @@ impl MessageSource for Relay {
     }
 
     fn details(&self) -> String {
-        self.report.get().cloned().unwrap_or_default()
+        self.state.report.get().cloned().unwrap_or_default()
     }
 }
 
@@ -105,36 +117,69 @@ pub fn is_sharded(input: &InputBatches) -> bool {
 }
 
 /// Trains on the shards behind `input`. Also names the devices that held rows.
-pub fn coordinate(trainer: &Trainer, mut input: InputBatches) -> Result<(Trained, String)> {
+pub fn coordinate(trainer: &Trainer, input: InputBatches) -> Result<(Trained, String)> {
+    run(input, |shards, checkpoint| internal::coordinate(trainer, shards, checkpoint))
+}
+
+/// Cross-validates on the shards behind `input`.
+pub fn coordinate_folds<T>(
+    trainer: &Trainer,
+    all: &CrossValidation,
+    input: InputBatches,
+    each: impl Fn(Fold) -> Result<T, Error>,
+) -> Result<CrossValidated<T>> {
+    Ok(run(input, |shards, it| internal::coordinate_folds(trainer, all, shards, it, each))?.0)
+}
+
+fn run<T>(
+    mut input: InputBatches,
+    work: impl FnOnce(&mut dyn Shards, &mut Checkpoint) -> Result<(T, ShardSummary), Error>,
+) -> Result<(T, String)> {
     let relay =
         relay(&input.plan).ok_or_else(|| internal_datafusion_err!("there are no shards"))?;
     let relay = Arc::clone(&relay.source);
     input.next().transpose().executing()?;
     let down = std::mem::take(&mut *relay.queues.0.lock().unwrap_or_else(PoisonError::into_inner));
-    let down = down.into_values().collect();
-    let mut shards = ShardChannels { down, up: &mut input, traffic: Traffic::default() };
-    let (trained, work) = internal::coordinate(trainer, &mut shards).executing()?;
-    let traffic = shards.traffic;
-    drop(shards.down);
-    // A worker that fails even now fails the statement, which must then have stored nothing.
-    input.try_for_each(|row| row.map(drop)).executing()?;
+    let mut shards = ShardChannels { down: down.into_values().collect(), up: &mut input };
+    let workers = relay.workers.get().cloned().unwrap_or_default();
+    let addresses = Addresses { training: uuid::Uuid::new_v4().to_string(), workers };
+    let message = Bytes::from(to_json(&addresses)?);
+    (0..shards.count()).for_each(|shard| shards.send(shard, message.clone()));
 
-    let describe = |(worker, work): (_, &Option<_>)| match work {
+    let mut checkpoint = relay.state.checkpoint.lock().unwrap_or_else(PoisonError::into_inner);
+    let (result, summary) = work(&mut shards, &mut checkpoint).executing()?;
+    drop(shards.down);
+    // A worker that fails even now fails this attempt, which must then have stored nothing.
+    input.try_for_each(|row| row.map(drop)).executing()?;
+    *checkpoint = Checkpoint::default();
+
+    relay.state.report.get_or_init(|| describe(&addresses.workers, &summary));
+    let devices = Vec::from_iter(summary.shards.iter().flatten().map(|(_, on)| on.to_string()));
+    Ok((result, format!("workers: {}", devices.join(" "))))
+}
+
+fn describe(workers: &[String], summary: &ShardSummary) -> String {
+    let ShardSummary { shards, coordinator_bytes, exchanged_bytes, per_round, replayed_trees } =
+        summary;
+    let shard = |(worker, work): (_, &Option<_>)| match work {
         Some((rows, device)) => format!("{worker} {rows} rows on {device}"),
         None => format!("{worker} 0 rows"),
     };
-    let shards: Vec<_> =
-        relay.workers.get().into_iter().flatten().zip(&work).map(describe).collect();
-    relay.report.get_or_init(|| format!(": shards=[{}], {traffic}", shards.join(", ")));
-    let devices: Vec<_> = work.iter().flatten().map(|(_, device)| device.to_string()).collect();
-    Ok((trained, format!("workers: {}", devices.join(" "))))
+    let shards = Vec::from_iter(workers.iter().zip(shards).map(shard)).join(", ");
+    let per_round = per_round.map(|[bytes, exchanges]| {
+        format!(", first_shard_per_round=[bytes={bytes}, exchanges={exchanges}]")
+    });
+    format!(
+        ": shards=[{shards}], coordinator_bytes={coordinator_bytes}, exchanged_bytes={exchanged_bytes}{}, \
+         replayed_trees={replayed_trees}",
+        per_round.unwrap_or_default()
+    )
 }
 
 /// The coordinator's channels to and from all shards.
 struct ShardChannels<'a> {
     down: Vec<UnboundedSender<Bytes>>,
     up: &'a mut InputBatches,
-    traffic: Traffic,
 }
 
 impl Shards for ShardChannels<'_> {
@@ -143,49 +188,11 @@ impl Shards for ShardChannels<'_> {
     }
 
     fn send(&mut self, shard: usize, message: Bytes) {
-        self.traffic.total[1] += message.len();
-        // Why a shard is gone arrives with its messages.
+        // Why a shard is gone arrives with its reports.
         self.down[shard].send(message).ok();
     }
 
-    fn receive(&mut self) -> Result<(usize, Bytes), Error> {
-        let row = self.up.next().transpose()?;
-        let (shard, message) = row.as_ref().and_then(from_row).ok_or(Error::Cancelled)?;
-        self.traffic.total[0] += message.len();
-        self.traffic.total[2] += 1;
-        Ok((shard, Bytes::copy_from_slice(message)))
-    }
-
-    fn refusal(&self, why: Error) -> Error {
-        Error::Parameter(format!(
-            "{why}: SET distributed.max_tasks_per_stage = 1 runs it on the coordinator"
-        ))
-    }
-
-    fn round_ended(&mut self) {
-        let Traffic { total, rounds, after_first, after_last } = &mut self.traffic;
-        (*rounds, *after_last) = (*rounds + 1, *total);
-        after_first.get_or_insert(*total);
-    }
-}
-
-/// Counts over all shards: the bytes up to the coordinator, the bytes down, and the messages up.
-#[derive(Default)]
-struct Traffic {
-    total: [usize; 3],
-    rounds: usize,
-    after_first: Option<[usize; 3]>,
-    after_last: [usize; 3],
-}
-
-impl fmt::Display for Traffic {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let show = |[up, down, messages]: [usize; 3]| {
-            format!("[bytes_up={up}, bytes_down={down}, messages={messages}]")
-        };
-        write!(f, "total={}", show(self.total))?;
-        let Some(first) = self.after_first.filter(|_| self.rounds > 1) else { return Ok(()) };
-        let mean = |at: usize| (self.after_last[at] - first[at]) / (self.rounds - 1);
-        write!(f, ", per_round={}", show(std::array::from_fn(mean)))
+    fn receive(&mut self) -> Result<(usize, ShardReport), Error> {
+        from_row(&self.up.next().ok_or(Error::Cancelled)??).map_err(external)
     }
 }

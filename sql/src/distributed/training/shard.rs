@@ -4,25 +4,23 @@
 //! GbdtTaskExec <- Relay <- the network <- Shard(input, validation, Feed)
 //! ```
 //!
-//! The engine's messages go down the feed, and come up as the shard's rows.
+//! The coordinator's messages go down the feed, and the shard's reports come up as its rows.
 
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::Arc;
 
-use arrow_gbdt::Error;
 use arrow_gbdt::internal::{ShardRequest, Transport, with_memory_pool};
-use datafusion::arrow::array::{AsArray, LargeBinaryArray, RecordBatch, UInt64Array};
-use datafusion::arrow::buffer::OffsetBuffer;
-use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt64Type};
 use datafusion::common::Result;
 use datafusion::execution::TaskContext;
 use datafusion_distributed::{DistributedTaskContext, WorkUnitFeed};
 use futures::{StreamExt, stream};
-use prost::bytes::Bytes;
+use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
-use tokio_stream::wrappers::UnboundedReceiverStream;
+use tokio_stream::wrappers::ReceiverStream;
 
 use super::exec::{MessageExec, MessageSource, MessageStream};
+use super::link::Link;
 use super::relay::Queues;
+use super::rows::to_row;
 use crate::distributed::Plan;
 use crate::distributed::transport::json::garbled;
 use crate::distributed::worker_options::{Log, own_device};
@@ -30,25 +28,16 @@ use crate::error::Phase;
 use crate::memory::SessionPool;
 use crate::plan::input::{InputBatches, consume};
 
-/// The schema of the rows that carry messages.
-pub static MESSAGES: LazyLock<SchemaRef> = LazyLock::new(|| {
-    let shard = Field::new("shard", DataType::UInt64, false);
-    Arc::new(Schema::new(vec![shard, Field::new("message", DataType::LargeBinary, true)]))
-});
+/// The most reports that wait for the network.
+const WAITING_REPORTS: usize = 64;
 
-/// A message to or from a shard, as a row. None says that the shard has ended well.
-pub fn to_row(shard: usize, message: Option<Bytes>) -> Result<RecordBatch> {
-    let message = message.map_or(LargeBinaryArray::new_null(1), |bytes| {
-        LargeBinaryArray::new(OffsetBuffer::from_lengths([bytes.len()]), bytes.into(), None)
-    });
-    let shard = UInt64Array::from(vec![shard as u64]);
-    Ok(RecordBatch::try_new(Arc::clone(&MESSAGES), vec![Arc::new(shard), Arc::new(message)])?)
-}
-
-/// The shard and the message that [`to_row`] was given.
-pub fn from_row(row: &RecordBatch) -> Option<(usize, &[u8])> {
-    let shard = row.column(0).as_primitive::<UInt64Type>().iter().next()??;
-    Some((shard as usize, row.column(1).as_binary::<i64>().iter().next()??))
+/// The coordinator's first message: where the shards find each other.
+#[derive(Serialize, Deserialize)]
+pub struct Addresses {
+    /// A name that no other training has.
+    pub training: String,
+    /// Each shard's worker.
+    pub workers: Vec<String>,
 }
 
 /// The coordinator's messages to a shard.
@@ -71,7 +60,11 @@ impl MessageSource for Feed {
         context: Arc<TaskContext>,
     ) -> Result<MessageStream> {
         let shard = DistributedTaskContext::from_ctx(&context).task_index;
-        Ok(self.0.feed(partition, context)?.map(move |bytes| to_row(shard, Some(bytes?))).boxed())
+        Ok(self
+            .0
+            .feed(partition, context)?
+            .map(move |bytes| to_row(shard, Some((bytes?, None))))
+            .boxed())
     }
 }
 
@@ -94,26 +87,28 @@ impl MessageSource for Shard {
         }
         let (inputs, shard) =
             (inputs.to_vec(), DistributedTaskContext::from_ctx(&context).task_index);
-        let (up, rows) = mpsc::unbounded_channel();
+        let (up, rows) = mpsc::channel(WAITING_REPORTS);
         let work = async move {
             let (sender, own_context) = (up.clone(), Arc::clone(&context));
             let ended = consume(&inputs, &context, move |mut inputs, cancel| {
-                let down = Mutex::new(inputs.remove(inputs.len() - 1));
-                let link = Arc::new(CoordinatorChannel { shard, up: sender, down });
-                let trained = train(link, inputs, cancel, &own_context);
+                let down = inputs.remove(inputs.len() - 1);
+                let link = Arc::new(Link::open(shard, sender, down, &own_context)?);
+                let trained = train(Arc::clone(&link), shard, inputs, cancel, &own_context);
                 let how = if trained.is_ok() { "ended" } else { "stopped" };
                 Log::of(&own_context).write(&format!("training {how}, and its memory is free"));
-                trained
+                // The other shards may still want its outboxes, until the coordinator has heard from all.
+                trained.map(|()| drop(link.receive()))
             });
-            up.send(ended.await.and_then(|()| to_row(shard, None))).ok();
+            up.send(ended.await.and_then(|()| to_row(shard, None))).await.ok();
         };
         let work = stream::once(work).flat_map(|()| stream::empty());
-        Ok(stream::select(UnboundedReceiverStream::new(rows), work).boxed())
+        Ok(stream::select(ReceiverStream::new(rows), work).boxed())
     }
 }
 
 fn train(
-    link: Arc<CoordinatorChannel>,
+    link: Arc<Link>,
+    shard: usize,
     mut inputs: Vec<InputBatches>,
     cancel: arrow_gbdt::Cancel,
     context: &Arc<TaskContext>,
@@ -130,25 +125,6 @@ fn train(
     }
     let log = Log::of(context);
     request
-        .train(trainer, input, move |rows| log.write(&format!("boosting on {rows} rows")))
+        .train(shard, trainer, input, move |rows| log.write(&format!("boosting on {rows} rows")))
         .executing()
-}
-
-/// A shard's channel to and from the coordinator.
-struct CoordinatorChannel {
-    shard: usize,
-    up: mpsc::UnboundedSender<Result<RecordBatch>>,
-    down: Mutex<InputBatches>,
-}
-
-impl Transport for CoordinatorChannel {
-    fn send(&self, message: Vec<u8>) -> Result<(), Error> {
-        self.up.send(to_row(self.shard, Some(message.into()))).map_err(|_| Error::Cancelled)
-    }
-
-    fn receive(&self) -> Result<Bytes, Error> {
-        let row = self.down.lock().unwrap_or_else(PoisonError::into_inner).next().transpose()?;
-        let (_, message) = row.as_ref().and_then(from_row).ok_or(Error::Cancelled)?;
-        Ok(Bytes::copy_from_slice(message))
-    }
 }

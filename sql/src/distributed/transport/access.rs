@@ -58,10 +58,15 @@ impl Access {
         Self { authority: Some(Certificate::from_pem(pem)), ..self }
     }
 
-    /// Sets how long a machine may be silent before a query fails. A busy one still answers.
+    /// Sets how long a machine may be silent before it is taken for lost. A busy one still answers.
     #[must_use]
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
+    }
+
+    /// How long a machine may be silent.
+    pub(crate) fn wait(&self) -> Duration {
+        self.timeout
     }
 
     pub(crate) fn has_token(&self) -> bool {

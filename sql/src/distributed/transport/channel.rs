@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 use std::error::Error;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use datafusion::arrow::array::RecordBatch;
@@ -25,6 +26,7 @@ use url::Url;
 
 use super::Access;
 use super::json::{from_json, to_json};
+use super::patience::name_task;
 
 const SETTINGS: &str = "gbdt-settings-bin";
 
@@ -32,24 +34,90 @@ const SETTINGS: &str = "gbdt-settings-bin";
 #[derive(Clone)]
 pub struct Channels {
     access: Access,
-    open: Arc<Mutex<HashMap<Url, Channel>>>,
+    connections: Arc<Mutex<HashMap<Url, Connection>>>,
+}
+
+struct Connection {
+    channel: Channel,
+    /// What went wrong, if the worker has stopped answering.
+    loss: Option<String>,
 }
 
 impl Channels {
     pub fn new(access: Access) -> Self {
-        Self { access, open: Arc::default() }
+        Self { access, connections: Arc::default() }
     }
+
+    pub fn access(&self) -> &Access {
+        &self.access
+    }
+
+    pub fn to(&self, url: &Url) -> Result<Channel> {
+        let mut all = self.connections();
+        if !all.contains_key(url) {
+            let channel = self.access.endpoint(url)?.connect_lazy();
+            all.insert(url.clone(), Connection { channel, loss: None });
+        }
+        Ok(all[url].channel.clone())
+    }
+
+    pub fn why_lost(&self, url: &Url) -> Option<String> {
+        self.connections().get(url)?.loss.clone()
+    }
+
+    /// Finds whether the worker answers within `wait`, if only with a refusal.
+    pub async fn probe(&self, url: &Url, wait: Duration) {
+        let Ok(channel) = self.to(url) else { return };
+        let mut client = create_worker_client(BoxCloneSyncChannel::new(channel));
+        let answer = tokio::time::timeout(wait, client.get_worker_info(GetWorkerInfoRequest {}));
+        let loss = match answer.await {
+            Ok(answer) => answer.err().and_then(|error| silence(url, status_in(&error)?)),
+            Err(_) => Some(format!("worker {} does not answer", address(url))),
+        };
+        self.set_loss(url, loss);
+    }
+
+    /// The error of a call to `url` that ended with `status`. It notes a worker that is lost.
+    pub fn failure(&self, url: &Url, status: &Status) -> DataFusionError {
+        if let Some(loss) = silence(url, status) {
+            self.set_loss(url, Some(loss.clone()));
+            return DataFusionError::Execution(loss);
+        }
+        let (worker, why) = (address(url), status.message());
+        match status.code() {
+            Code::Unauthenticated | Code::FailedPrecondition => {
+                exec_datafusion_err!("worker {worker} refused the query: {why}")
+            }
+            _ => exec_datafusion_err!("worker {worker} failed: {why}"),
+        }
+    }
+
+    fn set_loss(&self, url: &Url, loss: Option<String>) {
+        if let Some(connection) = self.connections().get_mut(url) {
+            connection.loss = loss;
+        }
+    }
+
+    fn connections(&self) -> MutexGuard<'_, HashMap<Url, Connection>> {
+        self.connections.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn status_in(error: &DataFusionError) -> Option<&Status> {
+    let DataFusionError::External(cause) = error.find_root() else { return None };
+    cause.downcast_ref()
+}
+
+/// What went wrong, if `status` is no worker's answer. Only the transport's have a source.
+fn silence(url: &Url, status: &Status) -> Option<String> {
+    Some(format!("worker {} does not answer: {}", address(url), causes(status.source()?)))
 }
 
 #[async_trait]
 impl ChannelResolver for Channels {
     async fn get_worker_client_for_url(&self, url: &Url) -> Result<Box<dyn WorkerChannel>> {
-        let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
-        if !open.contains_key(url) {
-            open.insert(url.clone(), self.access.endpoint(url)?.connect_lazy());
-        }
-        let client = create_worker_client(BoxCloneSyncChannel::new(open[url].clone()));
-        Ok(Box::new(WorkerClient { client, url: url.clone(), access: self.access.clone() }))
+        let client = create_worker_client(BoxCloneSyncChannel::new(self.to(url)?));
+        Ok(Box::new(WorkerClient { client, url: url.clone(), channels: self.clone() }))
     }
 }
 
@@ -57,31 +125,21 @@ impl ChannelResolver for Channels {
 struct WorkerClient {
     client: Box<dyn WorkerChannel>,
     url: Url,
-    access: Access,
+    channels: Channels,
 }
 
 impl WorkerClient {
     fn signed(&self, headers: HeaderMap) -> MetadataMap {
         let mut call = MetadataMap::from_headers(headers);
-        self.access.sign(&mut call);
+        self.channels.access.sign(&mut call);
         call
     }
 
     fn with_address(&self) -> impl Fn(DataFusionError) -> DataFusionError + use<> {
-        let worker = format!("worker {}", address(&self.url));
-        move |error| match &error {
-            DataFusionError::External(cause)
-                if let Some(status) = cause.downcast_ref::<Status>() =>
-            {
-                let why = status.source().map_or_else(|| status.message().to_owned(), causes);
-                match status.code() {
-                    Code::Unauthenticated | Code::FailedPrecondition => {
-                        exec_datafusion_err!("{worker} refused the query: {why}")
-                    }
-                    _ => exec_datafusion_err!("{worker} does not answer: {why}"),
-                }
-            }
-            _ => error.context(worker.clone()),
+        let (channels, url) = (self.channels.clone(), self.url.clone());
+        move |error| match status_in(&error) {
+            Some(status) => channels.failure(&url, status),
+            None => error.context(format!("worker {}", address(&url))),
         }
     }
 }
@@ -90,12 +148,13 @@ impl WorkerClient {
 impl WorkerChannel for WorkerClient {
     async fn coordinator_channel(
         &mut self,
-        headers: HeaderMap,
+        mut headers: HeaderMap,
         request: SetPlanRequest,
         messages: BoxStream<'static, CoordinatorToWorkerMsg>,
         metrics: ExecutionPlanMetricsSet,
         context: &Arc<TaskContext>,
     ) -> Result<BoxStream<'static, Result<WorkerToCoordinatorMsg>>> {
+        name_task(&mut headers, request.task_key);
         let mut call = self.signed(headers);
         let settings = to_json(&changed_settings(context.session_config().options()))?;
         call.insert_bin(SETTINGS, BinaryMetadataValue::from_bytes(&settings));
@@ -106,11 +165,12 @@ impl WorkerChannel for WorkerClient {
 
     async fn execute_task(
         &mut self,
-        headers: HeaderMap,
+        mut headers: HeaderMap,
         request: ExecuteTaskRequest,
         metrics: ExecutionPlanMetricsSet,
         context: &Arc<TaskContext>,
     ) -> Result<Vec<BoxStream<'static, Result<RecordBatch>>>> {
+        name_task(&mut headers, request.task_key);
         let headers = self.signed(headers).into_headers();
         let streams = self.client.execute_task(headers, request, metrics, context).await;
         let streams = streams.map_err(self.with_address())?.into_iter();

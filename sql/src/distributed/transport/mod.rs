@@ -2,6 +2,10 @@
 
 mod access;
 pub mod channel;
+pub mod ipc;
 pub mod json;
+pub mod patience;
+pub mod peers;
+pub mod roster;
 
 pub use access::Access;

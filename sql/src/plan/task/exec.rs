@@ -20,7 +20,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::OnceCell;
 
 use super::metrics::TaskMetrics;
-use super::{Job, TaskNode, TaskState};
+use super::{Job, Recovery, TaskNode, TaskState};
 use crate::memory::SessionPool;
 use crate::plan::input::{bytes_per_row, consume};
 
@@ -39,6 +39,7 @@ pub struct HeldBatches {
 pub struct TaskExec {
     node: Arc<TaskNode>,
     inputs: Vec<Arc<dyn ExecutionPlan>>,
+    recovery: Option<Arc<dyn Recovery>>,
     result: Arc<TaskResult>,
     metrics: Arc<TaskMetrics>,
     properties: Arc<PlanProperties>,
@@ -60,32 +61,44 @@ impl TaskExec {
             Boundedness::Bounded,
         ));
         let (node, inputs) = (Arc::new(node.clone()), inputs.to_vec());
-        Ok(Self { node, inputs, result, metrics: Arc::default(), properties })
-    }
-
-    pub fn with_inputs(&self, inputs: Vec<Arc<dyn ExecutionPlan>>) -> Arc<dyn ExecutionPlan> {
-        Arc::new(Self { inputs, ..self.clone() })
-    }
-
-    /// Whether workers can share the task, each with a part of its inputs.
-    #[cfg(feature = "distributed")]
-    pub fn can_shard(&self) -> bool {
-        self.node.function == "gbdt_train"
+        Ok(Self { node, inputs, recovery: None, result, metrics: Arc::default(), properties })
     }
 
     #[cfg(feature = "distributed")]
-    pub fn keys(&self) -> &[String] {
-        self.node.task.keys()
+    pub fn with_recovery(
+        &self,
+        inputs: Vec<Arc<dyn ExecutionPlan>>,
+        recovery: Arc<dyn Recovery>,
+    ) -> Arc<dyn ExecutionPlan> {
+        Arc::new(Self { inputs, recovery: Some(recovery), ..self.clone() })
+    }
+
+    #[cfg(feature = "distributed")]
+    pub fn shard_keys(&self) -> Option<arrow_gbdt::internal::ShardKeys> {
+        self.node.task.shard_keys()
+    }
+
+    async fn attempt(
+        &self,
+        inputs: &[Arc<dyn ExecutionPlan>],
+        context: Arc<TaskContext>,
+    ) -> Result<Vec<RecordBatch>> {
+        let (task, metrics) = (Arc::clone(&self.node.task), Arc::clone(&self.metrics));
+        let model = self.node.model.as_ref().map(|model| Arc::clone(&model.entry));
+        consume(inputs, &Arc::clone(&context), move |inputs, cancel| {
+            Arc::clone(&metrics).whole(|| task.run(Job { inputs, model, cancel, context, metrics }))
+        })
+        .await
     }
 
     async fn run(&self, context: Arc<TaskContext>) -> Result<HeldBatches> {
-        let memory = SessionPool::new(&context).reservation;
-        let (task, metrics) = (Arc::clone(&self.node.task), Arc::clone(&self.metrics));
-        let model = self.node.model.as_ref().map(|model| Arc::clone(&model.entry));
-        let batches = consume(&self.inputs, &Arc::clone(&context), move |inputs, cancel| {
-            Arc::clone(&metrics).whole(|| task.run(Job { inputs, model, cancel, context, metrics }))
-        })
-        .await?;
+        let (memory, mut inputs) = (SessionPool::new(&context).reservation, self.inputs.clone());
+        let batches = loop {
+            match (self.attempt(&inputs, Arc::clone(&context)).await, &self.recovery) {
+                (Err(error), Some(recovery)) => inputs = recovery.inputs_after(error).await?,
+                (result, _) => break result?,
+            }
+        };
         // The work is done, and may have stored a model, so this must not fail.
         memory.grow(batches.iter().map(|batch| bytes_per_row(batch) * batch.num_rows()).sum());
         Ok(HeldBatches { batches, _memory: memory })
@@ -134,7 +147,7 @@ impl ExecutionPlan for TaskExec {
         self: Arc<Self>,
         inputs: Vec<Arc<dyn ExecutionPlan>>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(self.with_inputs(inputs))
+        Ok(Arc::new(Self { inputs, ..Self::clone(&self) }))
     }
 
     fn metrics(&self) -> Option<MetricsSet> {

@@ -8,10 +8,13 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow_gbdt::Cancel;
+use arrow_gbdt::internal::ShardKeys;
+use async_trait::async_trait;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::common::{Result, internal_datafusion_err};
+use datafusion::common::{DataFusionError, Result, internal_datafusion_err};
 use datafusion::execution::TaskContext;
+use datafusion::physical_plan::ExecutionPlan;
 
 use super::input::InputBatches;
 use crate::catalog::{Entry, ModelName};
@@ -29,14 +32,21 @@ pub trait Task: Send + Sync + 'static {
         None
     }
 
-    /// The columns whose equal values must be on one worker.
+    /// If workers can share the task, each with a part of its inputs: which rows must be on one.
     #[cfg_attr(not(feature = "distributed"), expect(dead_code))]
-    fn keys(&self) -> &[String] {
-        &[]
+    fn shard_keys(&self) -> Option<ShardKeys> {
+        None
     }
 
     /// Does the work, on a thread that may block.
     fn run(&self, job: Job) -> Result<Vec<RecordBatch>>;
+}
+
+/// What lets a task run again after an error that need not come back.
+#[async_trait]
+pub trait Recovery: std::fmt::Debug + Send + Sync {
+    /// The inputs of the next run, or else `error`.
+    async fn inputs_after(&self, error: DataFusionError) -> Result<Vec<Arc<dyn ExecutionPlan>>>;
 }
 
 /// What one run of a task is given.

@@ -132,7 +132,9 @@ impl SortedCurves<'_> {
             stream.launch(kernel, grid, &[sorted, segments, &sums.view, &area, &out.address()])
         }?;
         let (points, outputs) = (curves.points.clone(), curves.rows.outputs as usize);
-        Ok(out.collect_on(results)?.map(move |sums| area.mean(&sums, &points, outputs)))
+        Ok(out
+            .collect_on(results)?
+            .map(move |sums| area.mean(&sums, points.iter().map(|it| it.len()), outputs)))
     }
 }
 

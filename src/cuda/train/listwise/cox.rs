@@ -54,7 +54,7 @@ impl RiskSets {
             weights: super::upload_each(stream, count, |row| {
                 sign(row) * sample.weights[row] as f32
             })?,
-            times: stream.upload(sample.run_ends())?,
+            times: stream.upload(sample.run_ends()?)?,
             log_hazards: stream.alloc(count)?,
             top: stream.alloc(1)?,
             at_risk: RunningSums::new(stream, 1, count)?,

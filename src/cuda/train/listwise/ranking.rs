@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use bytemuck::NoUninit;
-use rayon::prelude::*;
 
 use super::columns::Columns;
 use super::sort::Sorter;
@@ -147,7 +146,7 @@ impl Measure {
         let top = top.unwrap_or(usize::MAX);
         let gains = match metric {
             Some(RankMetric::Ndcg { exponential_gain }) => {
-                Some(stream.upload(&row_gains(&rows.sample, exponential_gain, top, otherwise))?)
+                Some(stream.upload(&row_gains(&rows.sample, exponential_gain, top, otherwise)?)?)
             }
             _ => None,
         };
@@ -198,7 +197,7 @@ impl Groups {
             discounts: stream.upload(&Vec::from_iter((0..largest).map(discount)))?,
             ranked: stream.alloc(count)?,
             scores: stream.alloc(count)?,
-            weights: sample.runs.par_iter().map(|run| sample.run_weight(run)).collect(),
+            weights: sample.run_weights().into(),
             metrics: metrics.iter().map(measure).collect::<Result<_>>()?,
             objective,
             stream: stream.clone(),

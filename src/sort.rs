@@ -4,8 +4,10 @@
 use bytemuck::Zeroable;
 use rayon::prelude::*;
 
-use super::threads;
-use super::vectors::{TASK_ITEMS, split, zeros};
+use crate::error::Result;
+use crate::memory::{Memory, Stored};
+use crate::parallel::threads;
+use crate::parallel::vectors::{TASK_ITEMS, split};
 
 /// A range's number takes a byte.
 const MOST_RANGES: usize = 256;
@@ -18,7 +20,7 @@ const DRAWS: usize = 16;
 
 /// Items in the order of their ranges. Equal keys are in one range.
 pub(crate) struct Dealt<T> {
-    pub items: Vec<T>,
+    pub items: Stored<T>,
     lengths: Vec<usize>,
 }
 
@@ -28,11 +30,15 @@ impl<T: Zeroable + Send> Dealt<T> {
         count: usize,
         key: impl Fn(usize) -> K + Sync,
         item: impl Fn(usize) -> T + Sync,
-    ) -> Self {
+        memory: &Memory,
+    ) -> Result<Self> {
         let for_threads = (count / TASK_ITEMS).min(2 * threads());
         let ranges = count.div_ceil(RANGE_ITEMS).max(for_threads).min(MOST_RANGES);
         if ranges <= 1 {
-            return Self { items: (0..count).map(item).collect(), lengths: vec![count] };
+            return Ok(Self {
+                items: Vec::from_iter((0..count).map(item)).into(),
+                lengths: vec![count],
+            });
         }
         let step = count / (ranges * DRAWS);
         let mut drawn = Vec::from_iter((0..ranges * DRAWS).map(|draw| key(draw * step)));
@@ -40,7 +46,7 @@ impl<T: Zeroable + Send> Dealt<T> {
         let bounds: Vec<K> = drawn.into_iter().step_by(DRAWS).skip(1).collect();
 
         let share = count.div_ceil(threads()).max(TASK_ITEMS);
-        let mut numbers = zeros::<u8>(count);
+        let mut numbers = memory.zeros::<u8>(count)?;
         let count_share = |(at, numbers): (usize, &mut [u8])| {
             let mut counts = vec![0; ranges];
             for (position, number) in (at * share..).zip(numbers) {
@@ -53,7 +59,7 @@ impl<T: Zeroable + Send> Dealt<T> {
         let counts: Vec<_> = numbers.par_chunks_mut(share).enumerate().map(count_share).collect();
         let of_range = |range: usize| counts.iter().map(move |of_share| of_share[range]);
 
-        let mut items = zeros(count);
+        let mut items = memory.zeros(count)?;
         let mut places = Vec::from_iter(counts.iter().map(|_| Vec::new()));
         for (at, part) in split(&mut items, (0..ranges).flat_map(of_range)).into_iter().enumerate()
         {
@@ -66,7 +72,7 @@ impl<T: Zeroable + Send> Dealt<T> {
                 }
             },
         );
-        Self { items, lengths: (0..ranges).map(|range| of_range(range).sum()).collect() }
+        Ok(Self { items, lengths: (0..ranges).map(|range| of_range(range).sum()).collect() })
     }
 
     /// The items of each range, in the order of their positions.
@@ -115,7 +121,8 @@ mod tests {
             // Keys that differ everywhere, in a few low bits, at both ends, and nowhere.
             for varying in [u64::MAX, 0x3ff, 0x8000_0000_0000_00ff, 0] {
                 let mut keys = Vec::from_iter((0..count).map(|_| random.u64(..) & varying));
-                let mut dealt = Dealt::new(count, |at| keys[at], |at| keys[at]);
+                let mut dealt =
+                    Dealt::new(count, |at| keys[at], |at| keys[at], &Memory::default()).unwrap();
                 let ranges = dealt.ranges().into_iter().filter(|range| !range.is_empty());
                 let ranges = Vec::from_iter(ranges.map(|range| sorted_by_key(range, |&key| key)));
                 assert!(ranges.windows(2).all(|pair| pair[0].last() < pair[1].first()));
