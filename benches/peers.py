@@ -1,6 +1,6 @@
 """Times the peers on the workloads, each by its fastest route, and prints one JSON line a result.
 
-    python peers.py DATA_DIR NAME... --device cuda|cpu [--peer xgboost|lightgbm|falcata]
+    python peers.py DATA_DIR NAME... --device cuda|cpu [--peer xgboost|lightgbm|catboost|falcata]
                     [--models DIR] [--jobs train shap] [--rounds 50] [--set max_depth=6]
 
 Reads DATA_DIR/NAME.{train,test}.parquet (see workloads.py). Every time runs from data in host
@@ -30,7 +30,7 @@ from memory import peak_bytes, reset_peak
 from runs import SHAP_ROWS, Figures, Run, add_options, runs
 from workloads import Array, Parameters
 
-PEERS = ("xgboost", "lightgbm", "falcata")
+PEERS = ("xgboost", "lightgbm", "catboost", "falcata")
 JOBS = ("train", "predict", "shap", "interactions")
 INTERACTION_ROWS = {"cuda": 10_000, "cpu": 100}
 INTERACTION_MAX_FEATURES = 100
@@ -186,6 +186,49 @@ def run_lightgbm(run: Run, data: Data, package: str) -> Figures:
     return figures
 
 
+def run_catboost(run: Run, data: Data) -> Figures:
+    """With its own symmetric trees, which are its fastest, and one column for each category."""
+    import catboost
+    import pandas as pd
+
+    given = run.parameters()
+    params = {
+        "loss_function": "MultiClass" if "num_class" in given else "Logloss",
+        "task_type": "GPU" if run.device == "cuda" else "CPU",
+        "depth": given["max_depth"],
+        "learning_rate": given["eta"],
+        "l2_leaf_reg": given["lambda"],
+        "thread_count": given.get("nthread", -1),
+        "boosting_type": "Plain",
+        "bootstrap_type": "No",
+        "leaf_estimation_iterations": 1,
+        "random_strength": 0,
+        "one_hot_max_size": 255,
+        "allow_writing_files": False,
+        "verbose": False,
+    }
+
+    def frame(x: Array) -> object:
+        codes = dict.fromkeys(data.categorical, np.int32)
+        return pd.DataFrame(x).astype(codes) if codes else np.asfortranarray(x)
+
+    def quantise(x: object, y: Array) -> object:
+        pool = catboost.Pool(x, y, cat_features=data.categorical)
+        pool.quantize(border_count=int(given["max_bin"]) - 2)
+        return pool
+
+    def train(pool: object, rounds: int) -> catboost.CatBoost:
+        return catboost.CatBoost(params | {"iterations": rounds}).fit(pool)
+
+    train(quantise(frame(data.x[:2000]), data.y[:2000]), 2)
+    x = frame(data.x)
+    prepare, pool = timed(lambda: quantise(x, data.y), run.repeats)
+    boost, model = timed(lambda: train(pool, run.rounds), run.repeats)
+    chances = model.predict(frame(data.test_x), prediction_type="Probability")
+    figures: Figures = {"version": catboost.__version__, "prepare_s": prepare, "boost_s": boost}
+    return figures | {"test_logloss": log_loss(data.test_y, chances)}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_options(parser)
@@ -201,6 +244,8 @@ def main() -> None:
         data = load(run)
         if args.peer == "xgboost":
             figures = run_xgboost(run, data, args.jobs, args.models)
+        elif args.peer == "catboost":
+            figures = run_catboost(run, data)
         else:
             figures = run_lightgbm(run, data, args.peer)
         run.report(args.peer, len(data.y), figures)

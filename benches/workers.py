@@ -1,15 +1,18 @@
-"""Times training and SHAP on worker processes over loopback, and prints one JSON line a cluster.
+"""Times training and SHAP on worker processes, and prints one JSON line a cluster.
 
     python workers.py GBDT_BINARY DATA_DIR NAME... --device cpu|cuda [--workers 1 2 4]
                       [--threads 4] [--rounds 10] [--rows 4000000] [--shap-rows 200000]
+                      [--megabits 1000] [--delay-ms 0.5] [--xgboost]
 
 The first line, with 0 workers, is a single process of --threads threads. Each worker has as many,
 on cores of its own where the machine has enough. A lone worker meets no other, so it shows only
 what reading and starting cost. The coordinator shares the workers' cores.
+They talk over loopback or, with --megabits, each from a network namespace (see network.py).
+--xgboost also times XGBoost's collective, on the same cores and links; features must be numbers.
 
 Times are those of EXPLAIN ANALYZE: reading, preparing and boosting apart. `efficiency` is the
 single process's time over the workers' time and their number. Bytes are the engine's messages,
-without the transport's framing; those of a tree are the mean of the rounds after the first.
+without the transport's framing; those of a tree are the first worker's, after the first round.
 Peak memory is the largest resident set of each process. It needs Linux.
 """
 
@@ -17,6 +20,7 @@ import argparse
 import json
 import os
 import re
+import secrets
 import statistics
 import subprocess
 import sys
@@ -31,10 +35,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from memory import peak_bytes
+from network import Host, hosts
 from runs import Figures, Run, add_options, runs
 from sql import literal, training
 
 ROW_GROUPS = 64
+TOKEN = secrets.token_hex()
 SECONDS = {"ns": 1e-9, "µs": 1e-6, "ms": 1e-3, "s": 1.0}
 STAGES = ("reading", "preparing", "boosting")
 EXPLAIN = "SELECT max(contribution) AS largest FROM gbdt_explain('bench', head, top_k => 1)"
@@ -60,11 +66,19 @@ class Machine:
 
     binary: Path
     threads: int
+    hosts: list[Host]
+    """The coordinator's, and then each seat's."""
 
-    def start(self, arguments: list[str], seat: int | None, log: int | None = None) -> Process:
+    def gbdt(self, arguments: list[str], seat: int | None, log: int | None = None) -> Process:
+        return self.start([str(self.binary.resolve()), *arguments], seat, log)
+
+    def host(self, seat: int | None) -> Host:
+        return self.hosts[0 if seat is None else seat + 1]
+
+    def start(self, command: list[str], seat: int | None, log: int | None = None) -> Process:
         names = "RAYON_NUM_THREADS TOKIO_WORKER_THREADS DATAFUSION_EXECUTION_TARGET_PARTITIONS"
-        env = os.environ | dict.fromkeys(names.split(), str(self.threads))
-        command = [str(self.binary.resolve()), *arguments]
+        env = os.environ | dict.fromkeys(names.split(), str(self.threads)) | {"GBDT_TOKEN": TOKEN}
+        command = [*self.host(seat).prefix, *command]
         with self._seated(seat):
             popen = subprocess.Popen(
                 command, env=env, stdout=subprocess.PIPE, stderr=log, text=True
@@ -88,8 +102,8 @@ class Machine:
     @contextmanager
     def worker(self, seat: int, device: str) -> Iterator[tuple[Process, str]]:
         """A worker, and its URL."""
-        arguments = ["worker", "--listen", "127.0.0.1:0", "--device", device]
-        process = self.start(arguments, seat, subprocess.PIPE)
+        arguments = ["worker", "--listen", f"{self.host(seat).address}:0", "--device", device]
+        process = self.gbdt(arguments, seat, subprocess.PIPE)
         try:
             line = process.popen.stderr.readline() if process.popen.stderr else ""
             if not line.startswith("listening on"):
@@ -139,7 +153,7 @@ def measure(machine: Machine, run: Run, folder: Path, count: int) -> Figures:
             arguments += ["--workers", ",".join(url for _, url in workers)]
         for statement in statements(run, folder):
             arguments += ["-c", statement]
-        shell = machine.start(arguments, None if workers else 0)
+        shell = machine.gbdt(arguments, None if workers else 0)
         rows = []
         for line in shell.popen.stdout or ():
             shell.note_peak()
@@ -155,15 +169,28 @@ def measure(machine: Machine, run: Run, folder: Path, count: int) -> Figures:
     if workers:
         figures["worker_peaks_mb"] = " ".join(str(process.peak_mb) for process, _ in workers)
         figures["shard_rows"] = " ".join(re.findall(r"(\d+) rows", plans)[:count])
-    if count > 1 and (traffic := re.search(r"total=\[(.*?)\], per_round=\[(.*?)\]", plans)):
+    if count > 1 and (traffic := re.search(r"per_round=\[(.*?)\]", plans)):
         trees = int(run.parameters().get("num_class", 1))
-        for text, unit, share in (
-            (traffic[1], "training", count),
-            (traffic[2], "tree", count * trees),
-        ):
-            for key, value in re.findall(r"(\w+)=(\d+)", text):
-                figures[f"{key}_per_worker_and_{unit}"] = round(int(value) / share)
+        for key, value in re.findall(r"(\w+)=(\d+)", traffic[1]):
+            figures[f"{key}_per_tree"] = round(int(value) / trees)
+        figures["coordinator_bytes"] = int(re.findall(r"coordinator_bytes=(\d+)", plans)[0])
     return figures
+
+
+def xgboost_seconds(machine: Machine, run: Run, folder: Path, count: int) -> float:
+    """The time that the slowest of `count` processes of XGBoost takes to boost."""
+    script = [sys.executable, str(Path(__file__).with_name("xgboost_collective.py"))]
+    tracker = machine.start([*script, "tracker", machine.host(None).address, str(count)], None)
+    job = {
+        "tracker": json.loads(tracker.popen.stdout.readline() if tracker.popen.stdout else ""),
+        "file": str(folder / "t.parquet"),
+        "parameters": run.parameters() | {"device": run.device, "nthread": machine.threads},
+        "rounds": run.rounds,
+        "repeats": run.repeats,
+    }
+    workers = [machine.start([*script, "worker", json.dumps(job)], seat) for seat in range(count)]
+    outputs = [worker.popen.communicate()[0] for worker in (*workers, tracker)]
+    return round(max(float(output.split()[-1]) for output in outputs[:count]), 4)
 
 
 def main() -> None:
@@ -174,11 +201,16 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=4, help="of each process")
     parser.add_argument("--rows", type=int, default=sys.maxsize, help="train on at most these")
     parser.add_argument("--shap-rows", type=int, default=200_000, help="explain at most these")
+    parser.add_argument("--megabits", type=int, help="a second, of each process's link")
+    parser.add_argument("--delay-ms", type=float, default=0, help="one way; needs --megabits")
+    parser.add_argument("--xgboost", action="store_true", help="time its collective too")
     args = parser.parse_args()
-    machine = Machine(args.binary, args.threads)
+    if args.delay_ms and args.megabits is None:
+        parser.error("--delay-ms needs --megabits")
     for run in runs(args):
-        with tempfile.TemporaryDirectory() as name:
-            folder = Path(name)
+        network = hosts(1 + max(args.workers), args.megabits, args.delay_ms)
+        with tempfile.TemporaryDirectory() as name, network as places:
+            folder, machine = Path(name), Machine(args.binary, args.threads, places)
             rows = copy_rows(run.file("train"), args.rows, folder / "t.parquet")
             shap_rows = copy_rows(run.file("train"), args.shap_rows, folder / "head.parquet")
             single: Figures = {}
@@ -188,6 +220,8 @@ def main() -> None:
                 for job in ("boosting", "shap") if count else ():
                     ratio = float(single[f"{job}_s"]) / float(figures[f"{job}_s"])
                     figures[f"{job}_efficiency"] = round(ratio / count, 2)
+                if args.xgboost and count > 1:
+                    figures["xgboost_boosting_s"] = xgboost_seconds(machine, run, folder, count)
                 head: Figures = {"workers": count, "threads": args.threads, "shap_rows": shap_rows}
                 run.report("gbdt-workers", rows, head | figures)
 

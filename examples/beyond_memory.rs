@@ -2,18 +2,19 @@
 //!
 //! `cargo run -p arrow-gbdt --example beyond_memory -- --input-mib 2560 --limit-mib 512`
 //!
-//! Without `--limit-mib` everything stays in memory, and the model's checksum is the same.
+//! Without `--limit-mib` the limit is what the process may take, and the model's checksum is the same.
 
 use std::sync::Arc;
 use std::time::Instant;
 
-use arrow_gbdt::arrow::array::{ArrayRef, BooleanArray, Float32Array, RecordBatch};
+use arrow_gbdt::arrow::array::{ArrayRef, BooleanArray, Float32Array, Int32Array, RecordBatch};
 use arrow_gbdt::arrow::error::ArrowError;
-use arrow_gbdt::{Device, Params, Trainer};
+use arrow_gbdt::{Device, Metric, Objective, Params, Trainer};
 use clap::Parser;
 
 const FEATURES: usize = 28;
 const BATCH_ROWS: usize = 8192;
+const GROUP_ROWS: usize = 64;
 
 #[derive(Parser)]
 struct Args {
@@ -23,6 +24,12 @@ struct Args {
     limit_mib: Option<usize>,
     #[arg(long, default_value_t = 10)]
     rounds: usize,
+    /// Such as rank:ndcg, for which each 64 rows are a group.
+    #[arg(long)]
+    objective: Option<Objective>,
+    /// Such as auc.
+    #[arg(long)]
+    metric: Option<Metric>,
 }
 
 fn batch(seed: usize) -> Result<RecordBatch, ArrowError> {
@@ -34,13 +41,20 @@ fn batch(seed: usize) -> Result<RecordBatch, ArrowError> {
     let features = x.into_iter().enumerate().map(|(position, values)| {
         (format!("x{position}"), Arc::new(Float32Array::from(values)) as ArrayRef)
     });
-    RecordBatch::try_from_iter(features.chain([("y".into(), label)]))
+    let queries = (0..BATCH_ROWS).map(|row| ((seed * BATCH_ROWS + row) / GROUP_ROWS) as i32);
+    let queries: ArrayRef = Arc::new(Int32Array::from_iter_values(queries));
+    RecordBatch::try_from_iter(features.chain([("y".into(), label), ("query".into(), queries)]))
 }
 
 fn main() -> arrow_gbdt::Result<()> {
     let args = Args::parse();
     let mut params = Params::new("y");
     (params.rounds, params.max_depth) = (Some(args.rounds), Some(8));
+    match args.objective.as_ref().is_some_and(|it| it.to_string().starts_with("rank:")) {
+        true => params.group = Some("query".into()),
+        false => params.exclude = vec!["query".into()],
+    }
+    (params.objective, params.eval_metric) = (args.objective, Vec::from_iter(args.metric));
     let mut trainer = Trainer::new(params).device(Device::Cpu);
     if let Some(limit) = args.limit_mib {
         trainer = trainer.memory_limit(limit << 20);

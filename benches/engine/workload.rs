@@ -53,8 +53,8 @@ impl Workload {
 
     fn params(args: &Args, name: &str) -> Result<Params> {
         let (objective, rounds) = match name {
-            "tall" | "flights" | "aircraft" => (Objective::Logistic, 500),
-            "long" | "wide" | "sparse" => (Objective::Logistic, 100),
+            "tall" | "flights" | "aircraft" | "mortgages" => (Objective::Logistic, 500),
+            "long" | "wide" | "sparse" | "military" => (Objective::Logistic, 100),
             "multi" => (Objective::Softmax, 100),
             _ => return Err(format!("no workload is named {name}").into()),
         };
