@@ -1,11 +1,13 @@
 //! Sorting on all threads from the first step, which a quicksort's partitions leave to one: items are
 //! dealt into ranges of their keys, and each range is then sorted in one core's cache.
 
+use std::borrow::Cow;
+
 use bytemuck::Zeroable;
 use rayon::prelude::*;
 
 use crate::error::Result;
-use crate::memory::{Memory, Stored};
+use crate::memory::{Memory, Stored, touched};
 use crate::parallel::threads;
 use crate::parallel::vectors::{TASK_ITEMS, split};
 
@@ -22,6 +24,8 @@ const DRAWS: usize = 16;
 pub(crate) struct Dealt<T> {
     pub items: Stored<T>,
     lengths: Vec<usize>,
+    /// The most items that a range may have, to be copied as it is sorted.
+    copied: usize,
 }
 
 impl<T: Zeroable + Send> Dealt<T> {
@@ -34,10 +38,12 @@ impl<T: Zeroable + Send> Dealt<T> {
     ) -> Result<Self> {
         let for_threads = (count / TASK_ITEMS).min(2 * threads());
         let ranges = count.div_ceil(RANGE_ITEMS).max(for_threads).min(MOST_RANGES);
+        let copied = memory.working_bytes() / size_of::<T>() / threads();
         if ranges <= 1 {
             return Ok(Self {
                 items: Vec::from_iter((0..count).map(item)).into(),
                 lengths: vec![count],
+                copied,
             });
         }
         let step = count / (ranges * DRAWS);
@@ -72,7 +78,11 @@ impl<T: Zeroable + Send> Dealt<T> {
                 }
             },
         );
-        Ok(Self { items, lengths: (0..ranges).map(|range| of_range(range).sum()).collect() })
+        Ok(Self {
+            items,
+            lengths: (0..ranges).map(|range| of_range(range).sum()).collect(),
+            copied,
+        })
     }
 
     /// The items of each range, in the order of their positions.
@@ -81,9 +91,32 @@ impl<T: Zeroable + Send> Dealt<T> {
     }
 }
 
+impl<T: Copy + Zeroable + Send> Dealt<T> {
+    /// `f` of the position of each range and of its items, sorted by `key`.
+    pub fn map_sorted<U: Send>(
+        &mut self,
+        key: impl Fn(&T) -> u64 + Sync,
+        f: impl Fn(usize, &[T]) -> U + Sync,
+    ) -> Vec<U> {
+        let copied = self.copied;
+        let of_range = |(at, items): (usize, &mut [T])| {
+            touched(size_of_val(items));
+            // Equal keys are in one range, which may so have most of the items.
+            let sorted: Cow<[T]> = if items.len() <= copied {
+                sorted_by_key(items, &key).into()
+            } else {
+                items.sort_unstable_by_key(&key);
+                (&*items).into()
+            };
+            f(at, &sorted)
+        };
+        self.ranges().into_par_iter().enumerate().with_max_len(1).map(of_range).collect()
+    }
+}
+
 /// A sorted copy of `items`. They are dealt by the leading bits in which their keys differ, which leaves
 /// few to compare if the keys are spread evenly, as they are in a narrow range.
-pub(crate) fn sorted_by_key<T: Copy>(items: &[T], key: impl Fn(&T) -> u64) -> Vec<T> {
+fn sorted_by_key<T: Copy>(items: &[T], key: impl Fn(&T) -> u64) -> Vec<T> {
     let (least, most) = items
         .iter()
         .map(&key)
@@ -113,6 +146,7 @@ pub(crate) fn sorted_by_key<T: Copy>(items: &[T], key: impl Fn(&T) -> u64) -> Ve
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::memory::Limit;
 
     #[test]
     fn sorted_ranges_are_the_sorted_items() {
@@ -121,10 +155,11 @@ mod tests {
             // Keys that differ everywhere, in a few low bits, at both ends, and nowhere.
             for varying in [u64::MAX, 0x3ff, 0x8000_0000_0000_00ff, 0] {
                 let mut keys = Vec::from_iter((0..count).map(|_| random.u64(..) & varying));
-                let mut dealt =
-                    Dealt::new(count, |at| keys[at], |at| keys[at], &Memory::default()).unwrap();
-                let ranges = dealt.ranges().into_iter().filter(|range| !range.is_empty());
-                let ranges = Vec::from_iter(ranges.map(|range| sorted_by_key(range, |&key| key)));
+                let memory =
+                    Memory::new(Limit::Given(if count % 2 == 0 { 1 << 30 } else { 0 }), None, None);
+                let mut dealt = Dealt::new(count, |at| keys[at], |at| keys[at], &memory).unwrap();
+                let mut ranges = dealt.map_sorted(|&key| key, |_, range| range.to_vec());
+                ranges.retain(|range| !range.is_empty());
                 assert!(ranges.windows(2).all(|pair| pair[0].last() < pair[1].first()));
                 keys.sort_unstable();
                 assert_eq!(ranges.concat(), keys, "{count} keys, varying in {varying:x}");

@@ -135,6 +135,12 @@ pub(crate) struct ChunkLimits {
 pub(crate) trait ScoreBackend: Any + Send + Sync {
     fn chunk_limits(&self, wanted: &RequestedScores) -> ChunkLimits;
 
+    /// The rows whose work outweighs what a chunk costs for each of its columns. A chunk has no fewer,
+    /// unless a thread would then have none.
+    fn rows_for_columns(&self, _wanted: &RequestedScores) -> usize {
+        0
+    }
+
     /// Scores a chunk of at least one row. Several threads call this at once.
     fn score(
         &self,

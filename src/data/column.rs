@@ -13,7 +13,7 @@ use super::feature::Sentinel;
 use super::fields::LeafArray;
 use super::matrix::MatrixPart;
 use crate::error::{Result, bail};
-use crate::memory::{Memory, Stored};
+use crate::memory::{Memory, Stored, touched};
 
 /// A type that values are read as: `f32` or `f64`.
 pub(crate) trait Float: Pod + Send + Sync + PartialOrd + Into<f64> {
@@ -216,6 +216,7 @@ impl Column {
 
     /// Fills `out` with the rows from `start` on. `f32` is only for narrow columns.
     pub fn read<T: Float>(&self, start: usize, out: &mut [T]) {
+        touched(size_of_val(out));
         let stop = start + out.len();
         assert!(stop <= self.len(), "rows {start}..{stop} of a column of {}", self.len());
         let mut row = start;

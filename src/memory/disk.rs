@@ -5,14 +5,11 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::ptr::NonNull;
-use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
-use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
 
 use memmap2::MmapRaw;
 
-use super::system::mapped_bytes;
+use super::eviction::Evictor;
 use crate::error::{Error, Result};
 
 /// The size of the first file. Each is twice as large as the last, up to the largest size.
@@ -21,8 +18,6 @@ const MOST_FILE_BYTES: usize = 1 << 26;
 
 /// The alignment of a region: a cache line, which is aligned enough for every type.
 const ALIGNMENT: usize = 64;
-
-const EVICTION_PERIOD: Duration = Duration::from_millis(1);
 
 pub(super) struct Disk {
     files: Mutex<Option<Files>>,
@@ -36,13 +31,13 @@ struct Files {
     /// How much of the last file is handed out.
     used: usize,
     next_bytes: usize,
-    evictor: PageEvictor,
+    evictor: Evictor,
 }
 
 impl Disk {
     /// The files of a training that has this memory `limit`.
     pub fn new(limit: usize) -> Self {
-        Self { files: Mutex::new(None), mapped: limit / 16 }
+        Self { files: Mutex::new(None), mapped: limit / 10 }
     }
 
     pub fn is_in_use(&self) -> bool {
@@ -67,7 +62,7 @@ fn failure(folder: &Path, source: &io::Error) -> Error {
 
 impl Files {
     fn new(folder: PathBuf, mapped: usize) -> Result<Self> {
-        let evictor = PageEvictor::start(mapped).map_err(|source| failure(&folder, &source))?;
+        let evictor = Evictor::start(mapped).map_err(|source| failure(&folder, &source))?;
         Ok(Self { folder, last: Weak::new(), used: 0, next_bytes: FIRST_FILE_BYTES, evictor })
     }
 
@@ -116,62 +111,3 @@ impl Region {
         self.len
     }
 }
-
-/// A thread that keeps unmapping what the stages have touched, so that it is only the system's file
-/// cache and does not count as the process's resident memory. No stage need say what it is done with.
-struct PageEvictor(Option<(mpsc::Sender<Weak<MmapRaw>>, JoinHandle<()>)>);
-
-impl PageEvictor {
-    /// Starts one that acts whenever over `allowed` bytes more are mapped than at the least.
-    fn start(allowed: usize) -> io::Result<Self> {
-        let (sender, receiver) = mpsc::channel::<Weak<MmapRaw>>();
-        let evict = move || {
-            let (mut files, mut pause, mut others) = (Vec::new(), EVICTION_PERIOD, mapped_bytes());
-            loop {
-                match receiver.recv_timeout(pause) {
-                    Ok(file) => files.push(file),
-                    Err(RecvTimeoutError::Timeout) => {}
-                    Err(RecvTimeoutError::Disconnected) => return,
-                }
-                pause = EVICTION_PERIOD;
-                let now = mapped_bytes();
-                if now.zip(others).is_some_and(|(now, others)| now <= others + allowed) {
-                    others = others.min(now);
-                    continue;
-                }
-                let start = Instant::now();
-                files.retain(|file| file.upgrade().inspect(|file| unmap_pages(file)).is_some());
-                // However large the files are, evicting takes at most half of a core.
-                pause = EVICTION_PERIOD.max(start.elapsed());
-                others = others.min(mapped_bytes());
-            }
-        };
-        Ok(Self(Some((sender, thread::Builder::new().name("gbdt-spill".into()).spawn(evict)?))))
-    }
-
-    fn watch(&self, file: &Arc<MmapRaw>) {
-        // Unswept files are still correct, so a thread that has gone is no error.
-        self.0.iter().for_each(|(sender, _)| drop(sender.send(Arc::downgrade(file))));
-    }
-}
-
-impl Drop for PageEvictor {
-    /// Waits for the thread, so that it keeps no file open after the training.
-    fn drop(&mut self) {
-        if let Some((sender, thread)) = self.0.take() {
-            drop(sender);
-            drop(thread.join());
-        }
-    }
-}
-
-#[cfg(target_os = "linux")]
-fn unmap_pages(file: &MmapRaw) {
-    // SAFETY: the mapping is shared and backed by a file, so its contents stay as they are, and the
-    // next access maps them again.
-    drop(unsafe { file.unchecked_advise(memmap2::UncheckedAdvice::DontNeed) });
-}
-
-/// Does nothing: systems other than Linux reclaim the pages when they need the memory.
-#[cfg(not(target_os = "linux"))]
-fn unmap_pages(_: &MmapRaw) {}

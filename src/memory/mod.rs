@@ -5,6 +5,7 @@
 
 pub(crate) mod batches;
 mod disk;
+mod eviction;
 mod rows;
 mod stored;
 mod system;
@@ -20,6 +21,7 @@ use bytemuck::{Pod, Zeroable};
 use crate::error::{Result, bail};
 use crate::parallel::get_or_make;
 use disk::{Disk, Region};
+pub(crate) use eviction::touched;
 pub(crate) use stored::Stored;
 
 /// The bytes of all the trainings whose limit is the process's, which they share.
@@ -68,9 +70,9 @@ impl Use {
         match self {
             Self::Input => limit / 3,
             Self::Pages => limit / 8 * 5,
-            Self::Rows => limit / 4 * 3,
+            Self::Rows => limit / 16 * 11,
             // The rest is for the spilled bytes that are being worked on.
-            Self::Histograms => limit / 8 * 7,
+            Self::Histograms => limit / 16 * 13,
         }
     }
 }

@@ -6,12 +6,25 @@ use std::ops::Range;
 use bytemuck::Zeroable;
 use rayon::prelude::*;
 
-use super::{Memory, Stored, Use};
+use super::{Memory, Stored, Use, touched};
 use crate::error::Result;
 use crate::parallel::vectors::{self, TASK_ITEMS};
 
 /// Work is not divided into parts of fewer bytes than this.
 const LEAST_WORKING_BYTES: usize = 1 << 16;
+
+/// `items`, in making which a thread says now and then what it has [`touched`].
+fn watched<T: Send>(
+    items: impl IndexedParallelIterator<Item = T>,
+) -> impl IndexedParallelIterator<Item = T> {
+    const ITEM_BYTES: usize = 32;
+    items.enumerate().map(|(at, item)| {
+        if at % TASK_ITEMS == 0 {
+            touched(TASK_ITEMS * ITEM_BYTES);
+        }
+        item
+    })
+}
 
 impl Memory {
     /// `len` zeros.
@@ -30,14 +43,19 @@ impl Memory {
         const { assert!(!std::mem::needs_drop::<T>()) };
         let (len, bytes) = (items.len(), items.len().saturating_mul(size_of::<T>()));
         if let Some(lease) = self.lease(Use::Rows, bytes) {
-            return Ok(Stored::resident(vectors::collect(items), lease));
+            let values = if self.has_spilled() {
+                vectors::collect(watched(items))
+            } else {
+                vectors::collect(items)
+            };
+            return Ok(Stored::resident(values, lease));
         }
         let region = self.region(bytes)?;
         // SAFETY: the region has room for them, is aligned for any type, and is not yet shared.
         let places = unsafe {
             std::slice::from_raw_parts_mut(region.start().cast::<MaybeUninit<T>>().as_ptr(), len)
         };
-        let pairs = places.par_iter_mut().zip(items).with_min_len(TASK_ITEMS);
+        let pairs = places.par_iter_mut().zip(watched(items)).with_min_len(TASK_ITEMS);
         let written = pairs.map(|(place, item)| _ = place.write(item)).count();
         assert_eq!(written, len);
         // SAFETY: every place has been written.
@@ -91,7 +109,8 @@ impl Memory {
         }
         let mut values = self.zeros(positions.len())?;
         for window in windows {
-            let pairs = values.par_iter_mut().zip(positions.clone()).with_min_len(TASK_ITEMS);
+            let pairs =
+                values.par_iter_mut().zip(watched(positions.clone())).with_min_len(TASK_ITEMS);
             let within = pairs.filter(|(_, at)| window.contains(at));
             within.for_each(|(value, at)| *value = convert(source[at]));
         }

@@ -9,12 +9,12 @@ use rayon::prelude::*;
 use super::sharded_curve;
 use crate::data::sketch::ordered_key;
 use crate::error::Result;
-use crate::memory::Memory;
+use crate::memory::{Memory, touched};
 use crate::numeric::math::{at_least, exp, log, log1p};
 use crate::numeric::simd::vectorised;
 use crate::objective::sorted_rows::{SortedRows, weighted_mean};
 use crate::parallel::vectors::TASK_ITEMS;
-use crate::sort::{Dealt, sorted_by_key};
+use crate::sort::Dealt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, NoUninit)]
 #[repr(u32)]
@@ -121,7 +121,11 @@ fn points(
 
 /// The weights of each range of `points`.
 pub(super) fn range_totals(points: &mut Points) -> Vec<Hits> {
-    points.ranges().par_iter().map(|points| total(points)).collect()
+    let of_range = |points: &&mut [(u64, Hits)]| {
+        let parts = points.chunks(TASK_ITEMS).inspect(|part| touched(size_of_val(*part)));
+        parts.fold(Hits::default(), |sum, part| sum + total(part))
+    };
+    points.ranges().par_iter().map(of_range).collect()
 }
 
 vectorised!(
@@ -244,15 +248,16 @@ impl AreaUnderCurve {
         all: Hits,
     ) -> u64 {
         sums.iter_mut().for_each(|sum| (*sum, before) = (before, before + *sum));
-        let area = |(points, mut before): (&mut [(u64, Hits)], Hits)| -> u64 {
+        let area = |range: usize, points: &[(u64, Hits)]| -> u64 {
+            let mut before = sums[range];
             let area = |(_, tied)| {
                 let area = self.step_area(before, tied, all);
                 before = before + tied;
                 area
             };
-            steps(&sorted_by_key(points, |point| point.0)).map(area).sum()
+            steps(points).map(area).sum()
         };
-        points.ranges().into_par_iter().zip(sums).with_max_len(1).map(area).sum()
+        points.map_sorted(|point| point.0, area).into_iter().sum()
     }
 
     /// The area of a perfect curve, and the power of two that brings it to between 2^61 and 2^62.

@@ -4,13 +4,12 @@
 //! Areas and weights are whole numbers, so the parts add up to what one machine gets.
 
 use bytemuck::{Pod, Zeroable};
-use rayon::prelude::*;
 
 use super::auc::{AreaUnderCurve, CurveSums, Hits, Points, range_totals, steps};
 use crate::collective::Communicator;
 use crate::error::Result;
 use crate::memory::Memory;
-use crate::sort::{Dealt, sorted_by_key};
+use crate::sort::Dealt;
 
 /// The keys that each shard draws for each range, to find where it ends.
 const DRAWS: usize = 16;
@@ -46,11 +45,10 @@ pub(super) fn sums(
 
 /// The steps of `points`, in order. Many rows with one score then cost no more to send than one.
 fn distinct(mut points: Points) -> Vec<Step> {
-    let of_range = |points: &mut [(u64, Hits)]| {
-        let sorted = sorted_by_key(points, |point| point.0);
-        Vec::from_iter(steps(&sorted).map(|(key, weights)| Step { key, weights }))
+    let of_range = |_, sorted: &[(u64, Hits)]| {
+        Vec::from_iter(steps(sorted).map(|(key, weights)| Step { key, weights }))
     };
-    points.ranges().into_par_iter().map(of_range).collect::<Vec<_>>().concat()
+    points.map_sorted(|point| point.0, of_range).concat()
 }
 
 /// All shards' steps in this one's range. `own` ascend.

@@ -24,6 +24,9 @@ pub(crate) use team::Team;
 /// About the cycles below which work ends sooner than another thread wakes.
 const LEAST_SHARED_CYCLES: usize = 1 << 17;
 
+/// Likewise for the threads of a [`Team`], which are awake.
+const LEAST_TEAM_CYCLES: usize = 1 << 14;
+
 /// `f` of each item, in work that is on a pool already: shared among its threads, unless all
 /// together take too few `cycles` for that.
 pub(crate) fn map<T: Send, U: Send>(
@@ -32,7 +35,8 @@ pub(crate) fn map<T: Send, U: Send>(
     f: impl Fn(T) -> U + Send + Sync,
 ) -> Vec<U> {
     let items: Vec<T> = items.into_iter().collect();
-    match items.len() > 1 && cycles >= LEAST_SHARED_CYCLES && threads() > 1 {
+    let least = if team::is_led() { LEAST_TEAM_CYCLES } else { LEAST_SHARED_CYCLES };
+    match items.len() > 1 && cycles >= least && threads() > 1 {
         true => team::map(items, &f).unwrap_or_else(|items| items.into_par_iter().map(f).collect()),
         false => items.into_iter().map(f).collect(),
     }

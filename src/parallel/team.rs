@@ -98,6 +98,14 @@ impl Drop for Role {
     }
 }
 
+/// Whether this thread leads a team, and is outside any stage.
+pub(super) fn is_led() -> bool {
+    let led = LED.take();
+    let is_led = led.is_some();
+    LED.set(led);
+    is_led
+}
+
 /// `f` of each item as a stage of the team that this thread leads, or else the items.
 pub(super) fn map<T: Send, U: Send>(
     items: Vec<T>,

@@ -135,9 +135,15 @@ impl ChunkScorer {
         }
         let workers = chunk_limits.workers.min(parallel::threads());
         let size = rows.div_ceil(workers * CHUNKS_PER_WORKER).max(chunk_limits.fewest_rows);
-        let size = size.min(chunk_limits.most_rows);
-        let multiple = ROW_MULTIPLES.into_iter().find(|&multiple| multiple <= size).unwrap_or(1);
-        let ranges = input.chunks(size / multiple * multiple, chunk_limits.most_rows);
+        let multiple = |size| ROW_MULTIPLES.into_iter().find(|&it| it <= size).unwrap_or(1);
+        let (even, for_columns) = (rows.div_ceil(workers), self.backend.rows_for_columns(wanted));
+        let size = size.max(for_columns.min(even)).min(chunk_limits.most_rows);
+        let size = match size == even && for_columns >= even {
+            // Rounding down would leave some rows for a second turn.
+            true => even.next_multiple_of(multiple(even / 2)).min(chunk_limits.most_rows),
+            false => size / multiple(size) * multiple(size),
+        };
+        let ranges = input.chunks(size, chunk_limits.most_rows);
         let next = AtomicUsize::new(0);
         let work = |_| {
             let chunk = |range: &Range<usize>| {

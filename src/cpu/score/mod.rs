@@ -24,15 +24,18 @@ pub(crate) struct CpuScorer(pub Arc<ScoreJob>);
 
 impl ScoreBackend for CpuScorer {
     fn chunk_limits(&self, wanted: &RequestedScores) -> ChunkLimits {
-        let slots = self.0.forest.coding.slots.len();
         let bytes = self.0.result_bytes(wanted);
-        let shortest = SHORTEST_CHUNK_SECONDS + slots as f64 * COLUMN_SECONDS;
-        let fewest = (shortest / self.0.row_cost(wanted).cpu) as usize;
+        let fewest = (SHORTEST_CHUNK_SECONDS / self.0.row_cost(wanted).cpu) as usize;
         ChunkLimits {
             fewest_rows: fewest.max(if wanted.explains() { explain::LANES } else { TILE_ROWS }),
             most_rows: (CHUNK_BYTES / bytes.max(1)).clamp(1, CHUNK_ROWS),
             workers: usize::MAX,
         }
+    }
+
+    fn rows_for_columns(&self, wanted: &RequestedScores) -> usize {
+        let seconds = self.0.forest.coding.slots.len() as f64 * COLUMN_SECONDS;
+        (seconds / self.0.row_cost(wanted).cpu) as usize
     }
 
     fn score(

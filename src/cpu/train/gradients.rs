@@ -2,6 +2,7 @@
 
 use super::page::Page;
 use crate::labels::subset::RowUse;
+use crate::memory::touched;
 use crate::metric::terms::RowTerm;
 use crate::numeric::exact_sum::ExactSum;
 use crate::objective::rows::{RowBlock, RowLoss};
@@ -32,6 +33,7 @@ pub(super) fn evaluate(
 
 fn evaluate_page(page: &mut Page, loss: Option<&RowLoss>, terms: &[RowTerm]) -> Vec<[ExactSum; 2]> {
     let count = page.rows();
+    touched(3 * size_of_val(&page.margins[..]));
     let mut tallies = vec![[[ExactSum::default(); 2]; TALLIES]; terms.len()];
     let (ones, mut values) = ([1.0; BLOCK_ROWS], [0.0; BLOCK_ROWS]);
     for start in (0..count).step_by(BLOCK_ROWS) {

@@ -4,12 +4,17 @@ use super::bundles::{BUNDLE_CELLS, row_bytes, unfold};
 use super::cells::{Cell, PACKED_ROWS, Packed};
 use super::page::{Page, Row, rows_in};
 use super::scratch::with_scratch;
-use super::strips::{ENTRY_BLOCK, MOST_BUNDLES, Strip, StripRows};
+use super::strips::{ENTRY_BLOCK, Strip, StripRows};
 use crate::backend::rules::rounding::{RoundedPair, Sums};
+use crate::memory::touched;
 use crate::numeric::simd::{prefetch, vectorised};
 
 /// How many rows ahead the loads start.
 const AHEAD: usize = 24;
+
+/// The most bundles that one pass over a block of rows adds to, and the rows of a block.
+const PASS_BUNDLES: usize = 16;
+const BLOCK_ROWS: usize = 4096;
 
 /// The entries of listed rows that are gathered before they are added.
 const GATHERED: usize = 256;
@@ -29,9 +34,14 @@ impl Builder {
     pub fn add<C: Cell>(&self, pages: &[Page], cells: &mut [C]) {
         if pages.len() > 1 && rows_in(pages, self.node) > self.task_rows.max(cells.len()) {
             let (first, second) = pages.split_at(pages.len() / 2);
-            let mut other = vec![C::zeroed(); cells.len()];
-            rayon::join(|| self.add(first, cells), || self.add(second, &mut other));
-            cells.iter_mut().zip(other).for_each(|(cell, other)| *cell = cell.plus(other));
+            with_scratch(cells.len(), |other: &mut [C]| {
+                let add_second = || {
+                    bytemuck::fill_zeroes(other);
+                    self.add(second, other);
+                };
+                rayon::join(|| self.add(first, cells), add_second);
+                cells.iter_mut().zip(other).for_each(|(cell, other)| *cell = cell.plus(*other));
+            });
         } else if C::IS_PACKED || self.gradient_bits == 32 {
             self.add_directly(pages, cells);
         } else {
@@ -63,6 +73,7 @@ impl Builder {
                 self.prefetch_start(next);
             }
             let (rows, pairs) = (page.active_rows(self.node), page.active_pairs(self.node));
+            touched(page.strips[self.strip].spilled_bytes().min(rows.len() << 16));
             match &page.strips[self.strip] {
                 _ if rows.is_empty() => {}
                 StripRows::Dense { bundles, words, first } => add_dense(
@@ -113,21 +124,38 @@ vectorised!(
     }
 );
 
+/// Adds a block of rows to a few bundles at a time. Their cells then stay in the innermost cache, and the
+/// block's bins in the next.
 fn add_dense<C: Cell>(
     rows: &[Row],
     pairs: &[RoundedPair],
     words: &[u32],
     table: &mut [[C; BUNDLE_CELLS]],
 ) {
-    macro_rules! by_bundles {
-        ($($bundles:literal)*) => {
-            match table.len() {
-                $($bundles => add_rows::<C, $bundles>(rows, pairs, words, table),)*
-                _ => add_rows::<C, MOST_BUNDLES>(rows, pairs, words, table),
+    let width = row_bytes(table.len()) / 4;
+    // Whole words of bundles, as evenly as they divide.
+    let together = table.len().div_ceil(4).div_ceil(table.len().div_ceil(PASS_BUNDLES));
+    for (rows, pairs) in rows.chunks(BLOCK_ROWS).zip(pairs.chunks(BLOCK_ROWS)) {
+        for (pass, table) in table.chunks_mut(4 * together).enumerate() {
+            let bins = RowBins { words: &words[pass * together..], width };
+            macro_rules! by_bundles {
+                ($($bundles:literal)*) => {
+                    match table.len() {
+                        $($bundles => add_rows::<C, $bundles>(rows, pairs, bins, table),)*
+                        _ => unreachable!("there is a loop for each width"),
+                    }
+                };
             }
-        };
+            by_bundles!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16)
+        }
     }
-    by_bundles!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31)
+}
+
+/// Some words of each row, and the number of words from one row to the next.
+#[derive(Clone, Copy)]
+struct RowBins<'a> {
+    words: &'a [u32],
+    width: usize,
 }
 
 /// A row of `width` words may span two cache lines, unless that is a power of two.
@@ -144,17 +172,16 @@ fn prefetch_row(words: &[u32], row: usize, width: usize) {
 fn add_rows<C: Cell, const BUNDLES: usize>(
     rows: &[Row],
     pairs: &[RoundedPair],
-    words: &[u32],
+    RowBins { words, width }: RowBins,
     table: &mut [[C; BUNDLE_CELLS]],
 ) {
     let table: &mut [_; BUNDLES] = table.try_into().expect("there is a loop for each width");
-    let width = const { row_bytes(BUNDLES) / 4 };
     for (place, (&row, &pair)) in rows.iter().zip(pairs).enumerate() {
         if let Some(&later) = rows.get(place + AHEAD) {
             prefetch_row(words, later.into(), width);
         }
         let first = usize::from(row) * width;
-        let (pair, words) = (C::from(pair), &words[first..first + width]);
+        let (pair, words) = (C::from(pair), &words[first..][..BUNDLES.div_ceil(4)]);
         for bundle in 0..BUNDLES {
             let cell =
                 &mut table[bundle][usize::from((words[bundle / 4] >> (bundle % 4 * 8)) as u8)];

@@ -38,7 +38,7 @@ use crate::data::layout::{HistogramLayout, QuantisedFeature};
 use crate::error::Result;
 use crate::job::{Cancel, Pending};
 use crate::labels::subset::RowUse;
-use crate::memory::{Memory, Stored, Use};
+use crate::memory::{Memory, Stored, Use, touched};
 use crate::metric::terms::RowTerm;
 use crate::objective::rows::{GradientPair, RowLoss};
 use crate::parallel;
@@ -52,7 +52,7 @@ use shard::{Nodes, Slots};
 use splits::FoundSplit;
 use strips::{Strip, StripRows};
 
-/// Pages on disk are worked on an eighth of the memory limit at a time, and no more than this.
+/// Pages on disk are worked on a sixteenth of the memory limit at a time, and no more than this.
 const WAVE_BYTES: usize = 1 << 28;
 
 /// About the cycles that moving a row down a level takes.
@@ -139,7 +139,7 @@ impl CpuTrainer {
         };
         let spilled: Result<Vec<_>> =
             parallel::map(&mut self.pages, cycles, pack).into_iter().collect();
-        let wave_bytes = WAVE_BYTES.min(self.data.memory.limit().unwrap_or(usize::MAX) / 8);
+        let wave_bytes = WAVE_BYTES.min(self.data.memory.limit().unwrap_or(usize::MAX) / 16);
         let most = spilled?.into_iter().max().unwrap_or(0);
         self.wave = wave_bytes.checked_div(most).filter(|&wave| wave.max(1) < self.pages.len());
         Ok(())
@@ -149,7 +149,10 @@ impl CpuTrainer {
     fn joined<T: Pod + Send + Sync>(&self, parts: Vec<&[T]>) -> Result<Stored<T>> {
         let mut all = self.data.memory.zeros(parts.iter().map(|part| part.len()).sum())?;
         let places = vectors::split(&mut all, parts.iter().map(|part| part.len()));
-        places.into_par_iter().zip(parts).for_each(|(place, part)| place.copy_from_slice(part));
+        places.into_par_iter().zip(parts).for_each(|(place, part)| {
+            touched(2 * size_of_val(part));
+            place.copy_from_slice(part);
+        });
         Ok(all)
     }
 
@@ -253,6 +256,7 @@ impl RowStages for CpuTrainer {
             for (own, all) in
                 page.gradients.chunks_mut(page.range.len()).zip(gradients.chunks(self.data.rows))
             {
+                touched(2 * size_of_val(own));
                 own.copy_from_slice(&all[page.range.clone()]);
             }
         });

@@ -10,7 +10,7 @@ use crate::backend::rules::rounding::RoundedPair;
 use crate::backend::train::TrainingData;
 use crate::data::layout::QuantisedFeature;
 use crate::error::Result;
-use crate::memory::{Memory, Stored, Use};
+use crate::memory::{Memory, Stored, Use, touched};
 use crate::numeric::simd::prefetch;
 use crate::objective::rows::GradientPair;
 
@@ -133,6 +133,7 @@ impl Page {
 
     /// Where an output is in `margins` and `gradients`.
     pub fn output(&self, output: usize) -> Range<usize> {
+        touched(2 * size_of::<f64>() * self.rows());
         output * self.rows()..(output + 1) * self.rows()
     }
 
@@ -148,6 +149,7 @@ impl Page {
         if self.is_in_order() {
             return;
         }
+        touched(2 * size_of_val(&self.rounded[..]));
         let (rounded, order, gathered) =
             (&self.rounded[..], &self.order[..], &mut self.gathered[..]);
         if nodes.len() > 2 {

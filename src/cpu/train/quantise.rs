@@ -120,6 +120,7 @@ impl Bins {
     pub fn column(&self, feature: FeatureId) -> Option<BinColumn<'_>> {
         let (storage, position) = self.places[feature as usize];
         let start = position * stride(self.rows);
+        crate::memory::touched(self.rows);
         match storage {
             Storage::Byte => Some(BinColumn::Byte(&self.bytes[start..][..self.rows + PADDING])),
             Storage::Wide => Some(BinColumn::Wide(&self.wides[start..][..self.rows])),
