@@ -7,7 +7,7 @@ use bytemuck::Zeroable;
 use rayon::prelude::*;
 
 use crate::error::Result;
-use crate::memory::{Memory, Stored, touched};
+use crate::memory::{Memory, Stored, touched, visited};
 use crate::parallel::threads;
 use crate::parallel::vectors::{TASK_ITEMS, split};
 
@@ -56,6 +56,7 @@ impl<T: Zeroable + Send> Dealt<T> {
         let count_share = |(at, numbers): (usize, &mut [u8])| {
             let mut counts = vec![0; ranges];
             for (position, number) in (at * share..).zip(numbers) {
+                visited(position);
                 let key = key(position);
                 *number = bounds.partition_point(|bound| *bound < key) as u8;
                 counts[usize::from(*number)] += 1;
@@ -74,6 +75,7 @@ impl<T: Zeroable + Send> Dealt<T> {
         numbers.par_chunks(share).zip(places).enumerate().for_each(
             |(at, (numbers, mut places))| {
                 for (position, &number) in (at * share..).zip(numbers) {
+                    visited(position);
                     *places[usize::from(number)].next().expect("it was counted") = item(position);
                 }
             },

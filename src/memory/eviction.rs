@@ -54,6 +54,16 @@ pub(crate) fn touched(bytes: usize) {
     }
 }
 
+/// Says that this thread has come to the item `at` of arrays that it goes through in order.
+#[inline]
+pub(crate) fn visited(at: usize) {
+    const ITEMS: usize = 1 << 14;
+    const ITEM_BYTES: usize = 32;
+    if at.is_multiple_of(ITEMS) {
+        touched(ITEMS * ITEM_BYTES);
+    }
+}
+
 #[cold]
 fn count(bytes: usize) {
     thread_local! {

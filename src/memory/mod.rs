@@ -21,7 +21,7 @@ use bytemuck::{Pod, Zeroable};
 use crate::error::{Result, bail};
 use crate::parallel::get_or_make;
 use disk::{Disk, Region};
-pub(crate) use eviction::touched;
+pub(crate) use eviction::{touched, visited};
 pub(crate) use stored::Stored;
 
 /// The bytes of all the trainings whose limit is the process's, which they share.
@@ -287,7 +287,8 @@ mod tests {
         assert_eq!([&first, &second, &third].map(Stored::spilled_bytes), [0, 4000, 4000]);
         third.fill(7);
         assert_eq!((&second[..], &third[..]), (&values(5)[..], &[7; 1000][..]));
-        assert!(memory.resident::<u8>(Use::Histograms, 3000).is_some());
+        assert!(memory.resident::<u8>(Use::Histograms, 2501).is_none());
+        assert!(memory.resident::<u8>(Use::Histograms, 2500).is_some());
         drop(first);
         assert_eq!(keep(0).spilled_bytes(), 0);
     }

@@ -6,24 +6,18 @@ use std::ops::Range;
 use bytemuck::Zeroable;
 use rayon::prelude::*;
 
-use super::{Memory, Stored, Use, touched};
+use super::{Memory, Stored, Use, visited};
 use crate::error::Result;
 use crate::parallel::vectors::{self, TASK_ITEMS};
 
 /// Work is not divided into parts of fewer bytes than this.
 const LEAST_WORKING_BYTES: usize = 1 << 16;
 
-/// `items`, in making which a thread says now and then what it has [`touched`].
+/// `items`, each of which is [`visited`].
 fn watched<T: Send>(
     items: impl IndexedParallelIterator<Item = T>,
 ) -> impl IndexedParallelIterator<Item = T> {
-    const ITEM_BYTES: usize = 32;
-    items.enumerate().map(|(at, item)| {
-        if at % TASK_ITEMS == 0 {
-            touched(TASK_ITEMS * ITEM_BYTES);
-        }
-        item
-    })
+    items.enumerate().inspect(|(at, _)| visited(*at)).map(|(_, item)| item)
 }
 
 impl Memory {
@@ -74,6 +68,7 @@ impl Memory {
         is_chosen: impl Fn(usize) -> bool + Sync,
     ) -> Result<Stored<usize>> {
         let chosen = |task: usize| {
+            visited(task * TASK_ITEMS);
             (task * TASK_ITEMS..count.min((task + 1) * TASK_ITEMS)).filter(|&at| is_chosen(at))
         };
         let tasks = (0..count.div_ceil(TASK_ITEMS)).into_par_iter();
@@ -121,7 +116,8 @@ impl Memory {
     pub fn places(&self, positions: &[usize], count: usize) -> Result<Stored<usize>> {
         let mut places = self.collect(rayon::iter::repeat_n(positions.len(), count))?;
         for window in self.windows::<usize>(count) {
-            let within = positions.iter().enumerate().filter(|(_, at)| window.contains(at));
+            let all = positions.iter().enumerate().inspect(|(place, _)| visited(*place));
+            let within = all.filter(|(_, at)| window.contains(at));
             within.for_each(|(place, &at)| places[at] = place);
         }
         Ok(places)

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 
 use super::sorted_rows::{Derivatives, SortedRows};
 use crate::error::Result;
-use crate::memory::Stored;
+use crate::memory::{Stored, touched};
 use crate::numeric::math::{at_least, exp, log};
 use crate::numeric::running_sums::{RunningSums, TILE, total};
 use crate::numeric::simd::vectorised;
@@ -29,6 +29,7 @@ fn log_hazard(score: f64, top: f64) -> f64 {
 }
 
 fn largest(scores: &[f64]) -> f64 {
+    touched(size_of_val(scores));
     scores.iter().fold(f64::NEG_INFINITY, |top, &score| at_least(score, top))
 }
 
@@ -54,6 +55,7 @@ impl<'a> Risks<'a> {
     fn new(sample: &'a SortedRows, scores: &'a [f64]) -> Result<Self> {
         let top = scores.par_chunks(TILE).map(largest).reduce(|| f64::NEG_INFINITY, at_least);
         let at_risk = RunningSums::of(sample.memory.zeros(scores.len())?, |from_last, out| {
+            touched(size_of_val(out));
             let first = scores.len() - from_last - out.len();
             hazards(&scores[first..], &sample.weights[first..], top, out);
             out.reverse();
@@ -63,6 +65,7 @@ impl<'a> Risks<'a> {
 
     /// For the rows from `first` on, the hazards of all that last as long.
     fn at_risk(&self, first: usize, out: &mut [f64]) {
+        touched(size_of_val(out));
         for (out, &[earliest, _]) in out.iter_mut().zip(&self.run_ends[first..]) {
             *out = self.at_risk.through(self.scores.len() - 1 - earliest as usize);
         }
@@ -100,6 +103,7 @@ pub(crate) fn gradients(sample: &SortedRows, scores: &[f64]) -> Result<Stored<De
     let (first, second) = (first?, second?);
     let mut pairs = sample.memory.zeros::<Derivatives>(scores.len())?;
     pairs.par_chunks_mut(TILE).enumerate().for_each(|(tile, pairs)| {
+        touched(4 * size_of_val(pairs));
         let (start, own) = (tile * TILE, &mut [0.0; TILE]);
         hazards(&scores[start..], &sample.weights[start..], risks.top, own);
         for ((row, pair), &mut hazard) in (start..).zip(pairs).zip(own) {

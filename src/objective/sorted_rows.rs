@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::other_shards::OtherShards;
 use crate::error::Result;
-use crate::memory::{Memory, Stored};
+use crate::memory::{Memory, Stored, touched, visited};
 use crate::numeric::exact_sum::ExactSum;
 use crate::parallel::{get_or_compute, get_or_make, vectors};
 use crate::sort::Dealt;
@@ -68,7 +68,10 @@ impl SortedRows {
     ) -> Result<Stored<T>> {
         let mut values = self.memory.zeros(self.labels.len())?;
         let groups = vectors::split(&mut values, self.runs.iter().map(Range::len)).into_par_iter();
-        groups.enumerate().for_each(|(group, out)| fill(group, &self.runs[group], out));
+        groups.enumerate().for_each(|(group, out)| {
+            self.runs[group].clone().for_each(visited);
+            fill(group, &self.runs[group], out);
+        });
         Ok(values)
     }
 
@@ -77,7 +80,10 @@ impl SortedRows {
         let make = || {
             let mut ends = self.memory.zeros(self.labels.len())?;
             for run in self.runs.iter() {
-                ends[run.clone()].fill([run.start as u32, run.end as u32 - 1]);
+                for row in run.clone() {
+                    visited(row);
+                    ends[row] = [run.start as u32, run.end as u32 - 1];
+                }
             }
             Ok(ends)
         };
@@ -137,7 +143,10 @@ impl Order {
         memory: &Memory,
     ) -> Result<Self> {
         let mut order = Dealt::new(count, &entry, &entry, memory)?;
-        order.ranges().into_par_iter().for_each(|range| range.sort_unstable());
+        order.ranges().into_par_iter().for_each(|range| {
+            touched(size_of_val(range));
+            range.sort_unstable();
+        });
         let order = &order.items;
         let starts = memory.positions(count, |at| at == 0 || order[at - 1].0 != order[at].0)?;
         let range = |(at, &start)| start..starts.get(at + 1).copied().unwrap_or(count);

@@ -93,6 +93,9 @@ impl Peers for Link {
     }
 
     fn receive_from(&self, shard: usize) -> Result<Bytes, Error> {
+        // If the answer is here already, the others are waiting for what this shard has just sent.
+        // The thread that writes it may have no core to itself.
+        std::thread::yield_now();
         let peer = &self.peers[shard];
         let mut inbox = peer.inbox.lock().unwrap_or_else(PoisonError::into_inner);
         self.runtime.block_on(async {
