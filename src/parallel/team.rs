@@ -244,20 +244,31 @@ mod tests {
 
     #[test]
     fn stages_give_each_result_in_order_with_pauses_and_nested_work() {
-        let by_others = AtomicUsize::new(0);
         led(|| {
-            let leader = std::thread::current().id();
             for count in (0..300).map(|stage| stage % 40) {
                 let items = (0..count).map(|item| item.to_string());
                 let found = parallel::map(items, usize::MAX, |item| {
-                    by_others.fetch_add((std::thread::current().id() != leader).into(), Relaxed);
                     std::thread::sleep(PATIENCE * u32::from(item == "38") * 2);
                     parallel::map([item.clone(), item], usize::MAX, |half| half).concat()
                 });
                 assert_eq!(found, Vec::from_iter((0..count).map(|item| format!("{item}{item}"))));
             }
         });
-        assert!(by_others.into_inner() > 0);
+    }
+
+    #[test]
+    fn other_threads_take_part_however_busy_the_machine_is() {
+        let (by_others, start) = (AtomicUsize::new(0), Instant::now());
+        led(|| {
+            let leader = std::thread::current().id();
+            while by_others.load(Relaxed) == 0 {
+                assert!(start.elapsed() < Duration::from_secs(60), "the leader works alone");
+                parallel::map(0..8, usize::MAX, |_| {
+                    by_others.fetch_add((std::thread::current().id() != leader).into(), Relaxed);
+                    std::thread::sleep(PATIENCE);
+                });
+            }
+        });
     }
 
     #[test]

@@ -23,6 +23,18 @@ impl RowSet {
         row % BYTES * 8 + row / BYTES
     }
 
+    /// The rows whose value `is_chosen`.
+    #[inline(always)]
+    fn of(values: &[u8; TILE_ROWS], is_chosen: impl Fn(u8) -> bool) -> Self {
+        let mut bytes = [0_u8; BYTES];
+        for byte in 0..BYTES {
+            for bit in 0..8 {
+                bytes[byte] |= if is_chosen(values[bit * BYTES + byte]) { 1 << bit } else { 0 };
+            }
+        }
+        bytemuck::cast(bytes)
+    }
+
     #[inline(always)]
     pub fn with(mut self, other: Self, combine: impl Fn(u64, u64) -> u64) -> Self {
         for word in 0..BYTES / 8 {
@@ -65,12 +77,31 @@ impl<'a> Router<'a> {
     }
 }
 
+/// Up to so many codes, comparing all rows with each is faster than putting each row into its set.
+const MOST_COMPARED: usize = 48;
+
+/// The `sets` of a number's few codes: the missing rows, and then the others up to each code.
+#[inline(always)]
+fn compare(codes: &[u16; TILE_ROWS], sets: &mut [RowSet]) {
+    let mut ranks = [0; TILE_ROWS];
+    // A missing value gets the greatest.
+    ranks.iter_mut().zip(codes).for_each(|(rank, &code)| *rank = (code as u8).wrapping_sub(1));
+    sets[0] = RowSet::of(&ranks, |rank| rank == u8::MAX);
+    for (code, set) in sets.iter_mut().enumerate().skip(1) {
+        *set = RowSet::of(&ranks, |rank| rank < code as u8);
+    }
+}
+
 vectorised!(
     /// Makes the router's table that of `tile`.
     pub(super) fn load(router: &mut Router, forest: &Forest, tile: Tile) {
         let entries = router.sliced.entries.windows(2);
         for ((slot, codes), entries) in forest.coding.slots.iter().zip(tile.slots).zip(entries) {
             let sets = &mut router.table[entries[0]..entries[1]];
+            if !slot.is_categorical() && sets.len() <= MOST_COMPARED {
+                compare(codes, sets);
+                continue;
+            }
             sets.fill(RowSet::default());
             let bytes: &mut [[u8; BYTES]] = bytemuck::cast_slice_mut(sets);
             for (bit, codes) in
