@@ -105,6 +105,15 @@ struct Account {
 }
 
 impl Account {
+    /// Returns freed memory to the system, once there is enough of it.
+    fn note_freed(&self, bytes: usize) {
+        let freed = self.freed.fetch_add(bytes, Relaxed).saturating_add(bytes);
+        if freed > (self.limit / 16).max(LEAST_RELEASED_BYTES) {
+            self.freed.store(0, Relaxed);
+            system::release_freed_memory();
+        }
+    }
+
     fn folder(&self) -> Result<PathBuf> {
         let choose = || {
             let usual = std::env::temp_dir();
@@ -128,11 +137,7 @@ impl Drop for Lease {
         let Some(account) = &self.memory.0 else { return };
         account.used.fetch_sub(self.bytes, Relaxed);
         account.pool.iter().for_each(|pool| pool.shrink(self.bytes));
-        let freed = account.freed.fetch_add(self.bytes, Relaxed) + self.bytes;
-        if freed > (account.limit / 16).max(LEAST_RELEASED_BYTES) {
-            account.freed.store(0, Relaxed);
-            system::release_freed_memory();
-        }
+        account.note_freed(self.bytes);
     }
 }
 
@@ -270,6 +275,8 @@ impl Memory {
 
     fn region(&self, bytes: usize) -> Result<Region> {
         let Some(account) = &self.0 else { bail!(Device, "out of memory for {} MiB", bytes >> 20) };
+        // What goes to disk was mostly in memory first.
+        account.note_freed(bytes);
         account.disk.allocate(bytes, || account.folder())
     }
 }
